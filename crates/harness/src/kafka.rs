@@ -1,0 +1,138 @@
+//! Apache Kafka as one KRaft node, run from the jars that `scripts/install-peers kafka` installs.
+
+use std::ops::{Deref, DerefMut};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use kafka_protocol::messages::MetadataRequest;
+
+use crate::{Client, Port, Server};
+
+/// Trades top speed for a cheap start.
+const TEST_JVM_OPTIONS: &[&str] =
+    &["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"];
+
+const TEST_SETTINGS: &[(&str, &str)] = &[
+    ("group.initial.rebalance.delay.ms", "0"),
+    ("offsets.topic.num.partitions", "1"),
+    ("log.cleaner.dedupe.buffer.size", "4194304"),
+    ("num.network.threads", "1"),
+    ("num.io.threads", "2"),
+    // An overloaded machine must not make the controller fence its only broker.
+    ("broker.session.timeout.ms", "300000"),
+];
+
+/// What any cluster of one needs.
+const ONE_NODE: &str = "\
+process.roles=broker,controller
+node.id=1
+controller.listener.names=CONTROLLER
+offsets.topic.replication.factor=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+share.coordinator.state.topic.replication.factor=1
+share.coordinator.state.topic.min.isr=1
+";
+
+const CLUSTER_ID: &str = "bWlsbHJhY2UtaGFybmVzcw";
+
+/// Where installed clients and brokers live: `$MILLRACE_PEERS_DIR`, or else `target/peers`.
+pub fn peers_dir() -> PathBuf {
+    env::var_os("MILLRACE_PEERS_DIR").map_or_else(
+        || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/peers"),
+        PathBuf::from,
+    )
+}
+
+/// The value for `java -cp` that holds Kafka's broker, clients and tools.
+#[track_caller]
+pub fn kafka_classpath() -> String {
+    let libs = peers_dir().join("kafka/libs");
+    assert!(libs.is_dir(), "{} is missing: run scripts/install-peers kafka", libs.display());
+    format!("{}/*", libs.display())
+}
+
+/// One Apache Kafka process. It is a [`Server`] with a controller listener.
+#[derive(Debug)]
+pub struct Kafka {
+    server: Server,
+    _controller: Port,
+}
+
+impl Kafka {
+    /// Starts a Kafka that is cheap to run, with no initial rebalance delay, and waits until it serves.
+    #[track_caller]
+    pub fn start(settings: &[(&str, &str)]) -> Self {
+        Self::start_with(TEST_JVM_OPTIONS, &[TEST_SETTINGS, settings].concat())
+    }
+
+    /// Starts a Kafka that keeps its own and the JVM's defaults, but for what is given here.
+    #[track_caller]
+    pub fn start_with(jvm_options: &[&str], settings: &[(&str, &str)]) -> Self {
+        let mut server = Server::new("Kafka", Path::new("java"), lists_itself);
+        let controller = Port::reserve();
+        let (clients, quorum, data) = (server.bootstrap(), controller.address(), server.data_dir());
+        let mut properties = format!(
+            "{ONE_NODE}listeners=PLAINTEXT://{clients},CONTROLLER://{quorum}\n\
+             controller.quorum.voters=1@{quorum}\nlog.dirs={}\n",
+            data.display()
+        );
+        properties.extend(settings.iter().map(|(key, value)| format!("{key}={value}\n")));
+        let file = server.path("server.properties");
+        fs::write(&file, properties).expect("a writable directory");
+
+        format_storage(&file);
+        server.command.args(jvm_options).arg("-Dorg.apache.logging.log4j.level=WARN");
+        server.command.args(["-cp", &kafka_classpath(), "kafka.Kafka"]).arg(file);
+        server.restart();
+        Self { server, _controller: controller }
+    }
+}
+
+#[track_caller]
+fn format_storage(properties: &Path) {
+    let output = Command::new("java")
+        .args(TEST_JVM_OPTIONS)
+        .args([
+            "-cp",
+            &kafka_classpath(),
+            "kafka.tools.StorageTool",
+            "format",
+            "-t",
+            CLUSTER_ID,
+            "-c",
+        ])
+        .arg(properties)
+        .output()
+        .expect("java 17 or later on the PATH");
+    let said = [output.stdout, output.stderr].concat();
+    assert!(
+        output.status.success(),
+        "Kafka's storage tool failed: {}",
+        String::from_utf8_lossy(&said)
+    );
+}
+
+/// Kafka can place partitions only once its own metadata shows it as a live broker.
+fn lists_itself(server: &Server) -> bool {
+    Client::try_connect(&server.bootstrap())
+        .and_then(|mut client| {
+            client.try_call(1, &MetadataRequest::default().with_topics(Some(Vec::new())))
+        })
+        .is_ok_and(|metadata| !metadata.brokers.is_empty())
+}
+
+impl Deref for Kafka {
+    type Target = Server;
+
+    fn deref(&self) -> &Server {
+        &self.server
+    }
+}
+
+impl DerefMut for Kafka {
+    fn deref_mut(&mut self) -> &mut Server {
+        &mut self.server
+    }
+}

@@ -1,0 +1,23 @@
+//! Starts real brokers for tests and benchmarks, and talks to them.
+//!
+//! [`Node`] is a Millrace process and [`Kafka`] an Apache Kafka one. Each has its own loopback ports
+//! and temporary directory, dies with its owner however the owner ends, and shows its log when a test
+//! fails. [`Client`] sends exactly the requests that it is given.
+//!
+//! Whatever goes wrong here fails the test, so functions panic instead of returning errors.
+
+mod client;
+mod kafka;
+mod node;
+mod port;
+mod process;
+mod server;
+mod wait;
+
+pub use client::{Client, request_frame, text};
+pub use kafka::{Kafka, kafka_classpath, peers_dir};
+pub use node::Node;
+pub use port::Port;
+pub use process::Process;
+pub use server::Server;
+pub use wait::{PATIENCE, wait_for, wait_for_some};
