@@ -1,0 +1,5 @@
+//! Millrace's storage under crashes and faults. `millrace_sim::seeds` says how to run more seeds.
+
+#![allow(clippy::unwrap_used)]
+
+mod disk;
