@@ -1,0 +1,46 @@
+//! `HOST:PORT`, as settings spell it.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::{fmt, io};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    /// A name or an IP address, without brackets. Empty for every interface.
+    pub host: String,
+    pub port: u16,
+}
+
+impl Address {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let (host, port) = text.rsplit_once(':')?;
+        let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
+        let plausible = host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:%".contains(c));
+        Some(Self { host: plausible.then(|| host.to_owned())?, port: port.parse().ok()? })
+    }
+
+    pub(crate) fn is_every_interface(&self) -> bool {
+        self.host.is_empty() || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
+    }
+
+    /// The socket addresses to try binding, in order; the first that the machine has is the one to use.
+    ///
+    /// An empty host is `[::]`, to be bound for IPv4 too, and then `0.0.0.0`. A name prefers IPv4, as Kafka does.
+    pub fn bind_candidates(&self) -> io::Result<Vec<SocketAddr>> {
+        if self.host.is_empty() {
+            return Ok(vec![
+                (Ipv6Addr::UNSPECIFIED, self.port).into(),
+                (Ipv4Addr::UNSPECIFIED, self.port).into(),
+            ]);
+        }
+        let mut candidates: Vec<_> = (self.host.as_str(), self.port).to_socket_addrs()?.collect();
+        candidates.sort_by_key(SocketAddr::is_ipv6);
+        Ok(candidates)
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}

@@ -1,0 +1,85 @@
+//! What loading has to say: errors, which stop it, and notices, which do not.
+
+use std::fmt;
+
+/// The most characters of someone's input that a message repeats.
+const MAX_QUOTED_CHARS: usize = 120;
+
+/// A setting that cannot be used. To Kafka clients each of these is `INVALID_CONFIG`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SettingError {
+    #[error("Invalid value {} for configuration {key}: {reason}", quote(value))]
+    Invalid { key: String, value: String, reason: String },
+    #[error("Unknown topic config name: {}{}", quote(key), suggest(*nearest))]
+    UnknownTopicKey { key: String, nearest: Option<&'static str> },
+    #[error("{} asks for {feature}, which this version of Millrace does not provide", quote(key))]
+    Unsupported { key: String, feature: &'static str },
+    #[error("{0}")]
+    Syntax(String),
+}
+
+impl SettingError {
+    pub(crate) fn invalid(key: &str, value: impl fmt::Display, reason: impl Into<String>) -> Self {
+        Self::Invalid { key: key.to_owned(), value: value.to_string(), reason: reason.into() }
+    }
+
+    pub(crate) fn unsupported(key: &str, feature: &'static str) -> Self {
+        Self::Unsupported { key: key.to_owned(), feature }
+    }
+}
+
+/// Something that the operator should read once, at start.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Notice {
+    /// Kafka's keys that change nothing here.
+    NoEffect(Vec<String>),
+    Unknown {
+        key: String,
+        nearest: Option<&'static str>,
+    },
+    /// `zookeeper.connect` is set, and no voters are.
+    AloneWithoutZooKeeper,
+}
+
+impl Notice {
+    /// Whether the node may not be what its settings were meant to make it.
+    pub fn is_warning(&self) -> bool {
+        !matches!(self, Self::NoEffect(_))
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoEffect(keys) => write!(f, "These settings have no effect in Millrace: {}", keys.join(", ")),
+            Self::Unknown { key, nearest } => write!(f, "Ignoring unknown setting {}{}", quote(key), suggest(*nearest)),
+            Self::AloneWithoutZooKeeper => f.write_str(
+                "zookeeper.connect is not used, so this node is alone, in a cluster of its own. Nodes join each \
+                 other by controller.quorum.voters or --join, which this version does not provide",
+            ),
+        }
+    }
+}
+
+/// The known name that `key` is most likely a misspelling of.
+pub(crate) fn nearest(
+    key: &str,
+    known: impl Iterator<Item = &'static str>,
+) -> Option<&'static str> {
+    let key = key.chars().take(MAX_QUOTED_CHARS).collect::<String>().to_lowercase();
+    let (distance, name) = known.map(|name| (strsim::osa_distance(&key, name), name)).min()?;
+    (distance <= key.len().max(name.len()) / 2).then_some(name)
+}
+
+fn suggest(nearest: Option<&str>) -> String {
+    nearest.map(|name| format!(" (did you mean {name}?)")).unwrap_or_default()
+}
+
+/// Bounds `text` and makes its invisible characters visible.
+fn quote(text: &str) -> String {
+    match text.char_indices().nth(MAX_QUOTED_CHARS) {
+        Some((cut, _)) => format!("{}...", text[..cut].escape_debug()),
+        None if text.is_empty() => "(empty)".to_owned(),
+        None => text.escape_debug().to_string(),
+    }
+}

@@ -1,0 +1,95 @@
+//! Node keys that Millrace knows but does not act on: some are harmless, the others stop the start.
+//!
+//! A `*` in a pattern stands for any text.
+
+/// Keys that ask for something that is not provided: the pattern, the value that asks for nothing, and the feature.
+pub(crate) const REFUSED: &[(&str, &str, &str)] = &[
+    ("authorizer.class.name", "", "authorization"),
+    ("create.topic.policy.class.name", "", "a topic policy"),
+    ("alter.config.policy.class.name", "", "a settings policy"),
+    ("client.quota.callback.class", "", "quotas"),
+    ("*max.connections.per.ip", "2147483647", "a connection limit per address"),
+    ("max.connections.per.ip.overrides", "", "a connection limit per address"),
+    ("*max.connection.creation.rate", "2147483647", "a limit on the connection rate"),
+    ("listener.name.*.max.connections", "2147483647", "a connection limit per listener"),
+    ("listener.name.*.allow", "", "an allow list"),
+    ("security.inter.broker.protocol", "PLAINTEXT", "TLS or SASL"),
+    ("http.ssl.*", "", "HTTPS"),
+    ("cluster.secret*", "", "authentication between nodes"),
+    ("config.providers", "", "settings from providers"),
+    ("controller.quorum.auto.join.enable", "false", "a cluster of several nodes"),
+    ("cordoned.log.dirs", "", "cordoned directories"),
+    ("log.cleaner.enable", "true", "a node that never compacts"),
+    ("remote.log.storage.system.enable", "false", "cloud storage"),
+    ("cloud.*", "", "cloud storage"),
+    ("registry.listener", "", "a schema registry"),
+];
+
+/// Keys that tune the JVM broker, or a feature that is off unless a refused key turns it on.
+#[rustfmt::skip]
+pub(crate) const NO_EFFECT: &[&str] = &[
+    // Threads, queues and buffers.
+    "num.io.threads", "num.network.threads", "num.recovery.threads.per.data.dir", "num.replica.*",
+    "background.threads", "queued.max.requests", "queued.max.request.bytes", "*.purgatory.purge.interval.requests",
+    "listener.name.*.num.network.threads", "socket.connection.setup.*", "request.timeout.ms", "early.start.listeners",
+    "server.max.startup.time.ms",
+    // Kafka's storage engine and formats.
+    "log.cleaner.threads", "log.cleaner.dedupe.buffer.size", "log.cleaner.io.*", "log.dir.failure.timeout.ms",
+    "log.flush.offset.checkpoint.interval.ms", "log.flush.start.offset.checkpoint.interval.ms",
+    "log.initial.task.delay.ms", "log.message.format.version", "log.message.downconversion.enable",
+    "offsets.load.buffer.size", "offsets.topic.compression.codec", "offsets.commit.required.acks",
+    "producer.id.expiration.check.interval.ms", "metadata.log.*", "metadata.max.*", "internal.*", "unstable.*",
+    // Traffic between Kafka's brokers, controllers and ZooKeeper.
+    "inter.broker.listener.name", "inter.broker.protocol.version", "control.plane.listener.name", "replica.*",
+    "replication.quota.*", "alter.log.dirs.*", "auto.leader.rebalance.enable", "leader.imbalance.*",
+    "unclean.leader.election.interval.ms", "controlled.shutdown.*", "controller.quorum.*.ms",
+    "controller.quorum.*.bytes", "controller.quota.*", "controller.performance.*", "controller.socket.timeout.ms",
+    "broker.heartbeat.interval.ms", "broker.session.timeout.ms", "broker.id.generation.enable",
+    "reserved.broker.max.id", "initial.broker.registration.timeout.ms", "zookeeper.*",
+    // Requests that are not served, so that clients learn of it from ApiVersions.
+    "transaction.*", "transactional.id.expiration.ms", "add.partitions.to.txn.*", "group.consumer.*",
+    "group.coordinator.*", "group.share.*", "group.streams.*", "share.*", "errors.deadletterqueue.*",
+    "delegation.token.*", "telemetry.max.bytes",
+    // Details of TLS, SASL, authorization, quotas and cloud storage.
+    "ssl.*", "sasl.*", "listener.name.*.ssl.*", "listener.name.*.sasl.*", "*connections.max.reauth.ms",
+    "connection.failed.authentication.delay.ms", "principal.builder.class", "security.providers", "password.encoder.*",
+    "super.users", "allow.everyone.if.no.acl.found", "quota.window.*", "remote.*", "follower.fetch.*",
+    // JMX.
+    "metric.reporters", "metrics.*", "kafka.metrics.*", "auto.include.jmx.reporter",
+];
+
+pub(crate) enum Treatment {
+    NoEffect,
+    Refuse { feature: &'static str },
+}
+
+/// What to do about a key that is not in the node table. `None` when it is unknown.
+pub(crate) fn treatment(key: &str, value: &str) -> Option<Treatment> {
+    // A slip in a key's case must not turn a request for protection into a mere warning.
+    let lowercase = key.to_lowercase();
+    match REFUSED.iter().find(|(pattern, ..)| matches(pattern, &lowercase)) {
+        Some((_, harmless, _)) if value.trim().eq_ignore_ascii_case(harmless) => {
+            Some(Treatment::NoEffect)
+        }
+        Some(&(.., feature)) => Some(Treatment::Refuse { feature }),
+        None => {
+            NO_EFFECT.iter().any(|pattern| matches(pattern, key)).then_some(Treatment::NoEffect)
+        }
+    }
+}
+
+/// The keys here that are spelled out in full.
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    REFUSED
+        .iter()
+        .map(|(pattern, ..)| pattern)
+        .chain(NO_EFFECT)
+        .copied()
+        .filter(|pattern| !pattern.contains('*'))
+}
+
+fn matches(pattern: &str, key: &str) -> bool {
+    let Some((prefix, rest)) = pattern.split_once('*') else { return pattern == key };
+    let Some(tail) = key.strip_prefix(prefix) else { return false };
+    rest.is_empty() || tail.char_indices().any(|(start, _)| matches(rest, &tail[start..]))
+}

@@ -1,0 +1,29 @@
+//! Node and topic settings, under Kafka's names.
+//!
+//! One table of node keys (`node_keys`) and one of topic keys (`topic_keys`) feed parsing, DescribeConfigs
+//! and `docs/settings.md`. Text is checked once, on the way in; [`Settings`] and [`TopicConfig`] are plain
+//! typed values. A key that asks for protection or a feature that Millrace lacks is an error, never ignored.
+//!
+//! Start reading at [`Settings::load`].
+
+mod address;
+mod describe;
+mod error;
+mod foreign_keys;
+mod key;
+mod listeners;
+mod node;
+mod node_keys;
+mod sources;
+mod topic;
+mod topic_keys;
+mod values;
+
+pub use address::Address;
+pub use describe::{Description, Source, Synonym};
+pub use error::{Notice, SettingError};
+pub use key::ValueType;
+pub use listeners::Listener;
+pub use node::{DiskFullPolicy, Secret, Settings};
+pub use sources::{read_environment, read_properties};
+pub use topic::{Compression, Durability, TopicConfig, check_topic_overrides, topic_key_type};

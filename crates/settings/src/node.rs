@@ -1,0 +1,242 @@
+//! A node's typed settings.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fmt, fs, thread};
+
+use crate::error::nearest;
+use crate::foreign_keys::{self, Treatment};
+use crate::key::Case;
+use crate::listeners::{check_sole_voter, client_listeners};
+use crate::node_keys::{self, *};
+use crate::values::Values;
+use crate::{Address, Listener, Notice, SettingError, topic};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DiskFullPolicy {
+    Reject,
+    DeleteOldest,
+}
+
+/// Text that is never logged.
+#[derive(Clone)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[hidden]")
+    }
+}
+
+/// Each field is named after its key, which `docs/settings.md` explains.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub node_id: i32,
+    pub broker_rack: Option<String>,
+    /// The listeners for clients. Never empty.
+    pub listeners: Vec<Listener>,
+
+    pub http_listener: Address,
+    pub http_allowed_hosts: Vec<String>,
+    pub http_admin_token: Option<Secret>,
+
+    pub network_threads: usize,
+    /// `None` leaves it to the operating system.
+    pub socket_send_buffer_bytes: Option<usize>,
+    /// `None` leaves it to the operating system.
+    pub socket_receive_buffer_bytes: Option<usize>,
+    pub socket_listen_backlog_size: u32,
+    pub socket_request_max_bytes: usize,
+    pub max_connections: usize,
+    pub connections_max_idle: Option<Duration>,
+    pub frame_stall_timeout: Duration,
+    pub fetch_max_bytes: usize,
+    pub max_incremental_fetch_session_cache_slots: usize,
+    pub max_request_partition_size_limit: usize,
+    pub memory_max_bytes: usize,
+
+    /// Never empty.
+    pub log_dirs: Vec<PathBuf>,
+    pub disk_capacity_bytes: Option<u64>,
+    pub disk_full_policy: DiskFullPolicy,
+    pub disk_high_watermark_percent: u8,
+    pub log_retention_check_interval: Duration,
+    pub log_cleaner_backoff: Duration,
+    pub producer_id_expiration_ms: i64,
+
+    pub auto_create_topics_enable: bool,
+    pub delete_topic_enable: bool,
+    pub num_partitions: i32,
+    pub default_replication_factor: i16,
+
+    pub group_min_session_timeout_ms: i32,
+    pub group_max_session_timeout_ms: i32,
+    pub group_initial_rebalance_delay_ms: i32,
+    pub group_max_size: usize,
+    pub offset_metadata_max_bytes: usize,
+    pub offsets_commit_timeout: Duration,
+    pub offsets_retention_ms: i64,
+    pub offsets_retention_check_interval: Duration,
+    pub offsets_topic_num_partitions: i32,
+    pub offsets_topic_replication_factor: i16,
+    pub offsets_topic_segment_bytes: u64,
+
+    pub(crate) values: Values,
+    /// What node keys have made of the topic keys' defaults.
+    pub(crate) topic_defaults: Values,
+}
+
+impl Settings {
+    /// Checks keys and values from any source. Of two values for one key, the later wins.
+    pub fn load<K: Into<String>, V: Into<String>>(
+        pairs: impl IntoIterator<Item = (K, V)>,
+    ) -> Result<(Self, Vec<Notice>), SettingError> {
+        let pairs: BTreeMap<String, String> =
+            pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        let (values, notices) = sort_keys(&pairs)?;
+        Ok((Self::from_values(values)?, notices))
+    }
+
+    fn from_values(mut values: Values) -> Result<Self, SettingError> {
+        let node_id = node_id(&values)?;
+        values.set(NODE_ID, node_id.to_string());
+        check_sole_voter(&values, node_id)?;
+        values.check_order(GROUP_MIN_SESSION_MS, GROUP_MAX_SESSION_MS)?;
+        let positive = |key| values.optional::<usize>(key).filter(|number| *number > 0);
+        Ok(Self {
+            node_id,
+            broker_rack: values.optional(BROKER_RACK),
+            listeners: client_listeners(&values)?,
+
+            http_listener: Address::parse(values.text(HTTP_LISTENER))
+                .ok_or_else(|| values.invalid(HTTP_LISTENER, "expected HOST:PORT"))?,
+            http_allowed_hosts: values.list(HTTP_ALLOWED_HOSTS).map(str::to_owned).collect(),
+            http_admin_token: admin_token(&values)?,
+
+            network_threads: positive(NETWORK_THREADS).unwrap_or_else(half_the_cores),
+            socket_send_buffer_bytes: positive(SEND_BUFFER),
+            socket_receive_buffer_bytes: positive(RECEIVE_BUFFER),
+            socket_listen_backlog_size: values.get(LISTEN_BACKLOG),
+            socket_request_max_bytes: values.get(REQUEST_MAX_BYTES),
+            max_connections: values.get(MAX_CONNECTIONS),
+            connections_max_idle: positive(MAX_IDLE_MS).map(|_| values.millis(MAX_IDLE_MS)),
+            frame_stall_timeout: values.millis(FRAME_STALL_MS),
+            fetch_max_bytes: values.get(FETCH_MAX_BYTES),
+            max_incremental_fetch_session_cache_slots: values.get(FETCH_SESSION_SLOTS),
+            max_request_partition_size_limit: values.get(DESCRIBE_PARTITION_LIMIT),
+            memory_max_bytes: values.optional(MEMORY_MAX_BYTES).unwrap_or(usize::MAX),
+
+            log_dirs: log_dirs(&values)?,
+            disk_capacity_bytes: values.optional(DISK_CAPACITY),
+            disk_full_policy: match values.text(DISK_FULL_POLICY) {
+                "delete-oldest" => DiskFullPolicy::DeleteOldest,
+                _ => DiskFullPolicy::Reject,
+            },
+            disk_high_watermark_percent: values.get(DISK_HIGH_WATERMARK),
+            log_retention_check_interval: values.millis(RETENTION_CHECK_MS),
+            log_cleaner_backoff: values.millis(CLEANER_BACKOFF_MS),
+            producer_id_expiration_ms: values.get(PRODUCER_EXPIRATION_MS),
+
+            auto_create_topics_enable: values.get(AUTO_CREATE_TOPICS),
+            delete_topic_enable: values.get(DELETE_TOPIC_ENABLE),
+            num_partitions: values.get(NUM_PARTITIONS),
+            default_replication_factor: values.get(REPLICATION_FACTOR),
+
+            group_min_session_timeout_ms: values.get(GROUP_MIN_SESSION_MS),
+            group_max_session_timeout_ms: values.get(GROUP_MAX_SESSION_MS),
+            group_initial_rebalance_delay_ms: values.get(GROUP_INITIAL_DELAY_MS),
+            group_max_size: values.get(GROUP_MAX_SIZE),
+            offset_metadata_max_bytes: values.get(OFFSET_METADATA_MAX_BYTES),
+            offsets_commit_timeout: values.millis(OFFSETS_COMMIT_TIMEOUT_MS),
+            offsets_retention_ms: values.get::<i64>(OFFSETS_RETENTION_MINUTES) * MINUTE_MS,
+            offsets_retention_check_interval: values.millis(OFFSETS_RETENTION_CHECK_MS),
+            offsets_topic_num_partitions: values.get(OFFSETS_PARTITIONS),
+            offsets_topic_replication_factor: values.get(OFFSETS_REPLICATION_FACTOR),
+            offsets_topic_segment_bytes: values.get(OFFSETS_SEGMENT_BYTES),
+
+            topic_defaults: topic::defaults(&values)?,
+            values,
+        })
+    }
+}
+
+/// Checks the keys that take effect, and accounts for each of the others.
+fn sort_keys(pairs: &BTreeMap<String, String>) -> Result<(Values, Vec<Notice>), SettingError> {
+    let (mut values, mut notices, mut no_effect) = (Values::default(), Vec::new(), Vec::new());
+    for (name, text) in pairs {
+        if let Some(key) = node_keys::find(name) {
+            values.set(&key, key.canonical(text, Case::Any)?);
+            continue;
+        }
+        match foreign_keys::treatment(name, text) {
+            Some(Treatment::Refuse { feature }) => {
+                return Err(SettingError::unsupported(name, feature));
+            }
+            Some(Treatment::NoEffect) => no_effect.push(name.clone()),
+            None => {
+                let known = node_keys::all().map(|key| key.name).chain(foreign_keys::names());
+                let nearest = topic::node_name(name).or_else(|| nearest(name, known));
+                notices.push(Notice::Unknown { key: name.clone(), nearest });
+            }
+        }
+    }
+    if pairs.contains_key("zookeeper.connect") && values.list(QUORUM_VOTERS).next().is_none() {
+        notices.push(Notice::AloneWithoutZooKeeper);
+    }
+    if !no_effect.is_empty() {
+        notices.push(Notice::NoEffect(no_effect));
+    }
+    Ok((values, notices))
+}
+
+fn node_id(values: &Values) -> Result<i32, SettingError> {
+    let (id, older) = (values.get(NODE_ID), values.get(BROKER_ID));
+    match values.given(NODE_ID) {
+        _ if older == -1 || older == id => Ok(id),
+        None => Ok(older),
+        Some(_) => Err(values.invalid(BROKER_ID, format!("it differs from node.id ({id})"))),
+    }
+}
+
+fn log_dirs(values: &Values) -> Result<Vec<PathBuf>, SettingError> {
+    let key = if values.given(LOG_DIRS).is_some() { LOG_DIRS } else { LOG_DIR };
+    let dirs: Vec<_> = values.list(key).map(PathBuf::from).collect();
+    if dirs.is_empty() || dirs.iter().collect::<BTreeSet<_>>().len() < dirs.len() {
+        return Err(values.invalid(key, "expected one or more directories, each named once"));
+    }
+    Ok(dirs)
+}
+
+fn admin_token(values: &Values) -> Result<Option<Secret>, SettingError> {
+    let (key, token) = match (values.given(HTTP_ADMIN_TOKEN), values.given(HTTP_ADMIN_TOKEN_FILE)) {
+        (None, None) => return Ok(None),
+        (Some(token), None) => (HTTP_ADMIN_TOKEN, token.to_owned()),
+        (None, Some(path)) => {
+            let text = fs::read_to_string(path)
+                .map_err(|why| values.invalid(HTTP_ADMIN_TOKEN_FILE, why.to_string()))?;
+            (HTTP_ADMIN_TOKEN_FILE, text.trim().to_owned())
+        }
+        (Some(_), Some(_)) => {
+            return Err(values.invalid(HTTP_ADMIN_TOKEN_FILE, "http.admin.token is set too"));
+        }
+    };
+    if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(SettingError::invalid(
+            key.name,
+            "[hidden]",
+            "expected a token of printable ASCII, without spaces",
+        ));
+    }
+    Ok(Some(Secret(token)))
+}
+
+fn half_the_cores() -> usize {
+    thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 8))
+}

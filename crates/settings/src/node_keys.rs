@@ -1,0 +1,117 @@
+//! The table of node keys that take effect. Those that set a topic default come from the topic table.
+
+use crate::key::Kind::{Between, Flag, Int, List, Long, OneOf, Secret, Short, SomeOf, Text};
+use crate::key::{Key, keys};
+use crate::topic_keys::TOPIC_KEYS;
+
+keys! { NODE_KEYS:
+    NODE_ID = "node.id", Int(0), "1", "This node's id.";
+    BROKER_ID = "broker.id", Int(-1), "-1", "The older name of `node.id`.";
+    BROKER_RACK = "broker.rack", Text, "", "The rack that clients are told this node is in.";
+    PROCESS_ROLES = "process.roles", SomeOf(&["broker", "controller"]), "broker,controller",
+        "A node has both roles; one alone is refused.";
+    QUORUM_VOTERS = "controller.quorum.voters", List, "", "`ID@HOST:PORT` of this node. Other voters are refused.";
+    QUORUM_BOOTSTRAP = "controller.quorum.bootstrap.servers", List, "", "`HOST:PORT` of this node. Several are refused.";
+
+    LISTENERS = "listeners", List, "PLAINTEXT://127.0.0.1:9092",
+        "`NAME://HOST:PORT` to listen on. An empty host is every interface; port 0 is any free port.";
+    ADVERTISED_LISTENERS = "advertised.listeners", List, "",
+        "`NAME://HOST:PORT` that clients are told. By default the listener's address, with the machine's name for every interface.";
+    PROTOCOL_MAP = "listener.security.protocol.map", Text,
+        "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT",
+        "`NAME:PROTOCOL` for each listener. A listener in use must be `PLAINTEXT`.";
+    CONTROLLER_LISTENERS = "controller.listener.names", List, "",
+        "The listeners for node-to-node traffic. A sole node does not open them.";
+    HOST_NAME = "host.name", Text, "", "The host to listen on, when `listeners` is unset.";
+    PORT = "port", Between(0, 65_535), "", "The port to listen on, when `listeners` is unset.";
+    ADVERTISED_HOST_NAME = "advertised.host.name", Text, "", "The host that clients are told, when `advertised.listeners` is unset.";
+    ADVERTISED_PORT = "advertised.port", Between(0, 65_535), "", "The port that clients are told, when `advertised.listeners` is unset.";
+
+    HTTP_LISTENER = "http.listener", Text, "127.0.0.1:9644", "`HOST:PORT` of the HTTP API. Off loopback it needs a token.";
+    HTTP_ALLOWED_HOSTS = "http.allowed.hosts", List, "",
+        "Names that requests may carry in `Host`, beside IP addresses, `localhost` and the listeners' hosts.";
+    HTTP_ADMIN_TOKEN = "http.admin.token", Secret, "", "The administrator's token. When it is set, requests need it on loopback too.";
+    HTTP_ADMIN_TOKEN_FILE = "http.admin.token.file", Text, "", "A file that holds `http.admin.token`.";
+
+    NETWORK_THREADS = "network.threads", Between(1, 256), "",
+        "Threads that serve Kafka connections. By default half the cores, from 1 to 8.";
+    SEND_BUFFER = "socket.send.buffer.bytes", Int(-1), "-1", "A socket's send buffer. -1 leaves it to the operating system.";
+    RECEIVE_BUFFER = "socket.receive.buffer.bytes", Int(-1), "-1", "A socket's receive buffer. -1 leaves it to the operating system.";
+    LISTEN_BACKLOG = "socket.listen.backlog.size", Int(1), "1024", "Connections that may wait to be accepted.";
+    REQUEST_MAX_BYTES = "socket.request.max.bytes", Int(1), "104857600", "The largest request.";
+    MAX_CONNECTIONS = "max.connections", Int(0), "2147483647", "The most Kafka connections. The open-file limit caps them too.";
+    MAX_IDLE_MS = "connections.max.idle.ms", Long(i64::MIN), "600000", "How long an idle connection stays open. -1 is no limit.";
+    FRAME_STALL_MS = "frame.stall.timeout.ms", Long(1), "30000", "How long a frame may make no progress before its connection is dropped.";
+    FETCH_MAX_BYTES = "fetch.max.bytes", Int(1024), "57671680", "The most bytes in a Fetch answer, unless its first batch is larger.";
+    FETCH_SESSION_SLOTS = "max.incremental.fetch.session.cache.slots", Int(0), "1000", "The most fetch sessions.";
+    DESCRIBE_PARTITION_LIMIT = "max.request.partition.size.limit", Int(1), "2000", "The most partitions in a page of DescribeTopicPartitions.";
+    MEMORY_MAX_BYTES = "memory.max.bytes", Long(16 << 20), "268435456", "The budget for requests, answers, caches and decompression.";
+
+    LOG_DIRS = "log.dirs", List, "", "The data directories. By default `log.dir`.";
+    LOG_DIR = "log.dir", List, "./millrace-data", "The data directory, when `log.dirs` is unset.";
+    DISK_CAPACITY = "disk.capacity.bytes", Long(1), "", "The space that the node may use. By default the whole file system.";
+    DISK_FULL_POLICY = "disk.full.policy", OneOf(&["reject", "delete-oldest"]), "reject",
+        "`reject` refuses writes when only a reserve is left. `delete-oldest` deletes the earliest stored messages, never from compacted or internal topics.";
+    DISK_HIGH_WATERMARK = "disk.high.watermark.percent", Between(1, 99), "85", "The use above which `delete-oldest` deletes.";
+    RETENTION_MS = "log.retention.ms", Long(i64::MIN), "", "The default of `retention.ms`.";
+    RETENTION_MINUTES = "log.retention.minutes", Int(i32::MIN), "", "The default of `retention.ms`, when `log.retention.ms` is unset.";
+    RETENTION_HOURS = "log.retention.hours", Int(i32::MIN), "168", "The default of `retention.ms`, when neither of those is set.";
+    ROLL_MS = "log.roll.ms", Long(1), "", "The default of `segment.ms`.";
+    ROLL_HOURS = "log.roll.hours", Int(1), "168", "The default of `segment.ms`, when `log.roll.ms` is unset.";
+    ROLL_JITTER_MS = "log.roll.jitter.ms", Long(0), "", "The default of `segment.jitter.ms`.";
+    ROLL_JITTER_HOURS = "log.roll.jitter.hours", Int(0), "0", "The default of `segment.jitter.ms`, when `log.roll.jitter.ms` is unset.";
+    FLUSH_INTERVAL_MS = "log.flush.interval.ms", Long(0), "", "The default of `flush.ms`.";
+    FLUSH_SCHEDULER_MS = "log.flush.scheduler.interval.ms", Long(0), "9223372036854775807",
+        "The default of `flush.ms`, when `log.flush.interval.ms` is unset.";
+    RETENTION_CHECK_MS = "log.retention.check.interval.ms", Long(1), "300000", "How often retention is applied.";
+    CLEANER_BACKOFF_MS = "log.cleaner.backoff.ms", Long(0), "15000", "How long compaction rests when it has nothing to do.";
+    PRODUCER_EXPIRATION_MS = "producer.id.expiration.ms", Int(1), "86400000", "How long an idle idempotent producer is remembered.";
+
+    AUTO_CREATE_TOPICS = "auto.create.topics.enable", Flag, "true", "Whether using a topic creates it.";
+    DELETE_TOPIC_ENABLE = "delete.topic.enable", Flag, "true", "Whether topics can be deleted.";
+    NUM_PARTITIONS = "num.partitions", Int(1), "1", "The partitions of a topic that asks for no number.";
+    REPLICATION_FACTOR = "default.replication.factor", Between(1, 32_767), "1", "The replicas of a topic that asks for no number.";
+
+    GROUP_MIN_SESSION_MS = "group.min.session.timeout.ms", Int(0), "6000", "The shortest session timeout that a consumer may ask for.";
+    GROUP_MAX_SESSION_MS = "group.max.session.timeout.ms", Int(0), "1800000", "The longest session timeout that a consumer may ask for.";
+    GROUP_INITIAL_DELAY_MS = "group.initial.rebalance.delay.ms", Int(0), "0", "How long a new group waits for more members.";
+    GROUP_MAX_SIZE = "group.max.size", Int(1), "2147483647", "The most members in a group.";
+    OFFSET_METADATA_MAX_BYTES = "offset.metadata.max.bytes", Int(0), "4096", "The longest note on a committed offset.";
+    OFFSETS_COMMIT_TIMEOUT_MS = "offsets.commit.timeout.ms", Int(1), "5000", "How long a commit may wait for its write.";
+    OFFSETS_RETENTION_MINUTES = "offsets.retention.minutes", Int(1), "10080", "How long an empty group keeps its offsets.";
+    OFFSETS_RETENTION_CHECK_MS = "offsets.retention.check.interval.ms", Long(1), "600000", "How often offsets are expired.";
+    OFFSETS_PARTITIONS = "offsets.topic.num.partitions", Int(1), "50", "The partitions of `__consumer_offsets`, when it is created.";
+    OFFSETS_REPLICATION_FACTOR = "offsets.topic.replication.factor", Short(1), "3", "Its replicas, as far as there are nodes.";
+    OFFSETS_SEGMENT_BYTES = "offsets.topic.segment.bytes", Int(1), "104857600", "Its `segment.bytes`.";
+}
+
+pub(crate) const MINUTE_MS: i64 = 60_000;
+const HOUR_MS: i64 = 60 * MINUTE_MS;
+
+/// Topic defaults that several node keys can set, each with its unit. The first that has a value wins.
+const SYNONYMS: &[&[(&Key, i64)]] = &[
+    &[(RETENTION_MS, 1), (RETENTION_MINUTES, MINUTE_MS), (RETENTION_HOURS, HOUR_MS)],
+    &[(ROLL_MS, 1), (ROLL_HOURS, HOUR_MS)],
+    &[(ROLL_JITTER_MS, 1), (ROLL_JITTER_HOURS, HOUR_MS)],
+    &[(FLUSH_INTERVAL_MS, 1), (FLUSH_SCHEDULER_MS, 1)],
+];
+
+/// The synonyms that `name` is one of, if it has any.
+pub(crate) fn synonyms(name: &str) -> Option<&'static [(&'static Key, i64)]> {
+    SYNONYMS.iter().copied().find(|group| group.iter().any(|(key, _)| key.name == name))
+}
+
+/// Every node key that takes effect.
+pub(crate) fn all() -> impl Iterator<Item = Key> {
+    let topic_defaults = TOPIC_KEYS
+        .iter()
+        .filter(|key| !key.node_name.is_empty() && synonyms(key.node_name).is_none());
+    NODE_KEYS
+        .iter()
+        .map(|key| **key)
+        .chain(topic_defaults.map(|key| Key { name: key.node_name, ..**key }))
+}
+
+pub(crate) fn find(name: &str) -> Option<Key> {
+    all().find(|key| key.name == name)
+}

@@ -1,0 +1,72 @@
+//! Checked text by key, and typed reads from it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use crate::SettingError;
+use crate::key::{Key, items};
+
+/// The keys that were set, each in the spelling that [`Key::canonical`] gave it.
+#[derive(Clone, Default)]
+pub(crate) struct Values(BTreeMap<&'static str, String>);
+
+impl Values {
+    pub fn set(&mut self, key: &Key, canonical: String) {
+        self.0.insert(key.name, canonical);
+    }
+
+    /// The value that was set, without falling back to the default.
+    pub fn given(&self, key: &Key) -> Option<&str> {
+        self.0.get(key.name).map(String::as_str)
+    }
+
+    pub fn value(&self, key: &Key) -> Option<&str> {
+        self.given(key).or(key.default_value())
+    }
+
+    pub fn text(&self, key: &Key) -> &str {
+        self.value(key).unwrap_or_default()
+    }
+
+    pub fn list(&self, key: &Key) -> impl Iterator<Item = &str> {
+        items(self.text(key))
+    }
+
+    /// `None` when the key is unset or empty, or when its value lies outside `T`, as -1 does for unsigned types.
+    pub fn optional<T: FromStr>(&self, key: &Key) -> Option<T> {
+        self.value(key).filter(|text| !text.is_empty())?.parse().ok()
+    }
+
+    /// For a key that has a default and whose every value fits `T`.
+    pub fn get<T: FromStr + Default>(&self, key: &Key) -> T {
+        let value = self.optional(key);
+        debug_assert!(value.is_some(), "{} does not fit the type that it is read as", key.name);
+        value.unwrap_or_default()
+    }
+
+    pub fn millis(&self, key: &Key) -> Duration {
+        Duration::from_millis(self.get(key))
+    }
+
+    pub fn invalid(&self, key: &Key, reason: impl Into<String>) -> SettingError {
+        SettingError::invalid(key.name, self.text(key), reason)
+    }
+
+    pub fn check_order(&self, low: &Key, high: &Key) -> Result<(), SettingError> {
+        if self.get::<i64>(low) > self.get(high) {
+            return Err(
+                self.invalid(low, format!("it is above {} ({})", high.name, self.text(high)))
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Shows only the keys, because values may be secret.
+impl fmt::Debug for Values {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
