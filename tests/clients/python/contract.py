@@ -1,0 +1,61 @@
+"""The parts of the contract in ../README.md that do not depend on the library."""
+
+import json
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def main(*commands: Callable[[Json], None]) -> None:
+    _, name, options = sys.argv
+    {command.__name__: command for command in commands}[name](json.loads(options))
+
+
+def renamed(options: Json, names: dict[str, str]) -> Json:
+    """Those of the options that are in `names`, under the library's names for them."""
+    return {theirs: options[ours] for ours, theirs in names.items() if ours in options}
+
+
+def input_lines() -> Iterator[Any]:
+    return map(json.loads, sys.stdin.buffer)
+
+
+def input_records() -> Iterator[Json]:
+    """Records as the keyword arguments that both libraries send with."""
+    for records in input_lines():
+        for record in records:
+            yield {
+                "partition": record["partition"],
+                "key": _encode(record["key"]),
+                "value": _encode(record["value"]),
+                "headers": [(name, _encode(value)) for name, value in record["headers"]],
+            }
+
+
+def watch_input() -> threading.Thread:
+    """A thread that lives until the end of input."""
+    thread = threading.Thread(target=sys.stdin.read, daemon=True)
+    thread.start()
+    return thread
+
+
+def emit(event: str, value: object) -> None:
+    print(json.dumps({event: value}, default=bytes.decode), flush=True)
+
+
+def emit_record(
+    partition: int,
+    offset: int,
+    key: bytes | str | None,
+    value: bytes | str | None,
+    headers: Iterable[tuple[str, bytes | str]],
+) -> None:
+    record = {"partition": partition, "offset": offset, "key": key, "value": value, "headers": list(headers)}
+    emit("record", record)
+
+
+def _encode(text: str | None) -> bytes | None:
+    return None if text is None else text.encode()
