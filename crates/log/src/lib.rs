@@ -1,0 +1,52 @@
+//! One data directory's partitions on disk.
+//!
+//! A partition is a stream of bytes, cut into segment files. Appended batches wait in memory, in the
+//! partition's *tail*, and pass three stages:
+//!
+//! 1. A commit round puts the pending bytes of all partitions into the **journal**, with one write
+//!    and one sync (`commit`). A large run goes straight to its segment instead.
+//! 2. A **sweep** writes journalled bytes to their segments, in large writes (`sweep`).
+//! 3. A **checkpoint** syncs the segments and records the partitions' state in the catalog. Only then
+//!    is the journal recycled (`checkpoint`).
+//!
+//! Invariants:
+//!
+//! - The catalog, the segments that it names and the journal rounds after it hold every synced byte.
+//! - A segment block that holds acknowledged bytes is written again only while all of those bytes
+//!   are also in synced journal rounds that recovery would replay.
+//! - After a failed or stalled write nothing more is written. The owner opens the log anew.
+//!
+//! The log owns no thread. Its owner polls [`Log::run_commits`] and [`Log::run_upkeep`].
+//! Start reading at `append`, then `commit`.
+
+mod append;
+mod catalog;
+mod checkpoint;
+mod commit;
+mod config;
+mod epochs;
+mod error;
+mod index;
+mod journal;
+mod lifecycle;
+mod log;
+mod partition;
+mod producers;
+mod read;
+mod recovery;
+mod retention;
+mod round_plan;
+mod segment;
+mod segment_reader;
+mod space;
+mod sweep;
+mod tail;
+mod time_lookup;
+
+pub use append::{Append, Appended};
+pub use config::{Clock, Compaction, FullPolicy, Limits, LogConfig, Options};
+pub use error::{AppendError, Damage, LogError, ReadError};
+pub use log::{Extent, Log, Progress, Replicas};
+pub use read::{FileRange, Read, Stored};
+pub use recovery::Recovered;
+pub use time_lookup::Found;

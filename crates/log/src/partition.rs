@@ -1,0 +1,177 @@
+//! One partition: what the catalog keeps of it, and where its bytes are on their way to the disk.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use millrace_disk::FilePath;
+use millrace_wire::{BatchHeader, Offset, PartitionId, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::epochs::Epochs;
+use crate::producers::Producers;
+use crate::segment::{Segment, SegmentName};
+use crate::tail::Tail;
+use crate::{Damage, LogConfig};
+
+/// A partition's record in the catalog. Its encoding is part of the stored format.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Record {
+    /// Names the partition in the journal. It is new after each creation and truncation, so that
+    /// replay ignores what was written before.
+    pub generation: u32,
+    /// Records below this are deleted. Readers learn of it once it is stored.
+    pub start: Offset,
+    /// Never empty. Only the last one, the active segment, grows.
+    pub segments: VecDeque<Segment>,
+    /// Segments that were replaced or cut off. Their files go once this record is stored.
+    pub garbage: Vec<SegmentName>,
+    pub epochs: Epochs,
+    pub producers: Producers,
+    /// Each pair says that by this time compaction had covered everything below this offset.
+    pub compacted: Vec<(Offset, Timestamp)>,
+    pub damage: Option<Damage>,
+}
+
+pub(crate) struct Partition {
+    pub id: PartitionId,
+    pub stored: Record,
+    pub config: Arc<LogConfig>,
+    /// The first offset that readers see.
+    pub start: Offset,
+    pub tail: Tail,
+    pub listed: Listed,
+    /// The last round that holds its bytes, and the last such round that is synced.
+    pub last_round: u64,
+    pub last_synced_round: u64,
+    /// Whether a sweep or a round is writing to its segments.
+    pub writing: bool,
+    /// Whether it is being truncated or removed, and so takes no appends.
+    pub frozen: bool,
+}
+
+/// Which of the log's work lists name a partition.
+#[derive(Default)]
+pub(crate) struct Listed {
+    pub pending: bool,
+    pub unswept: bool,
+    pub cached: bool,
+    pub changed: bool,
+}
+
+/// The part of a stretch of the stream that lies in one segment.
+pub(crate) struct Span<'a> {
+    pub segment: &'a Segment,
+    pub stream: Range<u64>,
+}
+
+impl Span<'_> {
+    /// Where it starts in the segment's file.
+    pub fn position(&self) -> u64 {
+        self.stream.start - self.segment.origin
+    }
+}
+
+impl Record {
+    pub fn new(generation: u32) -> Self {
+        Self {
+            generation,
+            start: Offset(0),
+            segments: VecDeque::from([Segment::new(SegmentName::new(Offset(0), generation), 0)]),
+            garbage: Vec::new(),
+            epochs: Epochs::default(),
+            producers: Producers::default(),
+            compacted: Vec::new(),
+            damage: None,
+        }
+    }
+}
+
+impl Partition {
+    /// A partition all of whose bytes are in synced segments.
+    pub fn at_rest(id: PartitionId, mut stored: Record, config: Arc<LogConfig>) -> Self {
+        let mut end = 0;
+        for segment in &mut stored.segments {
+            segment.origin = end;
+            end += u64::from(segment.size);
+        }
+        Self {
+            id,
+            start: stored.start,
+            stored,
+            config,
+            tail: Tail::at(end),
+            listed: Listed::default(),
+            last_round: 0,
+            last_synced_round: 0,
+            writing: false,
+            frozen: false,
+        }
+    }
+
+    pub fn active(&self) -> &Segment {
+        self.stored.segments.back().expect("a partition always has a segment")
+    }
+
+    pub fn active_mut(&mut self) -> &mut Segment {
+        self.stored.segments.back_mut().expect("a partition always has a segment")
+    }
+
+    pub fn end(&self) -> Offset {
+        self.active().end
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.stored.segments.iter().map(|segment| u64::from(segment.size)).sum()
+    }
+
+    pub fn path(&self, segment: &Segment) -> FilePath {
+        segment.name.log_path(self.id)
+    }
+
+    /// Seals the active segment, unless it is empty.
+    pub fn roll(&mut self) {
+        let active = self.active();
+        if active.size > 0 {
+            let name = SegmentName::new(active.end, self.stored.generation);
+            let next = Segment::new(name, active.origin + u64::from(active.size));
+            self.stored.segments.push_back(next);
+        }
+    }
+
+    /// Takes note of a batch at the end of the active segment. Appending and recovery share this.
+    pub fn note(&mut self, header: &BatchHeader, now: Timestamp, index_interval: u32) {
+        self.active_mut().note(header, now, index_interval);
+        self.stored.epochs.note(header.leader_epoch, header.base_offset);
+        self.stored.producers.note(header, now);
+    }
+
+    /// The first segment that has records at or above `offset`.
+    pub fn segment_from(&self, offset: Offset) -> Option<&Segment> {
+        let segments = &self.stored.segments;
+        let first =
+            segments.partition_point(|segment| segment.name.base <= offset).saturating_sub(1);
+        segments.range(first..).find(|segment| segment.size > 0 && segment.end > offset)
+    }
+
+    /// Divides a stretch of the stream, which no checkpoint has passed, among its segments.
+    pub fn spans(&self, stream: Range<u64>) -> impl Iterator<Item = Span<'_>> {
+        let segments = &self.stored.segments;
+        let first =
+            segments.iter().rposition(|segment| segment.origin <= stream.start).unwrap_or(0);
+        segments.range(first..).filter_map(move |segment| {
+            let end = segment.origin + u64::from(segment.size);
+            let stream = stream.start.max(segment.origin)..stream.end.min(end);
+            (!stream.is_empty()).then_some(Span { segment, stream })
+        })
+    }
+
+    /// Shows readers the stored `start`, and takes out the sealed segments that lie wholly below it.
+    pub fn advance_start(&mut self, start: Offset) -> Vec<Segment> {
+        self.start = start;
+        self.stored.epochs.forget_below(start);
+        let segments = &mut self.stored.segments;
+        let expired = segments.iter().skip(1).take_while(|next| next.name.base <= start).count();
+        segments.drain(..expired).collect()
+    }
+}

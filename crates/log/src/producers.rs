@@ -1,0 +1,138 @@
+//! What a partition remembers of idempotent producers, to refuse gaps and recognize retries.
+
+use std::collections::BTreeMap;
+
+use millrace_wire::{BatchHeader, Offset, ProducerId, ProducerStamp, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{AppendError, Appended};
+
+/// Kafka's producers keep at most this many batches in flight to a partition.
+const REMEMBERED_BATCHES: usize = 5;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Producers(BTreeMap<ProducerId, Box<Producer>>);
+
+#[derive(Serialize, Deserialize)]
+struct Producer {
+    epoch: i16,
+    next_sequence: i32,
+    last_used: Timestamp,
+    recent: smallvec::SmallVec<[Sent; REMEMBERED_BATCHES]>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Sent {
+    first_sequence: i32,
+    last_sequence: i32,
+    base_offset: Offset,
+    max_timestamp: Timestamp,
+}
+
+impl Producers {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Passes a batch that comes next, and finds the original of one that is a retry.
+    pub fn check(
+        &self,
+        stamp: ProducerStamp,
+        log_end: Offset,
+    ) -> Result<Option<Appended>, AppendError> {
+        let expected = match self.0.get(&stamp.id) {
+            // Its earlier batches may have expired, unless there never were any.
+            None if log_end > Offset(0) => stamp.first_sequence,
+            None => 0,
+            Some(producer) if stamp.epoch < producer.epoch => {
+                return Err(AppendError::Fenced { current: producer.epoch, got: stamp.epoch });
+            }
+            Some(producer) if stamp.epoch > producer.epoch => 0,
+            Some(producer) => {
+                let sequences = (stamp.first_sequence, stamp.last_sequence);
+                let mut recent = producer.recent.iter();
+                if let Some(sent) =
+                    recent.find(|sent| (sent.first_sequence, sent.last_sequence) == sequences)
+                {
+                    return Ok(Some(sent.appended()));
+                }
+                producer.next_sequence
+            }
+        };
+        if stamp.first_sequence == expected {
+            Ok(None)
+        } else {
+            Err(AppendError::OutOfOrder { expected, got: stamp.first_sequence })
+        }
+    }
+
+    /// Keeps a refused batch's place, so that those behind it cannot overtake its retry.
+    pub fn hold(&mut self, stamp: ProducerStamp, now: Timestamp) {
+        self.entry(stamp, now);
+    }
+
+    pub fn note(&mut self, header: &BatchHeader, now: Timestamp) {
+        let Some(stamp) = header.producer else { return };
+        let producer = self.entry(stamp, now);
+        if producer.epoch != stamp.epoch {
+            producer.epoch = stamp.epoch;
+            producer.recent.clear();
+        }
+        if producer.recent.len() == REMEMBERED_BATCHES {
+            producer.recent.remove(0);
+        }
+        producer.recent.push(Sent {
+            first_sequence: stamp.first_sequence,
+            last_sequence: stamp.last_sequence,
+            base_offset: header.base_offset,
+            max_timestamp: header.max_timestamp,
+        });
+        producer.next_sequence = stamp.last_sequence.wrapping_add(1) & i32::MAX;
+        producer.last_used = now;
+    }
+
+    /// Forgets the batches from `end` on, and expects the first of them again.
+    pub fn truncate(&mut self, end: Offset) {
+        self.0.retain(|_, producer| {
+            let Some(first_cut) = producer.recent.iter().position(|sent| sent.base_offset >= end)
+            else {
+                return true;
+            };
+            // With all that we remember of it cut, earlier batches may be too: its place is unknown.
+            let place_known = first_cut > 0 || producer.recent.len() < REMEMBERED_BATCHES;
+            producer.next_sequence = producer.recent[first_cut].first_sequence;
+            producer.recent.truncate(first_cut);
+            place_known
+        });
+    }
+
+    /// Forgets the producers for whose last use and id `is_stale` holds, and says how many they were.
+    pub fn forget(&mut self, is_stale: impl Fn((Timestamp, ProducerId)) -> bool) -> usize {
+        self.0.extract_if(.., |&id, producer| is_stale((producer.last_used, id))).count()
+    }
+
+    pub fn uses(&self) -> impl Iterator<Item = (Timestamp, ProducerId)> {
+        self.0.iter().map(|(&id, producer)| (producer.last_used, id))
+    }
+
+    fn entry(&mut self, stamp: ProducerStamp, last_used: Timestamp) -> &mut Producer {
+        let (epoch, next_sequence) = (stamp.epoch, stamp.first_sequence);
+        let new = || {
+            Box::new(Producer {
+                epoch,
+                next_sequence,
+                last_used,
+                recent: smallvec::SmallVec::new(),
+            })
+        };
+        self.0.entry(stamp.id).or_insert_with(new)
+    }
+}
+
+impl Sent {
+    fn appended(&self) -> Appended {
+        let last_offset_delta = self.last_sequence.wrapping_sub(self.first_sequence) & i32::MAX;
+        let end = self.base_offset + (i64::from(last_offset_delta) + 1);
+        Appended { base: self.base_offset, end, max_timestamp: self.max_timestamp }
+    }
+}

@@ -1,0 +1,170 @@
+//! Reading: from the tail without waiting, or from a segment.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use millrace_disk::{Op, Outcome};
+use millrace_wire::{Batch, BatchHeader, Offset, PartitionId};
+
+use crate::partition::Partition;
+use crate::segment::Segment;
+use crate::segment_reader::SegmentReader;
+use crate::{Log, ReadError};
+
+/// The most that one read takes from a segment, unless a single batch is larger.
+const MAX_STORED_BYTES: usize = 4 << 20;
+/// Below this, sending from the file saves less than it costs.
+const MIN_FILE_RANGE_BYTES: usize = 32 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Read {
+    /// The batch that holds this offset comes first, whole.
+    pub from: Offset,
+    /// No batch reaches above this.
+    pub up_to: Offset,
+    pub max_bytes: usize,
+    /// Whether the first batch comes even if it is over `max_bytes`.
+    pub at_least_one: bool,
+}
+
+/// Batches that were read from a segment and checked.
+#[derive(Debug, Default)]
+pub struct Stored {
+    pub batches: Vec<Batch>,
+    /// The same bytes in their file, which the page cache now holds. A transport that sends these
+    /// needs no memory while its client is slow.
+    pub range: Option<FileRange>,
+}
+
+#[derive(Clone, Debug)]
+pub struct FileRange {
+    pub file: Arc<File>,
+    pub position: u64,
+    pub len: usize,
+}
+
+impl Read {
+    /// Whether a batch may follow `taken` bytes.
+    fn admits(&self, taken: usize, size: usize, end: Offset) -> bool {
+        end <= self.up_to && (taken + size <= self.max_bytes || (taken == 0 && self.at_least_one))
+    }
+}
+
+impl Partition {
+    fn check_readable(&self, offset: Offset) -> Result<(), ReadError> {
+        let (start, end) = (self.start, self.end());
+        match &self.stored.damage {
+            Some(damage) if offset >= end => Err(damage.clone().into()),
+            _ if offset < start || offset > end => Err(ReadError::OutOfRange { start, end }),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Log {
+    /// Adds to `batches` from memory, and returns the partition's start offset. `None` means that
+    /// the first batch is only on disk.
+    pub fn read_cached(
+        &self,
+        id: PartitionId,
+        read: Read,
+        batches: &mut Vec<Batch>,
+    ) -> Result<Option<Offset>, ReadError> {
+        let state = self.state.lock();
+        let partition = state.partitions.get(&id).ok_or(ReadError::UnknownPartition)?;
+        partition.check_readable(read.from)?;
+        if read.from < read.up_to.min(partition.end()) {
+            let Some(cached) = partition.tail.batches_from(read.from) else { return Ok(None) };
+            let mut taken = 0;
+            for batch in cached {
+                if !read.admits(taken, batch.size(), batch.end_offset()) {
+                    break;
+                }
+                taken += batch.size();
+                batches.push(batch.clone());
+            }
+        }
+        Ok(Some(partition.start))
+    }
+
+    /// Reads from wherever the batches are. It may return fewer than would fit.
+    pub async fn read(&self, id: PartitionId, read: Read) -> Result<Stored, ReadError> {
+        loop {
+            let mut batches = Vec::new();
+            if self.read_cached(id, read, &mut batches)?.is_some() {
+                return Ok(Stored { batches, range: None });
+            }
+            let locate = || {
+                self.inspect(id, |partition| {
+                    let segment = partition.segment_from(read.from)?;
+                    let on_disk = partition
+                        .tail
+                        .swept
+                        .saturating_sub(segment.origin)
+                        .min(segment.size.into());
+                    Some((segment.clone(), on_disk))
+                })?
+            };
+            let Some((segment, on_disk)) = locate() else { return Ok(Stored::default()) };
+            match self.read_segment(id, &segment, on_disk, read).await {
+                // Retention, compaction or a truncation took the file away meanwhile.
+                Err(_) if locate().is_none_or(|(now, _)| now.name != segment.name) => {}
+                result => return result,
+            }
+        }
+    }
+
+    async fn read_segment(
+        &self,
+        id: PartitionId,
+        segment: &Segment,
+        on_disk: u64,
+        read: Read,
+    ) -> Result<Stored, ReadError> {
+        let entry = self.seek(id, segment, |entry| entry.offset <= read.from).await?;
+        let read = Read { max_bytes: read.max_bytes.min(MAX_STORED_BYTES), ..read };
+        let lead = if entry.offset == read.from {
+            0
+        } else {
+            self.options.limits.index_interval_bytes as usize
+        };
+        let chunk_bytes = lead + read.max_bytes + BatchHeader::BYTES;
+        drop(self.options.budget.reserve(chunk_bytes.min(on_disk as usize)).await);
+        let bytes = u64::from(entry.position)..on_disk;
+        let mut reader = SegmentReader::new(self, id, segment.name, bytes, entry.offset)
+            .with_chunks_of(chunk_bytes);
+
+        let mut header = loop {
+            // The segment has a batch that ends above `from`, and all of that batch is on disk.
+            let header = reader.peek().await?.ok_or_else(|| reader.damage())?;
+            if header.end_offset() > read.from {
+                break header;
+            }
+            reader.skip(&header);
+        };
+        let (position, mut len, mut batches) = (reader.position(), 0, Vec::new());
+        while read.admits(len, header.size, header.end_offset()) {
+            match reader.take(&header).await {
+                Ok(batch) => batches.push(batch),
+                // What comes before damage is still good. The next read reports it.
+                Err(_) if len > 0 => break,
+                Err(error) => return Err(error),
+            }
+            len += header.size;
+            if !reader.has_buffered(BatchHeader::BYTES) {
+                break;
+            }
+            let Ok(Some(next)) = reader.peek().await else { break };
+            header = next;
+        }
+
+        let mut range = None;
+        if len >= MIN_FILE_RANGE_BYTES
+            && let Some(Outcome::File(file)) =
+                self.disk.submit(vec![Op::Open(segment.name.log_path(id))]).await?.pop()
+        {
+            range = Some(FileRange { file, position, len });
+        }
+        Ok(Stored { batches, range })
+    }
+}

@@ -1,0 +1,280 @@
+//! Opening a log: replay the journal into the segments, then read the segments from the checkpoint on.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use millrace_disk::{Disk, FilePath, Op, path};
+use millrace_wire::{Offset, PartitionId, Timestamp};
+
+use crate::catalog::{Catalog, Head};
+use crate::journal::{JOURNAL, Ring, Scanned, scan};
+use crate::log::{Partitions, State};
+use crate::partition::Partition;
+use crate::segment::{SEGMENTS, SegmentName, topic_directory};
+use crate::segment_reader::SegmentReader;
+use crate::{Damage, Log, LogConfig, LogError, Options, ReadError};
+
+/// Replayed bytes that are gathered before they are written.
+const REPLAY_BUFFER_BYTES: usize = 16 << 20;
+
+/// What opening found. All of it is logged too.
+#[derive(Debug, Default)]
+pub struct Recovered {
+    /// Whether the last run ended without closing the log.
+    pub unclean: bool,
+    /// Whether an unfinished round was cut from the journal.
+    pub torn: bool,
+    pub damaged: Vec<(PartitionId, Damage)>,
+}
+
+/// What the journal says of one segment.
+struct Redo {
+    name: SegmentName,
+    /// The file is whole below this; writing there again could only tear it.
+    synced_to: u32,
+    whole_to: u32,
+    first_stored: Timestamp,
+    last_stored: Timestamp,
+}
+
+type Redos = BTreeMap<(PartitionId, Offset), Redo>;
+
+impl Log {
+    pub async fn open(
+        disk: Arc<dyn Disk>,
+        options: Options,
+    ) -> Result<(Arc<Self>, Recovered), LogError> {
+        let (mut catalog, records, copies_differ) = Catalog::load(&*disk).await?;
+        let journal_files = disk.list(&path(JOURNAL)).await?;
+        if catalog.is_new()
+            && !(journal_files.is_empty() && disk.list(&path(SEGMENTS)).await?.is_empty())
+        {
+            return Err(LogError::CatalogLost(disk.root().to_owned()));
+        }
+        if copies_differ && !catalog.is_new() {
+            tracing::warn!(
+                "restoring a copy of the catalog in {} from the other",
+                disk.root().display()
+            );
+        }
+        let log = Arc::new(Self {
+            state: State {
+                journal: Ring::new(options.limits.journal_file_bytes, &journal_files),
+                replay_from: 1,
+                next_generation: catalog.head.last_generation,
+                ..State::default()
+            }
+            .into(),
+            disk,
+            options,
+            reshaping: Default::default(),
+            catalog: Default::default(),
+            sweeping: Default::default(),
+            wake: Default::default(),
+            ended: Default::default(),
+            writers: Default::default(),
+        });
+
+        let mut partitions = log.load_partitions(records).await?;
+        let mut recovered =
+            Recovered { unclean: catalog.head.replay_from.is_some(), ..Recovered::default() };
+        if let Some(from) = catalog.head.replay_from {
+            let scan = scan(&*log.disk, &journal_files, catalog.head.salt, from).await?;
+            if let Some(round) = scan.torn {
+                tracing::warn!(
+                    "cut the unfinished round {round} from the journal in {}",
+                    log.root().display()
+                );
+                recovered.torn = true;
+            }
+            // Past a loss that cannot be placed, no partition's end can be trusted.
+            let known = &scan.entries[..scan.unknown_loss_at.unwrap_or(scan.entries.len())];
+            log.replay(&mut partitions, &scan.entries, known.len()).await?;
+            if scan.unknown_loss_at.is_some() {
+                let file = log.root().join(JOURNAL).display().to_string();
+                for partition in partitions.values_mut() {
+                    let damage =
+                        Damage { file: file.clone(), position: 0, offset: partition.end() };
+                    partition.stored.damage.get_or_insert(damage);
+                }
+            }
+        }
+
+        let last_generation = catalog.head.last_generation;
+        catalog.head = Head { salt: log.options.salt, replay_from: Some(1), last_generation };
+        let records =
+            partitions.values().map(|partition| (partition.id, partition.encode())).collect();
+        // The rewrite syncs their names too.
+        log.write(vec![Op::CreateDir(path(JOURNAL)), Op::CreateDir(path(SEGMENTS))]).await?;
+        log.watch(catalog.rewrite(&*log.disk, records)).await?;
+        {
+            let state = &mut *log.state.lock();
+            state.space.catalog_bytes = catalog.bytes();
+            for (id, partition) in partitions {
+                if let Some(damage) = &partition.stored.damage {
+                    tracing::error!("partition {id} takes no writes: {damage}");
+                    recovered.damaged.push((id, damage.clone()));
+                }
+                state.space.take(partition.bytes());
+                state.producers += partition.stored.producers.len();
+                state.partitions.insert(
+                    id,
+                    Box::new(Partition::at_rest(id, partition.stored, partition.config)),
+                );
+            }
+        }
+        *log.catalog.lock().await = catalog;
+        log.measure_space().await?;
+        Ok((log, recovered))
+    }
+
+    /// Decodes the catalog's records, and first of all frees what space can be freed.
+    async fn load_partitions(
+        &self,
+        records: BTreeMap<PartitionId, Bytes>,
+    ) -> Result<Partitions, LogError> {
+        self.give_up_reserve().await?;
+        let removed: BTreeSet<_> = self.options.removed_topics.iter().copied().collect();
+        for &topic in &removed {
+            self.remove_topic_files(topic).await?;
+        }
+        let (mut partitions, mut doomed) = (Partitions::default(), Vec::new());
+        let config = Arc::new(LogConfig::default());
+        for (id, record) in records.into_iter().filter(|(id, _)| !removed.contains(&id.topic)) {
+            let stored = postcard::from_bytes(&record)
+                .map_err(|_| LogError::CatalogLost(self.root().to_owned()))?;
+            let mut partition = Partition::at_rest(id, stored, Arc::clone(&config));
+            let (names, _) =
+                partition.take_doomed(partition.stored.start, partition.stored.garbage.len());
+            doomed.extend(names.into_iter().map(|name| (id, name)));
+            partitions.insert(id, Box::new(partition));
+        }
+        self.remove_segments(doomed).await?;
+        Ok(partitions)
+    }
+
+    /// Puts the bytes of all `entries` in their segments, and takes the first `known` into the partitions.
+    async fn replay(
+        &self,
+        partitions: &mut Partitions,
+        entries: &[Scanned],
+        known: usize,
+    ) -> Result<(), LogError> {
+        let live: BTreeMap<u32, PartitionId> =
+            partitions.values().map(|p| (p.stored.generation, p.id)).collect();
+        // Segments before the active one were synced whole by the checkpoint, and may be gone since.
+        let segment_of = |scanned: &Scanned| {
+            let id = *live.get(&scanned.entry.generation)?;
+            (scanned.entry.segment >= partitions[&id].active().name.base)
+                .then_some((id, scanned.entry.segment))
+        };
+        let entries: Vec<_> =
+            entries.iter().map(|scanned| (segment_of(scanned), scanned)).collect();
+
+        let mut redos = Redos::new();
+        for (number, (key, Scanned { entry, time, .. })) in entries.iter().enumerate() {
+            let Some(key) = key else { continue };
+            let name = SegmentName::new(entry.segment, entry.generation);
+            let new =
+                Redo { name, synced_to: 0, whole_to: 0, first_stored: *time, last_stored: *time };
+            let redo = redos.entry(*key).or_insert(new);
+            if entry.follows_synced {
+                redo.synced_to = entry.position;
+            }
+            if number < known {
+                (redo.whole_to, redo.last_stored) = (entry.whole_to, *time);
+            }
+        }
+        self.rewrite_segments(&entries, &redos).await?;
+
+        let mut syncs = Vec::new();
+        for ((id, _), redo) in &redos {
+            let Some(partition) = partitions.get_mut(id) else { continue };
+            if partition.stored.damage.is_none() && redo.whole_to > 0 {
+                match self.reread(partition, redo).await {
+                    Err(ReadError::Damaged(damage)) => partition.stored.damage = Some(damage),
+                    Err(ReadError::Log(error)) => return Err(error),
+                    _ => {}
+                }
+            }
+            // The file is missing if all its journalled bytes were damaged.
+            let file = redo.name.log_path(*id);
+            syncs.push(vec![
+                Op::Allocate { file: file.clone(), len: 1 },
+                Op::Sync(file.clone()),
+                Op::Close(file),
+            ]);
+        }
+        let topics: BTreeSet<_> = redos.keys().map(|(id, _)| id.topic).collect();
+        self.write_side_by_side(syncs).await?;
+        self.write_side_by_side(
+            topics.into_iter().map(|topic| vec![Op::SyncDir(topic_directory(topic))]),
+        )
+        .await
+    }
+
+    async fn rewrite_segments(
+        &self,
+        entries: &[(Option<(PartitionId, Offset)>, &Scanned)],
+        redos: &Redos,
+    ) -> Result<(), LogError> {
+        let mut loaded: Option<(FilePath, Bytes)> = None;
+        let mut runs: BTreeMap<(PartitionId, Offset), Vec<(u64, Vec<u8>)>> = BTreeMap::new();
+        let mut gathered = 0;
+        for (number, (key, Scanned { entry, source, .. })) in entries.iter().enumerate() {
+            if let (Some(key), Some((file, at))) = (key, source)
+                && entry.position >= redos[key].synced_to
+            {
+                let (_, journal) = match loaded.take().filter(|(name, _)| name == file) {
+                    Some(same) => loaded.insert(same),
+                    None => {
+                        loaded.insert((file.clone(), self.disk.read(file, 0, usize::MAX).await?))
+                    }
+                };
+                let bytes = journal.get(*at..at + entry.len as usize).unwrap_or_default();
+                let (position, runs) = (u64::from(entry.position), runs.entry(*key).or_default());
+                match runs.last_mut() {
+                    Some((start, run)) if *start + run.len() as u64 == position => {
+                        run.extend_from_slice(bytes)
+                    }
+                    _ => runs.push((position, bytes.to_vec())),
+                }
+                gathered += bytes.len();
+            }
+            if gathered >= REPLAY_BUFFER_BYTES || number + 1 == entries.len() {
+                gathered = 0;
+                let writes = std::mem::take(&mut runs).into_iter().map(|(key, runs)| {
+                    let file = redos[&key].name.log_path(key.0);
+                    runs.into_iter()
+                        .map(|(position, run)| Op::write(file.clone(), position, run))
+                        .collect()
+                });
+                self.write_side_by_side(writes).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes note of the batches that the segment gained after the checkpoint.
+    async fn reread(&self, partition: &mut Partition, redo: &Redo) -> Result<(), ReadError> {
+        let is_active = redo.name == partition.active().name;
+        let from = if is_active { partition.active().size } else { 0 };
+        let bytes = u64::from(from)..u64::from(redo.whole_to.max(from));
+        let mut reader = SegmentReader::new(self, partition.id, redo.name, bytes, partition.end());
+        if !is_active {
+            if redo.name.base != partition.end() {
+                return Err(reader.damage().into());
+            }
+            partition.roll();
+        }
+        while let Some(batch) = reader.next().await? {
+            let stored =
+                if partition.active().size == 0 { redo.first_stored } else { redo.last_stored };
+            partition.note(&batch.header(), stored, self.options.limits.index_interval_bytes);
+            partition.active_mut().last_stored =
+                partition.active().last_stored.max(redo.last_stored);
+        }
+        Ok(())
+    }
+}

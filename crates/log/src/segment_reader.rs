@@ -1,0 +1,106 @@
+//! Reads the batches of a segment file in order.
+
+use std::ops::Range;
+
+use bytes::{Buf, Bytes};
+use millrace_disk::FilePath;
+use millrace_wire::{Batch, BatchHeader, Offset, PartitionId};
+
+use crate::segment::SegmentName;
+use crate::{Damage, Log, ReadError};
+
+pub(crate) struct SegmentReader<'a> {
+    log: &'a Log,
+    file: FilePath,
+    /// What is left to read. `buffer` holds the first of it.
+    left: Range<u64>,
+    buffer: Bytes,
+    /// The next batch starts at this offset; or above it, where compaction may have left gaps.
+    offset: Offset,
+    gaps: bool,
+    chunk_bytes: usize,
+}
+
+impl<'a> SegmentReader<'a> {
+    /// `bytes` must start with a batch, at or above `offset`.
+    pub fn new(
+        log: &'a Log,
+        partition: PartitionId,
+        name: SegmentName,
+        bytes: Range<u64>,
+        offset: Offset,
+    ) -> Self {
+        let (file, gaps) = (name.log_path(partition), name.rewrites > 0);
+        Self { log, file, left: bytes, buffer: Bytes::new(), offset, gaps, chunk_bytes: 1 << 20 }
+    }
+
+    pub fn with_chunks_of(self, chunk_bytes: usize) -> Self {
+        Self { chunk_bytes, ..self }
+    }
+
+    pub fn position(&self) -> u64 {
+        self.left.start
+    }
+
+    /// The next batch's header, or `None` if no whole batch is left.
+    pub async fn peek(&mut self) -> Result<Option<BatchHeader>, ReadError> {
+        if self.left.start + BatchHeader::BYTES as u64 > self.left.end {
+            return Ok(None);
+        }
+        self.fill(BatchHeader::BYTES).await?;
+        let header = BatchHeader::parse(&self.buffer).map_err(|_| self.damage())?;
+        // The batch's checksum does not cover its base offset.
+        if header.base_offset < self.offset || (header.base_offset > self.offset && !self.gaps) {
+            return Err(self.damage().into());
+        }
+        Ok((self.left.start + header.size as u64 <= self.left.end).then_some(header))
+    }
+
+    /// Passes the batch whose header was just seen, without checking it.
+    pub fn skip(&mut self, header: &BatchHeader) {
+        self.buffer.advance(header.size.min(self.buffer.len()));
+        self.left.start += header.size as u64;
+        self.offset = header.end_offset();
+    }
+
+    /// Reads and checks the batch whose header was just seen.
+    pub async fn take(&mut self, header: &BatchHeader) -> Result<Batch, ReadError> {
+        self.fill(header.size).await?;
+        let batch = Batch::stored(self.buffer.slice(..header.size)).map_err(|_| self.damage())?;
+        self.skip(header);
+        Ok(batch)
+    }
+
+    /// The next batch, checked. Anything left over that is not a whole batch is damage.
+    pub async fn next(&mut self) -> Result<Option<Batch>, ReadError> {
+        match self.peek().await? {
+            Some(header) => self.take(&header).await.map(Some),
+            None if self.left.is_empty() => Ok(None),
+            None => Err(self.damage().into()),
+        }
+    }
+
+    /// Whether `bytes` more can be had without the disk.
+    pub fn has_buffered(&self, bytes: usize) -> bool {
+        self.buffer.len() >= bytes
+    }
+
+    /// Reports damage at the current position.
+    pub fn damage(&self) -> Damage {
+        let file = self.log.root().join(&self.file).display().to_string();
+        Damage { file, position: self.left.start, offset: self.offset }
+    }
+
+    async fn fill(&mut self, bytes: usize) -> Result<(), ReadError> {
+        if !self.has_buffered(bytes) {
+            self.buffer = Bytes::new();
+            let len = bytes.max(self.chunk_bytes).min((self.left.end - self.left.start) as usize);
+            // Counted but not waited for: whoever reads for a client has waited for room already,
+            // and upkeep, which frees memory, must not wait for it.
+            let charge = self.log.options.budget.charge(len);
+            self.buffer =
+                charge.pin(self.log.disk.read_or_empty(&self.file, self.left.start, len).await?);
+        }
+        if self.has_buffered(bytes) { Ok(()) } else { Err(self.damage().into()) }
+    }
+}

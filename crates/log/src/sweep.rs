@@ -1,0 +1,164 @@
+//! Moves journalled bytes to their segments, and lets go of the memory that held them.
+
+use std::mem::take;
+use std::time::Duration;
+
+use millrace_disk::Op;
+use millrace_wire::PartitionId;
+
+use crate::log::State;
+use crate::partition::Partition;
+use crate::{Log, LogError};
+
+/// The most that one write stages.
+const WRITE_BYTES: u64 = 2 << 20;
+/// Smaller writes go through the page cache, which merges them.
+const DIRECT_WRITE_BYTES: u64 = 128 << 10;
+/// How much one step of a sweep takes on while it holds the lock.
+const STEP_PARTITIONS: usize = 128;
+const STEP_BYTES: u64 = 4 << 20;
+/// The pause before trying again when others hold the memory that is wanted.
+const PRESSED_PAUSE: Duration = Duration::from_millis(5);
+
+impl Log {
+    pub(crate) fn sweep_is_due(&self, state: &State) -> bool {
+        let limits = &self.options.limits;
+        let wanted = state.unswept.len() as u64 * limits.sweep_bytes_per_partition;
+        state.unswept_bytes >= wanted.clamp(limits.sweep_bytes.0, limits.sweep_bytes.1)
+    }
+
+    pub(crate) fn eviction_is_due(&self, state: &State) -> bool {
+        state.weight_appended - state.weight_at_eviction > self.options.limits.cache_bytes / 8
+    }
+
+    pub(crate) async fn run_sweeps(&self) -> Result<(), LogError> {
+        let budget = &self.options.budget;
+        loop {
+            self.until(async {
+                tokio::select! {
+                    biased;
+                    () = self.wake.sweep.notified() => {}
+                    () = budget.pressed() => {}
+                }
+            })
+            .await?;
+            let mut keep_bytes = self.options.limits.cache_bytes;
+            self.evict(keep_bytes);
+            if self.sweep_is_due(&self.state.lock()) || budget.is_pressed() {
+                self.sweep().await?;
+                self.evict(keep_bytes);
+            }
+            while budget.is_pressed() && keep_bytes > 0 {
+                keep_bytes /= 4;
+                self.evict(keep_bytes);
+            }
+            if budget.is_pressed() {
+                self.until(tokio::time::sleep(PRESSED_PAUSE)).await?;
+            }
+        }
+    }
+
+    /// Writes every partition's synced bytes to its segments, but for those that a round is writing.
+    pub(crate) async fn sweep(&self) -> Result<(), LogError> {
+        let _sweeping = self.sweeping.lock().await;
+        let mut todo = self.state.lock().unswept.clone().into_iter();
+        while todo.len() > 0 {
+            let (started, ops) = self.start_step(&mut todo);
+            self.write(ops).await?;
+            let state = &mut *self.state.lock();
+            for (id, to) in started {
+                if let Some(partition) = state.partitions.get_mut(&id) {
+                    state.unswept_bytes -= partition.finish_writing(to);
+                }
+            }
+        }
+        let state = &mut *self.state.lock();
+        state.unswept.retain(|id| {
+            state.partitions.get_mut(id).is_some_and(|partition| {
+                partition.listed.unswept = partition.tail.swept < partition.tail.end;
+                partition.listed.unswept
+            })
+        });
+        Ok(())
+    }
+
+    fn start_step(
+        &self,
+        todo: &mut impl Iterator<Item = PartitionId>,
+    ) -> (Vec<(PartitionId, u64)>, Vec<Op>) {
+        let (mut started, mut ops, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let mut state = self.state.lock();
+        for id in todo.take(STEP_PARTITIONS) {
+            let Some(partition) = state.partitions.get_mut(&id) else { continue };
+            let to = partition.tail.synced;
+            if !partition.writing && partition.tail.swept < to {
+                bytes += to - partition.tail.swept;
+                ops.append(&mut partition.start_writing(to));
+                started.push((id, to));
+            }
+            if bytes >= STEP_BYTES {
+                break;
+            }
+        }
+        (started, ops)
+    }
+
+    /// Drops the swept batches that are not among the last `keep_bytes` appended.
+    pub(crate) fn evict(&self, keep_bytes: u64) {
+        let (cached, before) = {
+            let mut state = self.state.lock();
+            state.weight_at_eviction = state.weight_appended;
+            (take(&mut state.cached), state.weight_appended.saturating_sub(keep_bytes))
+        };
+        let mut evicted = Vec::new();
+        for step in cached.chunks(STEP_PARTITIONS) {
+            evicted.clear();
+            let state = &mut *self.state.lock();
+            for id in step {
+                let Some(partition) = state.partitions.get_mut(id) else { continue };
+                partition.tail.evict(before, &mut evicted);
+                partition.listed.cached = !partition.tail.is_empty();
+                if partition.listed.cached {
+                    state.cached.push(*id);
+                }
+            }
+        }
+    }
+}
+
+impl Partition {
+    /// The writes that bring its segments up to `to` in the stream.
+    pub(crate) fn start_writing(&mut self, to: u64) -> Vec<Op> {
+        self.writing = true;
+        let mut ops = Vec::new();
+        for span in self.spans(self.tail.swept..to) {
+            let (file, origin) = (self.path(span.segment), span.segment.origin);
+            let direct = span.stream.end - span.stream.start >= DIRECT_WRITE_BYTES;
+            let mut from = span.stream.start;
+            while from < span.stream.end {
+                let position = from - origin;
+                let mut end = span.stream.end;
+                if end - from > WRITE_BYTES {
+                    end = from + WRITE_BYTES - position % millrace_disk::BLOCK as u64;
+                }
+                let run = self.tail.run(from..end);
+                let fill = Box::new(move |out: &mut [u8]| run.copy_to(out));
+                ops.push(Op::Write {
+                    file: file.clone(),
+                    position,
+                    len: (end - from) as usize,
+                    direct,
+                    fill,
+                });
+                from = end;
+            }
+        }
+        ops
+    }
+
+    /// Returns how many bytes were written.
+    pub(crate) fn finish_writing(&mut self, to: u64) -> u64 {
+        self.writing = false;
+        to - std::mem::replace(&mut self.tail.swept, to)
+    }
+}
