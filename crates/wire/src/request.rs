@@ -15,11 +15,11 @@ use kafka_protocol::protocol::buf::{ByteBuf, NotEnoughBytesError};
 use crate::varint;
 
 /// A partition of Produce, Fetch or OffsetCommit burns 7 to 11, so 100,000 of them fit.
-const FUEL: usize = 1_250_000;
+const FUEL: usize = 1_200_000;
 /// A slice may be a tagged field, and the first of those in an element allocates a tree node.
 const SLICE_FUEL: usize = 6;
 /// The most memory that a unit of fuel, and a byte of a frame, can turn into.
-const BYTES_PER_FUEL: usize = 50;
+const BYTES_PER_FUEL: usize = 55;
 const BYTES_PER_FRAME_BYTE: usize = 256;
 /// The longest array. Room for one is reserved before its first element is read.
 const MAX_ELEMENTS: usize = 200_000;
@@ -88,7 +88,7 @@ pub fn decode_body<T: Decodable>(body: Bytes, version: i16) -> Result<T, Request
     })
 }
 
-/// The most memory that [`decode_body`] fills for a frame of `frame_bytes`: under 60 MiB for any.
+/// The most memory that [`decode_body`] fills for a frame of `frame_bytes`: under 64 MiB for any.
 pub fn decode_memory_bytes(frame_bytes: usize) -> usize {
     frame_bytes.saturating_mul(BYTES_PER_FRAME_BYTE).min(FUEL * BYTES_PER_FUEL)
 }
