@@ -1,0 +1,130 @@
+//! Listing, describing and deleting groups.
+
+use std::sync::Arc;
+
+use millrace_wire::Timestamp;
+
+use crate::group::Group;
+use crate::{Coordinator, GroupError, MemberRecord};
+
+/// Where a group is in the life cycle that Kafka's tools show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GroupState {
+    Empty,
+    PreparingRebalance,
+    CompletingRebalance,
+    Stable,
+}
+
+impl GroupState {
+    const ALL: [Self; 4] =
+        [Self::Empty, Self::PreparingRebalance, Self::CompletingRebalance, Self::Stable];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Empty => "Empty",
+            Self::PreparingRebalance => "PreparingRebalance",
+            Self::CompletingRebalance => "CompletingRebalance",
+            Self::Stable => "Stable",
+        }
+    }
+}
+
+/// The front end that a group's members speak.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GroupKind {
+    Classic,
+}
+
+impl GroupKind {
+    const ALL: [Self; 1] = [Self::Classic];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Classic => "classic",
+        }
+    }
+}
+
+/// Which groups to list.
+#[derive(Clone, Debug)]
+pub struct GroupFilter {
+    states: Vec<GroupState>,
+    kinds: Vec<GroupKind>,
+}
+
+impl GroupFilter {
+    /// Names match in any case. An empty list admits all; an unknown name matches nothing.
+    pub fn named(states: &[&str], kinds: &[&str]) -> Self {
+        let among = |names: &[&str], name: &str| {
+            names.is_empty() || names.iter().any(|given| given.trim().eq_ignore_ascii_case(name))
+        };
+        Self {
+            states: GroupState::ALL
+                .into_iter()
+                .filter(|state| among(states, state.name()))
+                .collect(),
+            kinds: GroupKind::ALL.into_iter().filter(|kind| among(kinds, kind.name())).collect(),
+        }
+    }
+}
+
+/// A group's line in a list.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupSummary {
+    pub id: Arc<str>,
+    pub kind: GroupKind,
+    pub state: GroupState,
+    /// Empty for a group that has only ever had cursors.
+    pub protocol_type: Arc<str>,
+}
+
+/// A group with its members. The protocol and the subscriptions show only while it is stable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupView {
+    pub summary: GroupSummary,
+    pub protocol: Option<Arc<str>>,
+    pub members: Vec<MemberRecord>,
+    /// About the memory that the view takes.
+    pub weight: usize,
+}
+
+impl Group {
+    fn summary(&self) -> GroupSummary {
+        GroupSummary {
+            id: Arc::clone(&self.id),
+            kind: GroupKind::Classic,
+            state: self.front.state(),
+            protocol_type: self.front.protocol_type(),
+        }
+    }
+}
+
+impl Coordinator {
+    pub fn list(&self, filter: &GroupFilter) -> Vec<GroupSummary> {
+        let all = self.groups.values().map(|group| group.summary());
+        all.filter(|group| {
+            filter.states.contains(&group.state) && filter.kinds.contains(&group.kind)
+        })
+        .collect()
+    }
+
+    pub fn describe(&self, id: &str) -> Result<GroupView, GroupError> {
+        let group = self.groups.get(id).ok_or(GroupError::GroupNotFound)?;
+        let protocol = group.front.settled_protocol();
+        let members = group.front.member_records(protocol.as_deref());
+        Ok(GroupView { summary: group.summary(), protocol, members, weight: group.front.weight() })
+    }
+
+    /// Deletes an empty group with its cursors.
+    pub fn delete(&mut self, now: Timestamp, id: &str) -> Result<(), GroupError> {
+        self.with_group(now, id, |group, turn| {
+            if !group.front.is_empty() {
+                return Err(GroupError::NotEmpty);
+            }
+            group.delete(turn);
+            Ok(())
+        })
+        .ok_or(GroupError::GroupNotFound)?
+    }
+}

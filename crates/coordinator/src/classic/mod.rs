@@ -1,0 +1,178 @@
+//! Kafka's classic group protocol, in which one of the members plans the assignment.
+//!
+//! ```text
+//! Empty ─▶ Gathering ─▶ Syncing ─▶ Stable
+//!   ▲                    ▲   │       │
+//!   └────── Joining ─────┘◀──┴───────┘
+//! ```
+//!
+//! Only `Empty` and `Stable` are stored. A rebalance lives in memory: after a restart the group is
+//! as it last rested, and members that had moved on are told to join again.
+//!
+//! Subscriptions and assignments are opaque here, so eager and cooperative consumers and Kafka
+//! Connect's workers all take the same path.
+
+mod join;
+mod liveness;
+mod protocols;
+mod rebalance;
+mod roster;
+mod stored;
+mod sync;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kafka_protocol::protocol::StrBytes;
+use millrace_wire::Timestamp;
+
+pub use self::join::Joiner;
+use self::roster::{Roster, Seat};
+use crate::deadlines::earliest;
+use crate::format::subscribed_topics;
+use crate::members::Member;
+use crate::{Claim, GroupError, GroupState};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Empty,
+    /// The first rebalance of an empty group. It goes on while members keep coming, up to `limit`.
+    Gathering {
+        limit: Timestamp,
+        grew: bool,
+    },
+    /// Waiting for every member's JoinGroup.
+    Joining,
+    /// Waiting for the leader's assignment.
+    Syncing,
+    Stable,
+}
+
+/// The members of a classic group and the state of their rebalance.
+#[derive(Debug, Default)]
+pub(crate) struct Classic {
+    phase: Phase,
+    /// When to stop waiting for JoinGroups or, once they are answered, for SyncGroups.
+    deadline: Option<Timestamp>,
+    /// When the group last came to rest.
+    since: Timestamp,
+    generation: i32,
+    protocol_type: Arc<str>,
+    protocol: Option<Arc<str>>,
+    leader: Option<Arc<str>>,
+    roster: Roster,
+}
+
+/// The topics that a group's members read.
+pub(crate) enum Subscribed<'a> {
+    Topics(BTreeSet<&'a str>),
+    /// The subscriptions cannot be read, so any topic may be among them.
+    Unknown,
+}
+
+impl Subscribed<'_> {
+    pub fn contains(&self, topic: &str) -> bool {
+        match self {
+            Self::Topics(topics) => topics.contains(topic),
+            Self::Unknown => true,
+        }
+    }
+}
+
+impl Classic {
+    pub fn state(&self) -> GroupState {
+        match self.phase {
+            Phase::Empty => GroupState::Empty,
+            Phase::Gathering { .. } | Phase::Joining => GroupState::PreparingRebalance,
+            Phase::Syncing => GroupState::CompletingRebalance,
+            Phase::Stable => GroupState::Stable,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.phase == Phase::Empty
+    }
+
+    /// Whether someone was given a member id and has yet to join with it.
+    pub fn expects_members(&self) -> bool {
+        self.roster.has_pending()
+    }
+
+    pub fn is_of_consumers(&self) -> bool {
+        &*self.protocol_type == "consumer"
+    }
+
+    pub fn protocol_type(&self) -> Arc<str> {
+        Arc::clone(&self.protocol_type)
+    }
+
+    pub fn settled_protocol(&self) -> Option<Arc<str>> {
+        self.protocol.clone().filter(|_| self.phase == Phase::Stable)
+    }
+
+    pub fn weight(&self) -> usize {
+        self.protocol_type.len() + self.roster.weight()
+    }
+
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        earliest([self.deadline, self.roster.next_timeout()])
+    }
+
+    /// The earliest time from which a cursor's retention counts; `None` while none may expire.
+    pub fn retention_starts(&self) -> Option<Timestamp> {
+        match self.phase {
+            Phase::Empty => Some(self.since),
+            Phase::Stable => Some(Timestamp::NONE),
+            _ => None,
+        }
+    }
+
+    pub fn subscribed(&self) -> Subscribed<'_> {
+        let mut topics = BTreeSet::new();
+        for member in self.roster.members().iter() {
+            let protocol = self.protocol.as_deref().filter(|_| self.is_of_consumers());
+            let subscription = protocol.and_then(|name| member.state.protocols.metadata(name));
+            match subscription.map(|bytes| subscribed_topics(bytes)) {
+                Some(Ok(names)) => topics.extend(names),
+                _ => return Subscribed::Unknown,
+            }
+        }
+        Subscribed::Topics(topics)
+    }
+
+    /// Lets through a commit from a member of this generation, which counts as its heartbeat, or
+    /// from anyone while the group is empty.
+    pub fn admit_commit(&mut self, now: Timestamp, claim: Claim) -> Result<(), GroupError> {
+        if claim.generation < 0 && self.is_empty() {
+            return Ok(());
+        }
+        self.current_member(claim)?;
+        if self.phase == Phase::Syncing {
+            return Err(GroupError::Rebalancing);
+        }
+        self.roster.renew(claim.member_id, now);
+        Ok(())
+    }
+
+    fn current_member(&self, claim: Claim) -> Result<&Member<Seat>, GroupError> {
+        let member = self.roster.members().identify(claim.member_id, claim.instance_id)?;
+        if claim.generation == self.generation {
+            Ok(member)
+        } else {
+            Err(GroupError::IllegalGeneration)
+        }
+    }
+
+    fn is_leader(&self, id: &str) -> bool {
+        self.leader.as_deref() == Some(id)
+    }
+
+    fn is_joining(&self) -> bool {
+        self.state() == GroupState::PreparingRebalance
+    }
+}
+
+fn text(text: &str) -> StrBytes {
+    StrBytes::from_string(text.to_owned())
+}

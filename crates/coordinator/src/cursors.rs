@@ -1,0 +1,70 @@
+//! Where a group has got to in each partition.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use millrace_wire::{LeaderEpoch, Offset, PartitionIndex, Timestamp, TopicId};
+
+/// What a cursor costs in its map, apart from its strings.
+const CURSOR_BYTES: usize = 160;
+
+/// A partition by its topic's name, as the log's keys have it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TopicPartition {
+    pub topic: Arc<str>,
+    pub index: PartitionIndex,
+}
+
+/// A committed offset: the next that the group will read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cursor {
+    /// The topic that the offset counts in. A later topic of the same name does not inherit it.
+    pub topic_id: TopicId,
+    pub offset: Offset,
+    /// The epoch of the last record read, or -1.
+    pub leader_epoch: LeaderEpoch,
+    pub metadata: Box<str>,
+    pub committed_at: Timestamp,
+    /// Set when an old client chose its own retention.
+    pub expires_at: Option<Timestamp>,
+}
+
+/// The memory that a cursor stands for. That includes its group's id, which is in the key of each
+/// record that writes or deletes it.
+pub(crate) fn weight(group: &str, partition: &TopicPartition, metadata: &str) -> usize {
+    CURSOR_BYTES + group.len() + partition.topic.len() + metadata.len()
+}
+
+/// The cursors of one group.
+#[derive(Debug, Default)]
+pub(crate) struct Cursors {
+    by_partition: BTreeMap<TopicPartition, Cursor>,
+    weight: usize,
+}
+
+impl Cursors {
+    pub fn is_empty(&self) -> bool {
+        self.by_partition.is_empty()
+    }
+
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
+    pub fn get(&self, partition: &TopicPartition) -> Option<&Cursor> {
+        self.by_partition.get(partition)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&TopicPartition, &Cursor)> {
+        self.by_partition.iter()
+    }
+
+    pub fn replay(&mut self, group: &str, partition: &TopicPartition, cursor: Option<&Cursor>) {
+        let weigh = |cursor: &Cursor| weight(group, partition, &cursor.metadata);
+        let replaced = match cursor {
+            Some(cursor) => self.by_partition.insert(partition.clone(), cursor.clone()),
+            None => self.by_partition.remove(partition),
+        };
+        self.weight = self.weight + cursor.map_or(0, weigh) - replaced.as_ref().map_or(0, weigh);
+    }
+}

@@ -1,0 +1,88 @@
+//! Why a group request is refused.
+
+use kafka_protocol::ResponseError;
+
+/// Why a group request, or one part of it, is refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum GroupError {
+    #[error("the group id is empty or longer than 32,767 bytes")]
+    InvalidGroupId,
+    #[error("a name in the request is longer than 32,767 bytes")]
+    NameTooLong,
+    #[error(
+        "the session timeout is outside group.min.session.timeout.ms to group.max.session.timeout.ms"
+    )]
+    InvalidSessionTimeout,
+    #[error("the group does not exist")]
+    GroupNotFound,
+    #[error("the group has members")]
+    NotEmpty,
+    #[error("the group has no such member")]
+    UnknownMember,
+    #[error("the member must join again with the id that it was given")]
+    MemberIdRequired,
+    #[error("another member has taken over this instance id")]
+    FencedInstance,
+    #[error("the group is in another generation")]
+    IllegalGeneration,
+    #[error("the group is rebalancing")]
+    Rebalancing,
+    #[error("the member shares no protocol with the group")]
+    InconsistentProtocol,
+    #[error("the group is at group.max.size, or groups hold all the memory that they may")]
+    GroupFull,
+    #[error("the assignment is too large to store")]
+    AssignmentTooLarge,
+    #[error("the commit is too large, or groups hold all the memory that they may")]
+    CommitTooLarge,
+    #[error("the metadata is longer than offset.metadata.max.bytes")]
+    MetadataTooLarge,
+    #[error("the group is subscribed to the topic")]
+    Subscribed,
+    #[error("the topic or partition does not exist")]
+    UnknownPartition,
+    #[error("no topic has this id")]
+    UnknownTopicId,
+    #[error("the answer would be too large; ask for less at a time")]
+    AnswerTooLarge,
+    #[error("another node coordinates this group")]
+    NotCoordinator,
+    #[error("the group's coordinator is still loading")]
+    Loading,
+    #[error("the group's coordinator is not available")]
+    Unavailable,
+}
+
+impl GroupError {
+    /// The error as Kafka's clients know it.
+    pub fn code(self) -> ResponseError {
+        match self {
+            Self::InvalidGroupId => ResponseError::InvalidGroupId,
+            Self::NameTooLong | Self::AnswerTooLarge => ResponseError::InvalidRequest,
+            Self::InvalidSessionTimeout => ResponseError::InvalidSessionTimeout,
+            Self::GroupNotFound => ResponseError::GroupIdNotFound,
+            Self::NotEmpty => ResponseError::NonEmptyGroup,
+            Self::UnknownMember => ResponseError::UnknownMemberId,
+            Self::MemberIdRequired => ResponseError::MemberIdRequired,
+            Self::FencedInstance => ResponseError::FencedInstanceId,
+            Self::IllegalGeneration => ResponseError::IllegalGeneration,
+            Self::Rebalancing => ResponseError::RebalanceInProgress,
+            Self::InconsistentProtocol => ResponseError::InconsistentGroupProtocol,
+            Self::GroupFull => ResponseError::GroupMaxSizeReached,
+            Self::AssignmentTooLarge => ResponseError::UnknownServerError,
+            Self::CommitTooLarge => ResponseError::InvalidCommitOffsetSize,
+            Self::MetadataTooLarge => ResponseError::OffsetMetadataTooLarge,
+            Self::Subscribed => ResponseError::GroupSubscribedToTopic,
+            Self::UnknownPartition => ResponseError::UnknownTopicOrPartition,
+            Self::UnknownTopicId => ResponseError::UnknownTopicId,
+            Self::NotCoordinator => ResponseError::NotCoordinator,
+            Self::Loading => ResponseError::CoordinatorLoadInProgress,
+            Self::Unavailable => ResponseError::CoordinatorNotAvailable,
+        }
+    }
+
+    /// What a Kafka response's `error_code` field holds for `result`.
+    pub fn code_of<T>(result: &Result<T, Self>) -> i16 {
+        result.as_ref().map_or_else(|error| error.code().code(), |_| 0)
+    }
+}

@@ -1,0 +1,138 @@
+//! One group: its cursors, the front end that its members speak, and when both expire.
+
+use std::sync::Arc;
+
+use millrace_wire::Timestamp;
+
+use crate::classic::Classic;
+use crate::cursors::Cursors;
+use crate::deadlines::earliest;
+use crate::turn::Turn;
+use crate::{Cursor, Record, TopicPartition};
+
+/// What a group costs with the first node of each of its maps.
+pub(crate) const GROUP_BYTES: usize = 3 << 10;
+
+#[derive(Debug)]
+pub(crate) struct Group {
+    pub id: Arc<str>,
+    pub cursors: Cursors,
+    pub front: Classic,
+    /// When to look for expired cursors. `None` while nothing can expire without a new record.
+    sweep_at: Option<Timestamp>,
+    /// Set by the group's tombstone. The coordinator then lets go of it.
+    pub deleted: bool,
+}
+
+impl Group {
+    pub fn new(id: Arc<str>) -> Self {
+        Self {
+            id,
+            cursors: Cursors::default(),
+            front: Classic::default(),
+            sweep_at: None,
+            deleted: false,
+        }
+    }
+
+    pub fn weight(&self) -> usize {
+        GROUP_BYTES + self.id.len() + self.cursors.weight() + self.front.weight()
+    }
+
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        earliest([self.front.next_deadline(), self.sweep_at])
+    }
+
+    pub fn replay(&mut self, record: &Record) {
+        match record {
+            Record::Cursor { partition, cursor, .. } => {
+                self.cursors.replay(&self.id, partition, cursor.as_ref())
+            }
+            Record::Membership { membership: Some(membership), .. } => {
+                self.front.replay(membership)
+            }
+            Record::Membership { membership: None, .. } => self.deleted = true,
+        }
+    }
+
+    fn write(&mut self, turn: &mut Turn, record: Record) {
+        self.replay(&record);
+        turn.output.records.push(record);
+    }
+
+    pub fn write_cursor(
+        &mut self,
+        turn: &mut Turn,
+        partition: TopicPartition,
+        cursor: Option<Cursor>,
+    ) {
+        self.write(turn, Record::Cursor { group: Arc::clone(&self.id), partition, cursor });
+    }
+
+    pub fn cursors_where(
+        &self,
+        wanted: impl Fn(&TopicPartition, &Cursor) -> bool,
+    ) -> Vec<TopicPartition> {
+        let found = self.cursors.iter().filter(|(partition, cursor)| wanted(partition, cursor));
+        found.map(|(partition, _)| partition.clone()).collect()
+    }
+
+    pub fn delete_cursors(&mut self, turn: &mut Turn, partitions: Vec<TopicPartition>) {
+        for partition in partitions {
+            self.write_cursor(turn, partition, None);
+        }
+    }
+
+    pub fn delete(&mut self, turn: &mut Turn) {
+        self.delete_cursors(turn, self.cursors_where(|_, _| true));
+        self.write(turn, Record::Membership { group: Arc::clone(&self.id), membership: None });
+    }
+
+    /// Has the group swept one check interval from now, unless that will happen sooner.
+    pub fn sweep_soon(&mut self, turn: &Turn) {
+        self.sweep_at = earliest([self.sweep_at, Some(next_check(turn))]);
+    }
+
+    pub fn tick(&mut self, turn: &mut Turn) {
+        self.front.tick(turn);
+        if self.sweep_at.is_some_and(|at| at <= turn.now) {
+            self.sweep(turn);
+        }
+    }
+
+    /// Deletes the cursors that have expired, and the group if nothing is left of it.
+    fn sweep(&mut self, turn: &mut Turn) {
+        let (expired, next) = self.expired_cursors(turn);
+        self.delete_cursors(turn, expired);
+        self.sweep_at = next.map(|at| at.max(next_check(turn)));
+        if self.cursors.is_empty() && self.front.is_empty() {
+            if self.front.expects_members() { self.sweep_soon(turn) } else { self.delete(turn) }
+        }
+    }
+
+    /// The cursors that have expired, and when the next one will.
+    ///
+    /// Retention counts from a cursor's commit, and not before its group became empty. While the
+    /// group has members, only cursors on topics that none of them subscribes to can expire.
+    fn expired_cursors(&self, turn: &Turn) -> (Vec<TopicPartition>, Option<Timestamp>) {
+        let (mut expired, mut next) = (Vec::new(), None);
+        let Some(idle_since) = self.front.retention_starts() else { return (expired, next) };
+        let subscribed = self.front.subscribed();
+        for (partition, cursor) in self.cursors.iter() {
+            if subscribed.contains(&partition.topic) {
+                continue;
+            }
+            let by_retention =
+                cursor.committed_at.max(idle_since).plus_ms(turn.config.retention_ms);
+            match cursor.expires_at.unwrap_or(by_retention) {
+                at if at <= turn.now => expired.push(partition.clone()),
+                at => next = earliest([next, Some(at)]),
+            }
+        }
+        (expired, next)
+    }
+}
+
+fn next_check(turn: &Turn) -> Timestamp {
+    turn.now.plus_ms(turn.config.retention_check_ms.max(1))
+}

@@ -1,0 +1,42 @@
+//! Consumer groups and their committed offsets, as a state machine that does no I/O.
+//!
+//! A [`Coordinator`] holds the groups of one partition of `__consumer_offsets`. A request and the
+//! time go in; an answer and an [`Output`] come out. Its driver must:
+//!
+//! - append the output's records in order, and hold back every answer until all records before it
+//!   are committed, since the state runs ahead of the log;
+//! - drop the coordinator and load a new one when an append fails;
+//! - call [`Coordinator::tick`] at [`Coordinator::next_deadline`].
+//!
+//! What survives a restart changes only by replaying a [`Record`], live as well as when loading.
+//!
+//! Start at `coordinator`. The core of a group is `members` (identity, liveness, fencing,
+//! assignment) and `cursors`; `classic` is the front end for Kafka's JoinGroup and SyncGroup.
+
+mod admin;
+mod allowance;
+mod classic;
+mod config;
+mod coordinator;
+mod cursors;
+mod deadlines;
+mod error;
+mod format;
+mod group;
+mod members;
+mod offsets;
+mod record;
+mod turn;
+
+pub use admin::{GroupFilter, GroupKind, GroupState, GroupSummary, GroupView};
+pub use allowance::Allowance;
+pub use classic::Joiner;
+pub use config::Config;
+pub use coordinator::{Coordinator, Loader};
+pub use cursors::{Cursor, TopicPartition};
+pub use error::GroupError;
+pub use format::FormatError;
+pub use members::{Claim, Profile};
+pub use offsets::{Commit, NewCursor};
+pub use record::{MemberRecord, Membership, Record, partition_for};
+pub use turn::{Output, Reply, Ticket};

@@ -1,0 +1,43 @@
+//! What a group sees and produces while it handles one input.
+
+use std::sync::Arc;
+
+use kafka_protocol::messages::{JoinGroupResponse, SyncGroupResponse};
+use millrace_wire::Timestamp;
+use rand::rngs::StdRng;
+
+use crate::{Allowance, Config, Record};
+
+/// The driver's name for a request that may be answered later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(pub u64);
+
+/// The answer to a request that came with a [`Ticket`]. Each ticket gets exactly one.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    Join(JoinGroupResponse),
+    Sync(SyncGroupResponse),
+}
+
+/// What the driver must do: append the records, and send the replies once they are committed.
+#[derive(Debug, Default)]
+pub struct Output {
+    pub records: Vec<Record>,
+    pub replies: Vec<(Ticket, Reply)>,
+}
+
+/// One group's surroundings for the length of one input.
+pub(crate) struct Turn<'a> {
+    pub group: &'a Arc<str>,
+    pub now: Timestamp,
+    pub config: &'a Config,
+    pub allowance: &'a Allowance,
+    pub rng: &'a mut StdRng,
+    pub output: &'a mut Output,
+}
+
+impl Turn<'_> {
+    pub fn reply(&mut self, ticket: Ticket, reply: Reply) {
+        self.output.replies.push((ticket, reply));
+    }
+}
