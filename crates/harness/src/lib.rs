@@ -11,7 +11,9 @@ mod kafka;
 mod node;
 mod port;
 mod process;
+pub mod requests;
 mod server;
+mod shortcuts;
 mod wait;
 
 pub use client::{Client, request_frame, text};
@@ -19,5 +21,7 @@ pub use kafka::{Kafka, kafka_classpath, peers_dir};
 pub use node::Node;
 pub use port::Port;
 pub use process::Process;
+pub use requests::Topic;
 pub use server::Server;
+pub use shortcuts::{Message, batch_of, now};
 pub use wait::{PATIENCE, wait_for, wait_for_some};
