@@ -1,0 +1,83 @@
+//! The controller: a request and an image go in, records and a response come out.
+
+mod configs;
+mod nodes;
+mod placement;
+mod topics;
+
+use millrace_wire::ProducerId;
+use uuid::Uuid;
+
+use crate::{Image, Record, Refusal, Request, Response, TopicOutcome};
+
+/// How many producer ids a node takes at a time. Those it has not given out when it stops are lost.
+const PRODUCER_ID_BLOCK: i64 = 1000;
+
+/// The response holds only once the records are committed, all together, on top of the image that they
+/// were decided on.
+#[derive(Debug)]
+pub struct Decision {
+    pub records: Vec<Record>,
+    pub response: Response,
+}
+
+/// Decides on `request`. `new_id` yields ids that were never used before.
+pub fn decide(
+    image: &Image,
+    request: Request,
+    new_id: &mut dyn FnMut() -> Uuid,
+) -> Result<Decision, Refusal> {
+    let mut draft = Draft { image: image.clone(), records: Vec::new() };
+    let response = match request {
+        Request::RegisterNode(registration) => draft.register(registration)?,
+        Request::RenewLeadership { leader, partitions } => draft.renew(leader, partitions),
+        Request::CreateTopics { topics, defaults, validate_only } => {
+            topics::check_total(topics.iter().map(|topic| topics::size_of(topic, defaults)))?;
+            draft.each(topics, validate_only, |draft, topic| draft.create(topic, defaults, new_id))
+        }
+        Request::GrowTopics { topics, validate_only } => {
+            topics::check_total(topics.iter().map(|growth| topics::added_by(growth, image)))?;
+            draft.each(topics, validate_only, Draft::grow)
+        }
+        Request::ConfigureTopics { topics, validate_only } => {
+            draft.each(topics, validate_only, |draft, (name, change)| draft.configure(name, change))
+        }
+        Request::DeleteTopics(topics) => draft.each(topics, false, Draft::delete),
+        Request::ConfirmRemoval { node, topics } => draft.confirm_removal(node, topics),
+        Request::AllocateProducerIds => draft.allocate_producer_ids(),
+    };
+    Ok(Decision { records: draft.records, response })
+}
+
+/// The records decided on so far, and the image with them applied, so each step sees those before it.
+struct Draft {
+    image: Image,
+    records: Vec<Record>,
+}
+
+impl Draft {
+    fn emit(&mut self, record: Record) {
+        self.image.apply(&record);
+        self.records.push(record);
+    }
+
+    fn each<T>(
+        &mut self,
+        items: Vec<T>,
+        validate_only: bool,
+        mut step: impl FnMut(&mut Self, T) -> TopicOutcome,
+    ) -> Response {
+        let outcomes = items.into_iter().map(|item| step(self, item)).collect();
+        if validate_only {
+            self.records.clear();
+        }
+        Response::Topics(outcomes)
+    }
+
+    fn allocate_producer_ids(&mut self) -> Response {
+        let first = self.image.next_producer_id();
+        let next = ProducerId(first.0 + PRODUCER_ID_BLOCK);
+        self.emit(Record::ProducerIdsAllocated { next });
+        Response::ProducerIds(first..next)
+    }
+}

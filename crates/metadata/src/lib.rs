@@ -1,0 +1,38 @@
+//! The cluster's metadata: [`Record`]s, the immutable [`Image`] that they fold into, and the controller
+//! that decides which records a [`Request`] yields.
+//!
+//! Nothing here does I/O, reads a clock or draws a random number. An image changes only by
+//! [`Image::apply`], so a restart and a running node reach the same state by the same code.
+//!
+//! Start reading at `record.rs`, then `image.rs` and `controller/mod.rs`.
+
+mod cluster;
+mod controller;
+mod image;
+mod record;
+mod refusal;
+mod request;
+mod topic;
+
+pub use cluster::{ClusterId, DirectoryId, Endpoint, FeatureLevel, Incarnation, Node};
+pub use controller::{Decision, decide};
+pub use image::Image;
+pub use record::{FormatError, Record, decode, encode};
+pub use refusal::{AssignmentFault, Refusal};
+pub use request::{
+    ConfigChange, ConfigEdit, Growth, NewTopic, Registration, Request, Response, TopicDefaults,
+    TopicOutcome, TopicRef,
+};
+pub use topic::{
+    OFFSETS_TOPIC, Overrides, Partition, PartitionEpoch, RemovedTopic, Replicas, Topic,
+    check_topic_name, is_internal_topic,
+};
+
+/// The most partitions that one request may add, over all of its topics.
+pub const MAX_NEW_PARTITIONS: usize = 100_000;
+
+/// The most partitions that a cluster holds.
+pub const MAX_PARTITIONS: usize = 500_000;
+
+/// The longest value of a topic setting, which is what Kafka's older requests can carry.
+pub const MAX_CONFIG_VALUE_BYTES: usize = i16::MAX as usize;

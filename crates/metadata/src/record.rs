@@ -1,0 +1,76 @@
+//! What the quorum stores, in its log and its snapshots alike.
+//!
+//! Every later release must read these bytes. The encoding is positional, so a variant, or a type
+//! inside one, never changes and never moves: add a variant at the end, and write it only from a new
+//! [`FeatureLevel`] on. `tests/metadata/format.rs` pins the bytes.
+
+use std::sync::Arc;
+
+use millrace_wire::{NodeId, PartitionIndex, ProducerId, TopicId};
+use serde::{Deserialize, Serialize};
+
+use crate::{ClusterId, FeatureLevel, Node, Overrides, Partition, RemovedTopic, Topic};
+
+const FORMAT: u8 = 1;
+
+/// One change that the controller has decided on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Record {
+    ClusterFounded {
+        id: ClusterId,
+        level: FeatureLevel,
+    },
+    NodeRegistered(Node),
+    /// Every partition that `leader` leads enters a new leader epoch. It lists none of them, so a start
+    /// takes little space however many there are.
+    AllLeadershipsRenewed {
+        leader: NodeId,
+    },
+    /// These partitions enter a new leader epoch.
+    LeadershipsRenewed {
+        topic: TopicId,
+        partitions: Vec<PartitionIndex>,
+    },
+    TopicCreated(Arc<Topic>),
+    PartitionsAdded {
+        topic: TopicId,
+        partitions: Vec<Partition>,
+    },
+    /// Replaces all of a topic's overrides.
+    TopicConfigured {
+        topic: TopicId,
+        overrides: Overrides,
+    },
+    TopicRemoved(RemovedTopic),
+    RemovalConfirmed {
+        topic: TopicId,
+        node: NodeId,
+    },
+    /// Every id below `next` has been given out.
+    ProducerIdsAllocated {
+        next: ProducerId,
+    },
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FormatError {
+    #[error("its records have format {0}, and this release reads only format {FORMAT}")]
+    Unsupported(u8),
+    #[error("its records are malformed, or come from a newer release")]
+    Malformed,
+}
+
+pub fn encode(records: &[Record]) -> Vec<u8> {
+    postcard::to_extend(records, vec![FORMAT]).expect("records hold only sized, plain data")
+}
+
+pub fn decode(bytes: &[u8]) -> Result<Vec<Record>, FormatError> {
+    match bytes {
+        [FORMAT, records @ ..] => match postcard::take_from_bytes(records) {
+            Ok((records, [])) => Ok(records),
+            _ => Err(FormatError::Malformed),
+        },
+        [format, ..] => Err(FormatError::Unsupported(*format)),
+        [] => Err(FormatError::Malformed),
+    }
+}

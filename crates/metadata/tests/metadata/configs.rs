@@ -1,0 +1,59 @@
+use millrace_metadata::{ConfigChange, ConfigEdit, NewTopic, Overrides, Refusal, Request};
+
+use crate::scenario::{Cluster, overrides, topic};
+
+fn with_orders(pairs: &[(&str, &str)]) -> Cluster {
+    let mut cluster = Cluster::on_racks("a");
+    assert!(cluster.create(NewTopic { overrides: overrides(pairs), ..topic("orders", 1) }).is_ok());
+    cluster
+}
+
+fn configure(cluster: &mut Cluster, change: ConfigChange) -> Result<Overrides, Refusal> {
+    let topics = vec![("orders".into(), change)];
+    let outcome = cluster.outcomes(Request::ConfigureTopics { topics, validate_only: false });
+    outcome[0].clone().map(|topic| topic.overrides.clone())
+}
+
+fn edit(key: &str, edit: ConfigEdit) -> ConfigChange {
+    ConfigChange::Edit(vec![(key.into(), edit)])
+}
+
+#[test]
+fn an_edit_keeps_other_keys_and_a_replacement_drops_them() {
+    let mut cluster = with_orders(&[("retention.ms", "1"), ("retention.bytes", "2")]);
+    let kept = configure(&mut cluster, edit("retention.ms", ConfigEdit::Unset));
+    assert_eq!(kept, Ok(overrides(&[("retention.bytes", "2")])));
+    let only = overrides(&[("durability", "buffered")]);
+    assert_eq!(configure(&mut cluster, ConfigChange::Replace(only.clone())), Ok(only));
+}
+
+#[test]
+fn a_list_is_edited_from_its_inherited_value() {
+    let mut cluster = with_orders(&[]);
+    let inherited = || "delete".to_owned();
+    let append = ConfigEdit::Append { items: "compact, delete".into(), inherited: inherited() };
+    let both = configure(&mut cluster, edit("cleanup.policy", append));
+    assert_eq!(both, Ok(overrides(&[("cleanup.policy", "delete,compact")])));
+    let subtract = ConfigEdit::Subtract { items: "delete".into(), inherited: inherited() };
+    let rest = configure(&mut cluster, edit("cleanup.policy", subtract));
+    assert_eq!(rest, Ok(overrides(&[("cleanup.policy", "compact")])));
+}
+
+#[test]
+fn one_bad_value_stops_the_whole_change() {
+    let mut cluster = with_orders(&[]);
+    for bad in ["soon".to_owned(), format!("{}1", " ".repeat(40_000))] {
+        let set = |key: &str, value| (key.to_owned(), ConfigEdit::Set(value));
+        let edits = vec![set("retention.bytes", "1".into()), set("retention.ms", bad)];
+        let refusal = configure(&mut cluster, ConfigChange::Edit(edits)).unwrap_err();
+        assert!(matches!(&refusal, Refusal::InvalidConfig(why) if why.contains("retention.ms")));
+        assert_eq!(cluster.image.topic("orders").unwrap().overrides, overrides(&[]));
+    }
+}
+
+#[test]
+fn lifting_the_protection_allows_deletion() {
+    let mut cluster = with_orders(&[("deletion.protection", "true")]);
+    configure(&mut cluster, edit("deletion.protection", ConfigEdit::Set("false".into()))).unwrap();
+    assert!(cluster.delete("orders").is_ok());
+}

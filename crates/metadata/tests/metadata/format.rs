@@ -1,0 +1,89 @@
+//! Data directories hold these bytes. If this test fails, change the code, not the test.
+
+use std::sync::Arc;
+
+use millrace_metadata::{
+    ClusterId, DirectoryId, Endpoint, FeatureLevel, FormatError, Incarnation, Node, Partition,
+    PartitionEpoch, Record, RemovedTopic, Topic, decode, encode,
+};
+use millrace_wire::{LeaderEpoch, NodeId, PartitionIndex, ProducerId, TopicId};
+use uuid::Uuid;
+
+use crate::scenario::{nodes, overrides};
+
+const ID: Uuid = Uuid::from_bytes(*b"0123456789abcdef");
+
+fn every_record() -> Vec<(Record, &'static [u8])> {
+    let (topic, node) = (TopicId(ID), NodeId(1));
+    let overrides = overrides(&[("k", "v")]);
+    let partitions = vec![Partition {
+        leader: Some(node),
+        leader_epoch: LeaderEpoch(2),
+        partition_epoch: PartitionEpoch(3),
+        replicas: nodes(&[1, 4]).into(),
+        isr: nodes(&[1]).into(),
+    }];
+    let registered = Node {
+        id: node,
+        directory: DirectoryId(ID),
+        incarnation: Incarnation(5),
+        supports: FeatureLevel(1),
+        rack: Some("r".into()),
+        endpoints: vec![Endpoint { listener: "L".into(), host: "h".into(), port: 9092 }],
+    };
+    let created = Topic {
+        id: topic,
+        name: "t".into(),
+        partitions: partitions.clone(),
+        overrides: overrides.clone(),
+    };
+    let removed = RemovedTopic { id: topic, partition_count: 3, nodes: nodes(&[1]).into() };
+    vec![
+        (
+            Record::ClusterFounded { id: ClusterId(ID), level: FeatureLevel(1) },
+            b"\x00\x100123456789abcdef\x01",
+        ),
+        (
+            Record::NodeRegistered(registered),
+            b"\x01\x02\x100123456789abcdef\x05\x01\x01\x01r\x01\x01L\x01h\x84\x47",
+        ),
+        (Record::AllLeadershipsRenewed { leader: node }, b"\x02\x02"),
+        (
+            Record::LeadershipsRenewed { topic, partitions: vec![PartitionIndex(3)] },
+            b"\x03\x100123456789abcdef\x01\x06",
+        ),
+        (
+            Record::TopicCreated(Arc::new(created)),
+            b"\x04\x100123456789abcdef\x01t\x01\x01\x02\x04\x06\x02\x02\x08\x01\x02\x01\x01k\x01v",
+        ),
+        (
+            Record::PartitionsAdded { topic, partitions },
+            b"\x05\x100123456789abcdef\x01\x01\x02\x04\x06\x02\x02\x08\x01\x02",
+        ),
+        (Record::TopicConfigured { topic, overrides }, b"\x06\x100123456789abcdef\x01\x01k\x01v"),
+        (Record::TopicRemoved(removed), b"\x07\x100123456789abcdef\x03\x01\x02"),
+        (Record::RemovalConfirmed { topic, node }, b"\x08\x100123456789abcdef\x02"),
+        (Record::ProducerIdsAllocated { next: ProducerId(1000) }, b"\x09\xd0\x0f"),
+    ]
+}
+
+#[test]
+fn the_bytes_of_every_record_stay_as_they_are() {
+    for (record, bytes) in every_record() {
+        let (records, stored) = (vec![record], [b"\x01\x01", bytes].concat());
+        assert_eq!(encode(&records), stored, "{records:?}");
+        assert_eq!(decode(&stored), Ok(records));
+    }
+}
+
+#[test]
+fn what_a_newer_release_wrote_is_refused_not_skipped() {
+    assert_eq!(decode(b"\x02\x00"), Err(FormatError::Unsupported(2)));
+    assert_eq!(decode(b"\x01\x01\x7f"), Err(FormatError::Malformed));
+    assert_eq!(decode(b"\x01\x01\x02\x02\x00"), Err(FormatError::Malformed));
+}
+
+#[test]
+fn a_cluster_id_reads_like_kafkas() {
+    assert_eq!(ClusterId(Uuid::max()).to_string(), "_____________________w");
+}

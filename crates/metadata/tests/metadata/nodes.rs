@@ -1,0 +1,59 @@
+use millrace_metadata::{
+    ClusterId, DirectoryId, FeatureLevel, Incarnation, Record, Refusal, Registration, Request,
+    Response,
+};
+use millrace_wire::{NodeId, ProducerId};
+
+use crate::scenario::{Cluster, registration, topic};
+
+fn leader_epochs(cluster: &Cluster) -> Vec<i32> {
+    let partitions = cluster.image.topics().flat_map(|topic| &topic.partitions);
+    partitions.map(|partition| partition.leader_epoch.0).collect()
+}
+
+#[test]
+fn a_restart_renews_the_epochs_of_what_the_node_leads() {
+    let mut cluster = Cluster::on_racks("ab");
+    cluster.create(topic("orders", 4)).unwrap();
+    cluster.send(Request::RegisterNode(registration(2))).unwrap();
+    assert_eq!(leader_epochs(&cluster), [0, 1, 0, 1]);
+    assert_eq!(cluster.image.node(NodeId(2)).unwrap().incarnation, Incarnation(2));
+}
+
+#[test]
+fn a_reopened_directory_renews_each_of_its_led_partitions_once() {
+    let mut cluster = Cluster::on_racks("ab");
+    let orders = cluster.create(topic("orders", 4)).unwrap();
+    let ids: Vec<_> = orders.partitions_with_ids().map(|(id, _)| id).collect();
+    let partitions = vec![ids[0], ids[1], ids[0]];
+    cluster.send(Request::RenewLeadership { leader: NodeId(1), partitions }).unwrap();
+    assert_eq!(leader_epochs(&cluster), [1, 0, 0, 0]);
+}
+
+#[test]
+fn a_stranger_cannot_register() {
+    let mut cluster = Cluster::on_racks("a");
+    let mut register = |node| cluster.send(Request::RegisterNode(node)).unwrap_err();
+    let foreign = Registration { cluster: ClusterId::default(), ..registration(2) };
+    assert!(matches!(register(foreign), Refusal::OtherCluster { .. }));
+    let twin = Registration { directory: DirectoryId::default(), ..registration(1) };
+    assert!(matches!(register(twin), Refusal::NodeIdTaken { .. }));
+}
+
+#[test]
+fn a_release_below_the_feature_level_cannot_register() {
+    let mut cluster = Cluster::on_racks("a");
+    let level = FeatureLevel(FeatureLevel::SUPPORTED.0 + 1);
+    cluster.image.apply(&Record::ClusterFounded { id: registration(1).cluster, level });
+    let answer = cluster.send(Request::RegisterNode(registration(1)));
+    assert_eq!(answer, Err(Refusal::UnsupportedFeatureLevel(level)));
+}
+
+#[test]
+fn blocks_of_producer_ids_never_overlap() {
+    let mut cluster = Cluster::on_racks("a");
+    for first in [0, 1000] {
+        let block = ProducerId(first)..ProducerId(first + 1000);
+        assert_eq!(cluster.send(Request::AllocateProducerIds), Ok(Response::ProducerIds(block)));
+    }
+}
