@@ -8,6 +8,8 @@
 
 mod address;
 mod describe;
+#[cfg(test)]
+mod docs;
 mod error;
 mod foreign_keys;
 mod key;

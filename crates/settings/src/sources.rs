@@ -1,6 +1,8 @@
 //! Where keys and values come from: a properties file, and the environment.
 
-use java_properties::PropertiesIter;
+use std::io::Read;
+
+use java_properties::{Line, LineContent, PropertiesIter};
 
 use crate::SettingError;
 
@@ -10,10 +12,23 @@ const NOT_SETTINGS: &[&str] =
 
 /// Reads a `server.properties` as Java does, in order. A byte order mark selects its encoding.
 pub fn read_properties(file: &[u8]) -> Result<Vec<(String, String)>, SettingError> {
+    // Two things that Java reads and the parser does not: a backslash at the very end, and `\u` in a comment.
+    let last_line_end: &[u8] = if file.ends_with(b"\\") { b"\n" } else { b"" };
+    let lines: Vec<_> = file.split(|byte| *byte == b'\n').collect();
+    let is_comment = |number: usize| {
+        lines
+            .get(number.wrapping_sub(1))
+            .is_some_and(|line| matches!(line.trim_ascii_start(), [b'#' | b'!', ..]))
+    };
     let mut pairs = Vec::new();
-    PropertiesIter::new(file)
-        .read_into(|key, value| pairs.push((key, value)))
-        .map_err(|error| SettingError::Syntax(error.to_string()))?;
+    for line in PropertiesIter::new(file.chain(last_line_end)) {
+        match line.map(Line::consume_content) {
+            Ok(LineContent::KVPair(key, value)) => pairs.push((key, value)),
+            Ok(LineContent::Comment(_)) => {}
+            Err(error) if error.line_number().is_some_and(is_comment) => {}
+            Err(error) => return Err(SettingError::Syntax(error.to_string())),
+        }
+    }
     Ok(pairs)
 }
 
