@@ -163,9 +163,8 @@ impl Log {
 
     /// Indexes the part of `segment` that is on disk, as far as its batches can be followed.
     async fn rebuild_index(&self, id: PartitionId, segment: &Segment) -> Result<Index, ReadError> {
-        let on_disk =
-            self.inspect(id, |partition| partition.tail.swept.saturating_sub(segment.origin));
-        let end = on_disk.ok_or(ReadError::UnknownPartition)?.min(segment.size.into());
+        let on_disk = self.inspect(id, |partition| partition.on_disk(segment));
+        let end = on_disk.ok_or(ReadError::UnknownPartition)?;
         let mut reader = SegmentReader::new(self, id, segment.name, 0..end, segment.name.base);
         let mut rebuilt = Segment::new(segment.name, 0);
         loop {

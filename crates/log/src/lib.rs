@@ -23,6 +23,7 @@ mod append;
 mod catalog;
 mod checkpoint;
 mod commit;
+mod compaction;
 mod config;
 mod epochs;
 mod error;

@@ -231,7 +231,7 @@ impl Partition {
         stored.start = stored.start.min(end);
         stored.epochs.truncate(end);
         stored.producers.truncate(end);
-        stored.compacted.iter_mut().for_each(|(offset, _)| *offset = end.min(*offset));
+        stored.compacted.truncate(end);
         self.start = stored.start;
         self.tail = Tail::at(self.tail.end);
     }

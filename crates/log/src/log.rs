@@ -152,7 +152,7 @@ impl Log {
         self.state.lock().used_bytes()
     }
 
-    /// Sweeps, takes checkpoints, watches the space and applies retention, until the log ends.
+    /// Sweeps, takes checkpoints, watches the space, expires and compacts, until the log ends.
     pub async fn run_upkeep(&self, replicas: &dyn Replicas) {
         // Each job ends only with the log, whose error `ended` reports.
         let jobs = async {
@@ -161,6 +161,7 @@ impl Log {
                 self.run_checkpoints(),
                 self.run_space(replicas),
                 self.run_retention(replicas),
+                self.run_compaction(replicas),
             );
         };
         self.writers.track_future(jobs).await;

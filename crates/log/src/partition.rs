@@ -8,6 +8,7 @@ use millrace_disk::FilePath;
 use millrace_wire::{BatchHeader, Offset, PartitionId, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::compaction::Compacted;
 use crate::epochs::Epochs;
 use crate::producers::Producers;
 use crate::segment::{Segment, SegmentName};
@@ -28,8 +29,7 @@ pub(crate) struct Record {
     pub garbage: Vec<SegmentName>,
     pub epochs: Epochs,
     pub producers: Producers,
-    /// Each pair says that by this time compaction had covered everything below this offset.
-    pub compacted: Vec<(Offset, Timestamp)>,
+    pub compacted: Compacted,
     pub damage: Option<Damage>,
 }
 
@@ -81,7 +81,7 @@ impl Record {
             garbage: Vec::new(),
             epochs: Epochs::default(),
             producers: Producers::default(),
-            compacted: Vec::new(),
+            compacted: Compacted::default(),
             damage: None,
         }
     }
@@ -127,6 +127,13 @@ impl Partition {
 
     pub fn path(&self, segment: &Segment) -> FilePath {
         segment.name.log_path(self.id)
+    }
+
+    /// How many of the segment's bytes are in its file.
+    pub fn on_disk(&self, segment: &Segment) -> u64 {
+        // What compaction wrote was never part of the stream, and may be larger than what was.
+        let swept = self.tail.swept.saturating_sub(segment.origin);
+        if segment.name.rewrites > 0 { segment.size.into() } else { swept.min(segment.size.into()) }
     }
 
     /// Seals the active segment, unless it is empty.

@@ -97,12 +97,7 @@ impl Log {
             let locate = || {
                 self.inspect(id, |partition| {
                     let segment = partition.segment_from(read.from)?;
-                    let on_disk = partition
-                        .tail
-                        .swept
-                        .saturating_sub(segment.origin)
-                        .min(segment.size.into());
-                    Some((segment.clone(), on_disk))
+                    Some((segment.clone(), partition.on_disk(segment)))
                 })?
             };
             let Some((segment, on_disk)) = locate() else { return Ok(Stored::default()) };

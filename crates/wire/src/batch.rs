@@ -134,19 +134,12 @@ impl Batch {
         Ok(found)
     }
 
-    /// A copy that holds only the records that `keep` picks, and `delete_horizon` if one is given.
+    /// A copy that holds only the records that `keep` picks.
     ///
     /// It covers the same offsets and has the same producer, leader epoch and codec. When no
     /// record is kept it is [`Self::emptied`].
-    pub fn retain(
-        &self,
-        delete_horizon: Option<Timestamp>,
-        mut keep: impl FnMut(&Record<'_>) -> bool,
-    ) -> Result<Self, BatchError> {
-        let mut header = self.header();
-        header.has_delete_horizon |= delete_horizon.is_some();
-        header.base_timestamp = delete_horizon.unwrap_or(header.base_timestamp);
-        let mut writer = Writer::new(header);
+    pub fn retain(&self, mut keep: impl FnMut(&Record<'_>) -> bool) -> Result<Self, BatchError> {
+        let mut writer = Writer::new(self.header());
         self.for_each_record(|record| {
             if keep(&record) {
                 writer.push(&record);
@@ -162,7 +155,6 @@ impl Batch {
             record_count: 0,
             codec: Codec::None,
             base_timestamp: Timestamp::NONE,
-            has_delete_horizon: false,
             ..self.header()
         };
         Self::sealed(vec![0; BatchHeader::BYTES], &header)

@@ -30,7 +30,6 @@ impl BatchBuilder {
             log_append_time: false,
             transactional: false,
             control: false,
-            has_delete_horizon: false,
         };
         Self { writer: Writer::new(header), encoded_headers: Vec::new() }
     }

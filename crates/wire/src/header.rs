@@ -20,7 +20,6 @@ const CODEC_BITS: u16 = 0b111;
 const LOG_APPEND_TIME: u16 = 1 << 3;
 const TRANSACTIONAL: u16 = 1 << 4;
 const CONTROL: u16 = 1 << 5;
-const DELETE_HORIZON: u16 = 1 << 6;
 
 /// Who wrote a batch, and where it stands among that producer's batches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,8 +48,6 @@ pub struct BatchHeader {
     pub log_append_time: bool,
     pub transactional: bool,
     pub control: bool,
-    /// Whether `base_timestamp` is also the time from which compaction may drop tombstones.
-    pub has_delete_horizon: bool,
 }
 
 impl BatchHeader {
@@ -78,11 +75,6 @@ impl BatchHeader {
     /// The offset after the last one that the batch covers.
     pub fn end_offset(&self) -> Offset {
         self.base_offset + (i64::from(self.last_offset_delta) + 1)
-    }
-
-    /// The time from which compaction may drop the batch's tombstones, once it has set one.
-    pub fn delete_horizon(&self) -> Option<Timestamp> {
-        self.has_delete_horizon.then_some(self.base_timestamp)
     }
 
     /// Takes the fields as they are. [`Self::parse`] is what doubts them.
@@ -114,7 +106,6 @@ impl BatchHeader {
             log_append_time: attributes & LOG_APPEND_TIME != 0,
             transactional: attributes & TRANSACTIONAL != 0,
             control: attributes & CONTROL != 0,
-            has_delete_horizon: attributes & DELETE_HORIZON != 0,
         }
     }
 
@@ -132,8 +123,7 @@ impl BatchHeader {
             self.codec as u16
                 | flag(self.log_append_time, LOG_APPEND_TIME)
                 | flag(self.transactional, TRANSACTIONAL)
-                | flag(self.control, CONTROL)
-                | flag(self.has_delete_horizon, DELETE_HORIZON),
+                | flag(self.control, CONTROL),
         );
         fields.put_i32(self.last_offset_delta);
         fields.put_i64(self.base_timestamp.0);

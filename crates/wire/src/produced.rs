@@ -142,8 +142,6 @@ fn check_payload(
         max_timestamp: if rules.log_append_time { now } else { survey.max_timestamp },
         log_append_time: rules.log_append_time,
         codec: rules.codec.unwrap_or(sent.codec),
-        // A horizon is compaction's to set. A producer's would cut short its tombstones' stay.
-        has_delete_horizon: false,
         ..sent
     };
     if stored.codec != sent.codec || survey.misnumbered {

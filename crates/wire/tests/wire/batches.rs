@@ -91,8 +91,7 @@ fn a_time_lookup_finds_the_first_match_inside_any_codec() {
 #[test]
 fn a_thinned_batch_keeps_its_range_producer_and_codec() {
     for batch in Codec::ALL.map(placed) {
-        let horizon = NOW.plus_ms(86_400_000);
-        let thinned = batch.retain(Some(horizon), |r| r.offset.0 % 3 == 0).unwrap();
+        let thinned = batch.retain(|r| r.offset.0 % 3 == 0).unwrap();
         let thinned = Batch::stored(wire_form(&thinned)).unwrap();
         let mut expected = contents(&batch);
         expected.retain(|r| r.offset % 3 == 0);
@@ -101,12 +100,9 @@ fn a_thinned_batch_keeps_its_range_producer_and_codec() {
             size: thinned.size(),
             record_count: 3,
             max_timestamp: expected.iter().map(|r| r.timestamp).max().unwrap(),
-            base_timestamp: horizon,
-            has_delete_horizon: true,
             ..batch.header()
         };
         assert_eq!(thinned.header(), header);
-        assert_eq!(thinned.retain(None, |_| true).unwrap().header(), header);
     }
 }
 
@@ -114,14 +110,14 @@ fn a_thinned_batch_keeps_its_range_producer_and_codec() {
 fn a_thinned_batch_keeps_its_append_time() {
     let rules = BatchRules { log_append_time: true, ..RULES };
     let batch = check_produced(build(Codec::Gzip, &records(4)), &rules, Timestamp(5)).unwrap();
-    let thinned = batch.retain(Some(NOW), |r| r.offset == Offset(1)).unwrap();
+    let thinned = batch.retain(|r| r.offset == Offset(1)).unwrap();
     assert!(thinned.header().log_append_time);
     assert_eq!(contents(&thinned)[0].timestamp, Timestamp(5));
 }
 
 #[test]
 fn a_batch_with_nothing_left_is_a_bare_header() {
-    let empty = placed(Codec::Zstd).retain(None, |_| false).unwrap();
+    let empty = placed(Codec::Zstd).retain(|_| false).unwrap();
     let header = verify(&wire_form(&empty)).unwrap();
     assert_eq!((header.size, header.codec), (BatchHeader::BYTES, Codec::None));
     assert_eq!((header.end_offset(), header.producer), (Offset(110), Some(STAMP)));

@@ -119,12 +119,6 @@ fn append_time_replaces_every_timestamp_and_is_not_the_producers_to_claim() {
 }
 
 #[test]
-fn a_producer_cannot_set_a_delete_horizon() {
-    let good = build(Codec::None, &records(3));
-    assert_eq!(wire_form(&stored(patched(&good, ATTRIBUTES_AT, &[1 << 6]), &RULES)), good);
-}
-
-#[test]
 fn wrong_offset_deltas_are_renumbered() {
     let good = zeros(Codec::None, 3, 0);
     // Each record is a length, attributes, a timestamp, an offset, a key, a value and headers.

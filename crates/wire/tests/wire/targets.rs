@@ -65,7 +65,7 @@ fn assert_consumable(batch: &Batch) {
         ControlFlow::Continue(())
     });
     assert_eq!((read, next, latest), (Ok(()), batch.end_offset(), batch.header().max_timestamp));
-    let thinned = batch.retain(Some(NOW), |record| record.offset.0 % 2 == 1).expect("readable");
+    let thinned = batch.retain(|record| record.offset.0 % 2 == 1).expect("readable");
     assert_eq!(thinned.end_offset(), next);
     assert_eq!(i64::from(thinned.header().record_count), next.0 / 2);
 }

@@ -1,0 +1,132 @@
+//! Writes the segment that replaces a group of others, and puts it in their place.
+
+use std::mem::take;
+
+use millrace_disk::{FilePath, Op};
+use millrace_wire::{Batch, Timestamp};
+
+use super::Halt;
+use super::pass::Pass;
+use crate::LogError;
+use crate::segment::{Segment, topic_directory};
+
+const WRITE_BYTES: usize = 1 << 20;
+
+pub(super) struct Output<'a> {
+    pass: &'a Pass<'a>,
+    /// Not empty.
+    inputs: &'a [Segment],
+    segment: Segment,
+    file: FilePath,
+    buffer: Vec<u8>,
+    /// The bytes that were handed to the disk, and count as used space.
+    written: u64,
+    installed: bool,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(pass: &'a Pass<'a>, inputs: &'a [Segment]) -> Self {
+        let segment = Segment::new(inputs[0].name.rewritten(), inputs[0].origin);
+        let file = segment.name.log_path(pass.id);
+        Self { pass, inputs, segment, file, buffer: Vec::new(), written: 0, installed: false }
+    }
+
+    /// Adds the batch, unless it is empty and not the last.
+    pub async fn push(&mut self, batch: &Batch) -> Result<(), Halt> {
+        let header = batch.header();
+        let is_last = self.inputs.last().is_some_and(|last| last.end == header.end_offset());
+        if header.record_count == 0 && !is_last {
+            return Ok(());
+        }
+        // Compressing anew can make a batch larger than its producer did.
+        self.segment.size.checked_add(header.size as u32).ok_or(Halt::NoRoom)?;
+        let index_interval = self.pass.log.options.limits.index_interval_bytes;
+        self.segment.note(&header, Timestamp::NONE, index_interval);
+        self.buffer.extend_from_slice(&batch.prefix());
+        self.buffer.extend_from_slice(batch.body());
+        if self.buffer.len() >= WRITE_BYTES { self.flush(Vec::new()).await } else { Ok(()) }
+    }
+
+    /// Syncs the file, then swaps it for the inputs in memory and in the catalog.
+    pub async fn install(&mut self) -> Result<(), Halt> {
+        self.flush(vec![
+            // An attempt before a crash may have left a longer file.
+            Op::Truncate { file: self.file.clone(), len: self.segment.size.into() },
+            Op::Sync(self.file.clone()),
+            Op::Close(self.file.clone()),
+            Op::SyncDir(topic_directory(self.pass.id.topic)),
+        ])
+        .await?;
+        let log = self.pass.log;
+        let catalog = &mut *log.catalog.lock().await;
+        let evicted = self.swap()?;
+        drop(evicted);
+        Ok(log.record(catalog, &[self.pass.id]).await?)
+    }
+
+    pub async fn discard_unless_installed(self) {
+        if self.installed {
+            return;
+        }
+        let log = self.pass.log;
+        let _reshaping = log.reshaping.lock().await;
+        let may_write = {
+            let mut state = log.state.lock();
+            state.space.release(self.written);
+            matches!(state.ended, None | Some(LogError::Closed))
+        };
+        if may_write {
+            // A file that stays is overwritten by the next attempt, or removed with its inputs.
+            let _ = log.disk.run(vec![Op::Remove(self.file)]).await;
+        }
+    }
+
+    /// Writes the buffer, then performs `after`. No acknowledged data depends on either, so a
+    /// failure ends only the pass.
+    async fn flush(&mut self, after: Vec<Op>) -> Result<(), Halt> {
+        let log = self.pass.log;
+        // Held for one write only, so that a long pass does not hold up the removal of a topic.
+        let _reshaping = log.reshaping.lock().await;
+        let bytes = self.buffer.len() as u64;
+        {
+            let state = &mut *log.state.lock();
+            self.pass.partition(state)?;
+            // It may go on after clients are refused, since it frees space, but it stops before
+            // internal topics would be.
+            if state.room(&log.options) < bytes + log.options.limits.reserve_bytes {
+                return Err(Halt::NoRoom);
+            }
+            state.space.take(bytes);
+        }
+        let write = Op::write(self.file.clone(), self.written, take(&mut self.buffer));
+        self.written += bytes;
+        Ok(log.disk.run([write].into_iter().chain(after).collect()).await?)
+    }
+
+    /// Returns the cached batches that it made obsolete, to be dropped without the lock.
+    fn swap(&mut self) -> Result<Vec<Batch>, Halt> {
+        let state = &mut *self.pass.log.state.lock();
+        let partition = self.pass.partition(state)?;
+        let stored = &mut partition.stored;
+        // Retention takes segments from the front, so if the first is there, all are.
+        let first = stored.segments.iter().position(|segment| segment.name == self.inputs[0].name);
+        let first = first.ok_or(Halt::Overtaken)?;
+        let mut segment =
+            Segment { first_stored: self.inputs[0].first_stored, ..self.segment.clone() };
+        let mut freed = 0;
+        for input in stored.segments.drain(first..first + self.inputs.len()) {
+            segment.last_stored = segment.last_stored.max(input.last_stored);
+            freed += u64::from(input.size);
+            stored.garbage.push(input.name);
+        }
+        stored.segments.insert(first, segment);
+        self.installed = true;
+
+        let mut evicted = Vec::new();
+        if partition.tail.batches_from(self.segment.end + -1).is_some() {
+            partition.tail.evict(u64::MAX, &mut evicted);
+        }
+        state.space.release(freed);
+        Ok(evicted)
+    }
+}
