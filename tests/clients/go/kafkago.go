@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log"
 	"time"
 
@@ -38,7 +39,13 @@ func (k kafkaGo) produce() {
 			}
 			messages = append(messages, message)
 		}
-		check(writer.WriteMessages(context.Background(), messages...))
+		// The writer asks for a missing topic to be created, but leaves it to its caller to try again.
+		err := writer.WriteMessages(context.Background(), messages...)
+		for errors.Is(err, kafka.UnknownTopicOrPartition) || errors.Is(err, kafka.LeaderNotAvailable) {
+			time.Sleep(often)
+			err = writer.WriteMessages(context.Background(), messages...)
+		}
+		check(err)
 	}
 	check(writer.Close())
 }

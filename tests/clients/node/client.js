@@ -108,4 +108,5 @@ async function admin() {
   await client.disconnect();
 }
 
-({ produce, consume, admin })[command]();
+// After a lost connection, KafkaJS can leave a handle open that would keep the process alive.
+({ produce, consume, admin })[command]().then(() => process.stdout.write("", () => process.exit(0)));
