@@ -1,0 +1,158 @@
+//! Request frames, and the blocking calls that come before and after a run.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::{
+    ApiKey, ApiVersionsRequest, InitProducerIdRequest, MetadataRequest, MetadataResponse,
+    RequestHeader, TopicName,
+};
+use kafka_protocol::protocol::{Decodable, Encodable, Request};
+
+use crate::LoadError;
+use crate::error::accepted;
+
+/// The one version of each request that is sent. All have fixed-width fields, which are cheap to
+/// patch and walk, and all are served from Kafka 2.4 to 4.
+pub const VERSIONS: [(ApiKey, i16); 8] = [
+    (ApiKey::Produce, 7),
+    (ApiKey::Fetch, 11),
+    (ApiKey::ListOffsets, 2),
+    (ApiKey::Metadata, 4),
+    (ApiKey::ApiVersions, 0),
+    (ApiKey::CreateTopics, 4),
+    (ApiKey::DeleteTopics, 1),
+    (ApiKey::InitProducerId, 0),
+];
+
+pub(crate) const CLIENT_ID: &str = "millrace-bench";
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+const RETRY_PAUSE: Duration = Duration::from_millis(10);
+
+/// The start of a request's frame, with zero for its size and for its correlation id.
+pub(crate) fn frame_start(api: ApiKey) -> (Vec<u8>, i16) {
+    let version = VERSIONS.iter().find(|(key, _)| *key == api).expect("a listed request").1;
+    let mut frame = vec![0; 4];
+    RequestHeader::default()
+        .with_request_api_key(api as i16)
+        .with_request_api_version(version)
+        .with_client_id(Some(CLIENT_ID.into()))
+        .encode(&mut frame, api.request_header_version(version))
+        .expect("a constant header");
+    (frame, version)
+}
+
+/// Fills in what [`frame_start`] left open, for a frame of `len` bytes in all.
+pub(crate) fn seal_frame(frame: &mut [u8], len: usize, correlation: i32) {
+    frame[..4].copy_from_slice(&(len as i32 - 4).to_be_bytes());
+    frame[8..12].copy_from_slice(&correlation.to_be_bytes());
+}
+
+/// A blocking connection to one broker.
+pub(crate) struct Broker {
+    pub(crate) stream: TcpStream,
+    timeout: Duration,
+}
+
+impl Broker {
+    /// Connects to the first of `addresses`, which are separated by commas, that answers.
+    pub(crate) fn connect(addresses: &str, timeout: Duration) -> Result<Self, LoadError> {
+        let open = |address| {
+            let stream = TcpStream::connect_timeout(&address, timeout)?;
+            stream.set_nodelay(true)?;
+            stream.set_read_timeout(Some(timeout))?;
+            stream.set_write_timeout(Some(timeout))?;
+            Ok(stream)
+        };
+        let mut cause = ErrorKind::NotFound.into();
+        for name in addresses.split(',') {
+            let found = name.trim().to_socket_addrs().map_err(|error| cause = error);
+            for address in found.into_iter().flatten() {
+                match open(address) {
+                    Ok(stream) => return Ok(Self { stream, timeout }),
+                    Err(error) => cause = error,
+                }
+            }
+        }
+        Err(LoadError::Unreachable { address: addresses.to_owned(), cause })
+    }
+
+    pub(crate) fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, LoadError> {
+        let api = ApiKey::try_from(R::KEY).expect("a request's own key");
+        let (mut frame, version) = frame_start(api);
+        request.encode(&mut frame, version).map_err(|error| LoadError::Plan(error.to_string()))?;
+        let len = frame.len();
+        seal_frame(&mut frame, len, 0);
+
+        let unanswered = |error: io::Error| {
+            let why = match error.kind() {
+                ErrorKind::WouldBlock | ErrorKind::TimedOut => "it took too long".to_owned(),
+                ErrorKind::UnexpectedEof => "the connection was closed".to_owned(),
+                _ => error.to_string(),
+            };
+            io::Error::new(error.kind(), format!("no answer to {api:?}: {why}"))
+        };
+        let mut size = [0; 4];
+        self.stream.write_all(&frame).map_err(unanswered)?;
+        self.stream.read_exact(&mut size).map_err(unanswered)?;
+        let size = u32::from_be_bytes(size) as usize;
+        if !(4..=MAX_ANSWER_BYTES).contains(&size) {
+            return Err(LoadError::Malformed(api));
+        }
+        let mut answer = vec![0; size];
+        self.stream.read_exact(&mut answer).map_err(unanswered)?;
+        R::Response::decode(&mut Bytes::from(answer).slice(4..), version)
+            .map_err(|_| LoadError::Malformed(api))
+    }
+
+    pub(crate) fn check_versions(&mut self) -> Result<(), LoadError> {
+        let served = self.call(&ApiVersionsRequest::default())?.api_keys;
+        VERSIONS.into_iter().try_for_each(|(api, version)| {
+            let mut ranges = served.iter().filter(|range| range.api_key == api as i16);
+            let found =
+                ranges.any(|range| (range.min_version..=range.max_version).contains(&version));
+            found.then_some(()).ok_or(LoadError::Unsupported { api, version })
+        })
+    }
+
+    pub(crate) fn metadata(
+        &mut self,
+        topic: Option<&TopicName>,
+    ) -> Result<MetadataResponse, LoadError> {
+        let topic = topic.map(|name| MetadataRequestTopic::default().with_name(Some(name.clone())));
+        let request = MetadataRequest::default().with_topics(Some(topic.into_iter().collect()));
+        self.call(&request.with_allow_auto_topic_creation(false))
+    }
+
+    /// A new producer's id and epoch.
+    pub(crate) fn new_producer(&mut self) -> Result<(i64, i16), LoadError> {
+        let request = InitProducerIdRequest::default().with_transactional_id(None);
+        until_ready(self.timeout, || {
+            let answer = self.call(&request)?;
+            accepted(ApiKey::InitProducerId, answer.error_code)?;
+            Ok((answer.producer_id.0, answer.producer_epoch))
+        })
+    }
+}
+
+/// Repeats `attempt` while the cluster says that it is not ready yet.
+pub(crate) fn until_ready<T>(
+    timeout: Duration,
+    mut attempt: impl FnMut() -> Result<T, LoadError>,
+) -> Result<T, LoadError> {
+    let start = Instant::now();
+    loop {
+        match attempt() {
+            Err(LoadError::Refused { error, .. })
+                if error.is_retriable() && start.elapsed() < timeout =>
+            {
+                thread::sleep(RETRY_PAUSE.max(start.elapsed() / 10))
+            }
+            outcome => return outcome,
+        }
+    }
+}
