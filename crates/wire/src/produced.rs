@@ -128,8 +128,10 @@ fn check_payload(
     records.truncate(sent.size);
     let payload = &records[BatchHeader::BYTES..];
     let mut survey = Survey::new(&sent, rules, now);
+    // A producer's claim of append time is never stored, so the records' own timestamps count.
+    let created = BatchHeader { log_append_time: false, ..sent };
     record::skim(
-        &sent,
+        &created,
         payload,
         limits,
         #[inline(always)]
@@ -145,7 +147,7 @@ fn check_payload(
         ..sent
     };
     if stored.codec != sent.codec || survey.misnumbered {
-        rewrite(&sent, payload, stored, rules, limits)
+        rewrite(&created, payload, stored, rules, limits)
     } else if stored != sent {
         Ok(Batch::sealed(records.to_vec(), &stored))
     } else {

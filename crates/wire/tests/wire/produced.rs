@@ -119,6 +119,13 @@ fn append_time_replaces_every_timestamp_and_is_not_the_producers_to_claim() {
 }
 
 #[test]
+fn a_claim_of_append_time_does_not_hide_the_records_own_timestamps() {
+    let good = build(Codec::None, &records(3));
+    let claimed = patched(&patched(&good, ATTRIBUTES_AT, &[1 << 3]), MAX_TIMESTAMP_AT, &[0; 8]);
+    assert_eq!(wire_form(&stored(claimed, &RULES)), good);
+}
+
+#[test]
 fn wrong_offset_deltas_are_renumbered() {
     let good = zeros(Codec::None, 3, 0);
     // Each record is a length, attributes, a timestamp, an offset, a key, a value and headers.
