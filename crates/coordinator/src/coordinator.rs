@@ -47,7 +47,6 @@ impl Loader {
     ) -> Coordinator {
         let mut share = Share::new(allowance);
         share.change(0, self.groups.values().map(|group| group.weight()).sum());
-        let ids: Vec<_> = self.groups.keys().cloned().collect();
         let mut coordinator = Coordinator {
             groups: self.groups,
             deadlines: Deadlines::default(),
@@ -56,12 +55,7 @@ impl Loader {
             rng,
             output: Output::default(),
         };
-        for id in ids {
-            coordinator.with_group(now, &id, |group, turn| {
-                group.front.resume(turn);
-                group.sweep_soon(turn);
-            });
-        }
+        coordinator.restart_timeouts(now);
         coordinator
     }
 }
@@ -93,6 +87,17 @@ impl Coordinator {
     pub fn tick(&mut self, now: Timestamp) {
         while let Some(id) = self.deadlines.pop_due(now) {
             self.with_group(now, &id, Group::tick);
+        }
+    }
+
+    /// Gives every member a whole session from `now`. The driver calls this when the clock has been
+    /// set, so that the jump neither evicts the living nor shelters the dead.
+    pub fn restart_timeouts(&mut self, now: Timestamp) {
+        for id in self.groups.keys().cloned().collect::<Vec<_>>() {
+            self.with_group(now, &id, |group, turn| {
+                group.front.resume(turn);
+                group.sweep_soon(turn);
+            });
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use millrace_wire::Timestamp;
 
 use super::roster::Seat;
-use super::{Classic, join, sync};
+use super::{Classic, Phase, join, sync};
 use crate::coordinator::check_group_id;
 use crate::members::Member;
 use crate::turn::Turn;
@@ -66,6 +66,20 @@ impl Classic {
         }?;
         self.expel(turn, &Arc::clone(&member.id));
         Ok(())
+    }
+
+    /// Starts every timeout again. The group rebalances only if it is over its size limit.
+    pub fn resume(&mut self, turn: &mut Turn) {
+        for id in self.roster.members().ids_where(|_| true) {
+            self.roster.renew(&id, turn.now);
+        }
+        self.deadline = self.deadline.map(|_| match self.phase {
+            Phase::Gathering { .. } => turn.now.plus_ms(turn.config.initial_rebalance_delay_ms),
+            _ => self.rebalance_deadline(turn.now),
+        });
+        if self.roster.members().len() > turn.config.max_group_size {
+            self.rebalance(turn);
+        }
     }
 
     pub fn tick(&mut self, turn: &mut Turn) {

@@ -116,7 +116,7 @@ impl Classic {
     }
 
     /// The group waits as long as its most patient member asked for.
-    fn rebalance_deadline(&self, now: Timestamp) -> Timestamp {
+    pub(super) fn rebalance_deadline(&self, now: Timestamp) -> Timestamp {
         let timeouts =
             self.roster.members().iter().map(|member| member.profile.rebalance_timeout_ms);
         now.plus_ms(timeouts.fold(0, i32::max).into())

@@ -75,14 +75,4 @@ impl Classic {
         self.protocol.clone_from(&membership.protocol);
         self.leader.clone_from(&membership.leader);
     }
-
-    /// Starts the sessions of a group that was just loaded. It rebalances only if it is too large.
-    pub fn resume(&mut self, turn: &mut Turn) {
-        for id in self.roster.members().ids_where(|_| true) {
-            self.roster.renew(&id, turn.now);
-        }
-        if self.roster.members().len() > turn.config.max_group_size {
-            self.rebalance(turn);
-        }
-    }
 }

@@ -102,3 +102,18 @@ fn version_0_rebalances_within_its_session_timeout() {
     group.pass_alive(SESSION_MS, &["a"]);
     assert_eq!(group.members(), ["b"]);
 }
+
+#[test]
+fn setting_the_clock_neither_evicts_the_living_nor_shelters_the_dead() {
+    for jump_ms in [10 * REBALANCE_MS, -10 * REBALANCE_MS] {
+        let mut group = Scenario::stable(&["a", "dead"]);
+        group.join("new");
+        group.now = group.now.plus_ms(jump_ms);
+        group.call(|coordinator, now| coordinator.restart_timeouts(now));
+        group.pass_alive(SESSION_MS, &["a"]);
+        assert_eq!(
+            (group.members(), group.state()),
+            (vec!["a".into(), "new".into()], PreparingRebalance)
+        );
+    }
+}
