@@ -1,0 +1,75 @@
+//! Measures Millrace beside Apache Kafka, and beside a server that does the least work possible.
+//!
+//! `suite` lists the cases and their goals. One system at a time runs them all, in `rounds`, and `table`
+//! compares the results. A case that fails is reported as failed, never left out.
+#![cfg(target_os = "linux")]
+
+mod catch_up;
+mod direct;
+mod figures;
+mod goal;
+mod least_work;
+mod machine;
+mod options;
+mod rounds;
+mod stock;
+mod suite;
+mod system;
+mod table;
+
+use std::fs;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+
+pub use crate::options::Options;
+use crate::rounds::Trial;
+use crate::system::Running;
+use crate::table::{Outcome, Results};
+
+pub fn run(options: Options) -> Result<()> {
+    if let Some(address) = options.least_work_server {
+        return least_work::serve(address, options.round_bytes);
+    }
+    let start = Instant::now();
+    let mut outcomes: Vec<_> = suite::select(&options)?.into_iter().map(Outcome::new).collect();
+    machine::prepare(options.round_bytes)?;
+    let interrupted = millrace_load::catch_first_interrupt()?;
+
+    for &system in &options.systems {
+        let mut server = None;
+        let mut last_row = None;
+        for outcome in outcomes.iter_mut().filter(|outcome| outcome.case.runs_on(system)) {
+            let case = &outcome.case;
+            let running = match &mut server {
+                Some(running) => running,
+                None => server.insert(Running::start(system, &options)?),
+            };
+            eprint!("[{:3} s] {system}, {} {}:", start.elapsed().as_secs(), case.row, case.point);
+            let is_new_work = last_row.replace(case.row) != Some(case.row);
+            let trial = Trial { options: &options, interrupted: &interrupted, system, is_new_work };
+            let measured = trial.measure(&case.job, running);
+            eprintln!();
+            ensure!(!interrupted.load(Relaxed), "interrupted");
+            match measured {
+                Ok(figures) => drop(outcome.figures.insert(system, figures)),
+                Err(error) => {
+                    eprintln!("{error:#}\n{}", running.log_tail());
+                    outcome.failures.insert(system, format!("{error:#}"));
+                    // The next case must not inherit a dead or wedged server.
+                    (server, last_row) = (None, None);
+                }
+            }
+        }
+    }
+
+    let results = Results::new(&options, outcomes, start.elapsed())?;
+    print!("{results}");
+    if let Some(path) = &options.json {
+        fs::write(path, serde_json::to_string_pretty(&results)? + "\n")
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    ensure!(!results.has_failures(), "some cases failed");
+    Ok(())
+}

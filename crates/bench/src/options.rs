@@ -1,0 +1,55 @@
+//! The command line.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, value_parser};
+use millrace_load::{seconds, setting, size};
+
+use crate::system::System;
+
+/// Measures Millrace beside Apache Kafka, and prints the goals that it meets as Markdown.
+///
+/// Data goes under $TMPDIR, which must be on the disk to be measured.
+#[derive(Debug, Parser)]
+#[command(name = "scripts/bench", args_override_self = true)]
+pub struct Options {
+    /// Rows, or ROW/POINT, to run [default: all]. A name that is not known lists those that are
+    #[arg(value_name = "CASE")]
+    pub(crate) cases: Vec<String>,
+    /// The systems to run, separated by commas
+    #[arg(long, short, value_delimiter = ',', default_value = "kafka,millrace,limit")]
+    pub(crate) systems: Vec<System>,
+    /// The Millrace binary [default: the one beside this program]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) binary: Option<PathBuf>,
+    /// A setting of the Millrace node; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    pub(crate) set: Vec<(String, String)>,
+    /// A setting of the Kafka broker; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    pub(crate) kafka_set: Vec<(String, String)>,
+    /// Rounds that count
+    #[arg(long, value_name = "N", default_value = "3", value_parser = value_parser!(u32).range(1..))]
+    pub(crate) rounds: u32,
+    /// The most rounds to discard first. Kafka takes them until it stops improving, the others one
+    #[arg(long, value_name = "N", default_value = "20")]
+    pub(crate) warm_up: u32,
+    /// A round ends after this many seconds
+    #[arg(long, value_name = "SECONDS", default_value = "1.5", value_parser = seconds)]
+    pub(crate) round_time: Duration,
+    /// A round ends after this much data. A run needs six times as much free space
+    #[arg(long, value_name = "SIZE", default_value = "2GB", value_parser = size::<u64>)]
+    pub(crate) round_bytes: u64,
+    /// A command to run during each case's counted rounds, with the server's process id in $PID. It
+    /// is ended by SIGTERM, and its processor time counts as the server's
+    #[arg(long, value_name = "COMMAND")]
+    pub(crate) during: Option<String>,
+    /// Write the results there too, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub(crate) json: Option<PathBuf>,
+    /// Be the least-work server, at this address
+    #[arg(long, hide = true)]
+    pub(crate) least_work_server: Option<SocketAddr>,
+}
