@@ -1,0 +1,51 @@
+//! The quorum through its public interface, on simulated disks.
+
+mod directories;
+mod storage;
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use millrace_metadata::{NewTopic, Request, Response, TopicDefaults, TopicRef};
+use millrace_quorum::{Applicant, ProposeError, Quorum, StartError};
+use millrace_sim::{Random, SimDisk};
+use millrace_wire::NodeId;
+use rand::SeedableRng;
+
+async fn start_as(node: i32, disks: &[&SimDisk]) -> Result<Quorum, StartError> {
+    thread_local!(static STARTS: AtomicU64 = const { AtomicU64::new(0) });
+    let random = Random::seed_from_u64(STARTS.with(|starts| starts.fetch_add(1, Relaxed)));
+    let disks: Vec<_> = disks.iter().map(|disk| disk.handle()).collect();
+    Quorum::start(&disks, Applicant { id: NodeId(node), rack: None, endpoints: vec![] }, random)
+        .await
+}
+
+async fn start(disks: &[&SimDisk]) -> Quorum {
+    start_as(1, disks).await.unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// Why the node does not start. It must not have written anything.
+async fn refusal(node: i32, disks: &[&SimDisk]) -> String {
+    let steps = || Vec::from_iter(disks.iter().map(|disk| disk.files()));
+    let before = steps();
+    let error = start_as(node, disks).await.err().expect("a refusal");
+    assert_eq!(steps(), before);
+    error.to_string()
+}
+
+async fn create(
+    quorum: &Quorum,
+    name: &str,
+    partition_count: i32,
+) -> Result<Response, ProposeError> {
+    let defaults = TopicDefaults { partition_count, replication_factor: None };
+    let topics = vec![NewTopic::named(name)];
+    quorum.propose(Request::CreateTopics { topics, defaults, validate_only: false }).await
+}
+
+async fn delete(quorum: &Quorum, name: &str) -> Result<Response, ProposeError> {
+    quorum.propose(Request::DeleteTopics(vec![TopicRef::Name(name.into())])).await
+}
+
+fn names(quorum: &Quorum) -> Vec<String> {
+    quorum.image().topics().map(|topic| topic.name.to_string()).collect()
+}
