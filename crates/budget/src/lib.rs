@@ -137,7 +137,8 @@ impl Charge {
         Bytes::from_owner(Pinned { buffer, _charge: self })
     }
 
-    fn add(&mut self, bytes: usize) {
+    /// Counts `bytes` more that are already in use, whatever the limit says.
+    pub fn add(&mut self, bytes: usize) {
         self.bytes += bytes;
         let before = self.budget.0.used.fetch_add(bytes, SeqCst);
         if (before..before + bytes).contains(&self.budget.cache_limit()) {

@@ -61,6 +61,13 @@ impl FileDisk {
             _lock: lock,
         })))
     }
+
+    pub fn file_system_bytes(&self) -> Result<u64, DiskError> {
+        let stats = rustix::fs::statvfs(&self.0.root);
+        let stats =
+            stats.map_err(|error| DiskError::new("measure", self.0.root.clone(), error.into()))?;
+        Ok(stats.f_blocks.saturating_mul(stats.f_frsize))
+    }
 }
 
 impl Disk for FileDisk {

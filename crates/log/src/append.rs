@@ -24,6 +24,8 @@ pub struct Appended {
     pub base: Offset,
     pub end: Offset,
     pub max_timestamp: Timestamp,
+    /// The partition's start offset now.
+    pub log_start: Offset,
 }
 
 impl Log {
@@ -49,7 +51,7 @@ impl Log {
         if let Some(stamp) = header.producer
             && let Some(original) = partition.stored.producers.check(stamp, partition.end())?
         {
-            return Ok(original);
+            return Ok(original.appended(partition.start));
         }
         if room < size + self.room_to_leave(partition.config.internal) {
             self.hold_place(state, id, header.producer, append.now);
@@ -91,8 +93,10 @@ impl Log {
         state.unswept_bytes += size;
         state.bytes_since_checkpoint += size;
         state.space.take(size);
+        let log_start = partition.start;
         self.bound_producers(state);
         Ok(Appended {
+            log_start,
             base: header.base_offset,
             end: header.end_offset(),
             max_timestamp: header.max_timestamp,

@@ -119,6 +119,14 @@ impl Log {
         self.state.lock().partitions.keys().copied().collect()
     }
 
+    pub fn partition_count(&self) -> usize {
+        self.state.lock().partitions.len()
+    }
+
+    pub fn holds(&self, partition: PartitionId) -> bool {
+        self.state.lock().partitions.contains_key(&partition)
+    }
+
     pub fn extent(&self, partition: PartitionId) -> Option<Extent> {
         self.inspect(partition, |partition| Extent {
             start: partition.start,

@@ -22,7 +22,7 @@ struct Producer {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Sent {
+pub(crate) struct Sent {
     first_sequence: i32,
     last_sequence: i32,
     base_offset: Offset,
@@ -39,7 +39,7 @@ impl Producers {
         &self,
         stamp: ProducerStamp,
         log_end: Offset,
-    ) -> Result<Option<Appended>, AppendError> {
+    ) -> Result<Option<&Sent>, AppendError> {
         let expected = match self.0.get(&stamp.id) {
             // Its earlier batches may have expired, unless there never were any.
             None if log_end > Offset(0) => stamp.first_sequence,
@@ -54,7 +54,7 @@ impl Producers {
                 if let Some(sent) =
                     recent.find(|sent| (sent.first_sequence, sent.last_sequence) == sequences)
                 {
-                    return Ok(Some(sent.appended()));
+                    return Ok(Some(sent));
                 }
                 producer.next_sequence
             }
@@ -130,9 +130,9 @@ impl Producers {
 }
 
 impl Sent {
-    fn appended(&self) -> Appended {
+    pub fn appended(&self, log_start: Offset) -> Appended {
         let last_offset_delta = self.last_sequence.wrapping_sub(self.first_sequence) & i32::MAX;
         let end = self.base_offset + (i64::from(last_offset_delta) + 1);
-        Appended { base: self.base_offset, end, max_timestamp: self.max_timestamp }
+        Appended { base: self.base_offset, end, max_timestamp: self.max_timestamp, log_start }
     }
 }

@@ -62,19 +62,21 @@ impl Partition {
 }
 
 impl Log {
-    /// Adds to `batches` from memory, and returns the partition's start offset. `None` means that
-    /// the first batch is only on disk.
+    /// Adds to `batches` from memory, and returns the partition's start offset, and `false` if the
+    /// first batch is only on disk.
     pub fn read_cached(
         &self,
         id: PartitionId,
         read: Read,
         batches: &mut Vec<Batch>,
-    ) -> Result<Option<Offset>, ReadError> {
+    ) -> Result<(Offset, bool), ReadError> {
         let state = self.state.lock();
         let partition = state.partitions.get(&id).ok_or(ReadError::UnknownPartition)?;
         partition.check_readable(read.from)?;
         if read.from < read.up_to.min(partition.end()) {
-            let Some(cached) = partition.tail.batches_from(read.from) else { return Ok(None) };
+            let Some(cached) = partition.tail.batches_from(read.from) else {
+                return Ok((partition.start, false));
+            };
             let mut taken = 0;
             for batch in cached {
                 if !read.admits(taken, batch.size(), batch.end_offset()) {
@@ -84,14 +86,14 @@ impl Log {
                 batches.push(batch.clone());
             }
         }
-        Ok(Some(partition.start))
+        Ok((partition.start, true))
     }
 
     /// Reads from wherever the batches are. It may return fewer than would fit.
     pub async fn read(&self, id: PartitionId, read: Read) -> Result<Stored, ReadError> {
         loop {
             let mut batches = Vec::new();
-            if self.read_cached(id, read, &mut batches)?.is_some() {
+            if self.read_cached(id, read, &mut batches)?.1 {
                 return Ok(Stored { batches, range: None });
             }
             let locate = || {
@@ -124,7 +126,6 @@ impl Log {
             self.options.limits.index_interval_bytes as usize
         };
         let chunk_bytes = lead + read.max_bytes + BatchHeader::BYTES;
-        drop(self.options.budget.reserve(chunk_bytes.min(on_disk as usize)).await);
         let bytes = u64::from(entry.position)..on_disk;
         let mut reader = SegmentReader::new(self, id, segment.name, bytes, entry.offset)
             .with_chunks_of(chunk_bytes);

@@ -95,8 +95,8 @@ impl<'a> SegmentReader<'a> {
         if !self.has_buffered(bytes) {
             self.buffer = Bytes::new();
             let len = bytes.max(self.chunk_bytes).min((self.left.end - self.left.start) as usize);
-            // Counted but not waited for: whoever reads for a client has waited for room already,
-            // and upkeep, which frees memory, must not wait for it.
+            // Counted but not waited for: the caller may hold the very memory that it would wait for.
+            // The owner bounds the number of readers instead.
             let charge = self.log.options.budget.charge(len);
             self.buffer =
                 charge.pin(self.log.disk.read_or_empty(&self.file, self.left.start, len).await?);

@@ -1,0 +1,211 @@
+//! Fetch. Its answer is encoded here, since the generated encoder would copy every record.
+
+use std::time::Duration;
+
+use bytes::{BufMut, Bytes};
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{FetchRequest, TopicName};
+use millrace_wire::request::decode_body;
+use millrace_wire::{Offset, PartitionIndex, TopicId};
+use uuid::Uuid;
+
+use super::{Call, epoch_if_given};
+use crate::fetch::{Answer, Cursor, FetchLimits, Session};
+use crate::net::{Close, Outbox};
+use crate::{Broker, TopicKey};
+
+const FIRST_FLEXIBLE: i16 = 12;
+const FIRST_WITH_TOPIC_IDS: i16 = 13;
+/// The session epochs that open a session, and that do without one.
+const OPENING: i32 = 0;
+const SESSIONLESS: i32 = -1;
+const READ_COMMITTED: i8 = 1;
+/// More than a partition's fields take.
+const PARTITION_BYTES: usize = 48;
+
+pub(super) async fn answer(
+    broker: &Broker,
+    call: &Call,
+    body: Bytes,
+    out: &mut Outbox,
+) -> Result<(), Close> {
+    let request: FetchRequest = decode_body(body, call.version)?;
+    let encoder = Encoder {
+        version: call.version,
+        read_committed: request.isolation_level == READ_COMMITTED,
+    };
+    let outcome = fetch(broker, call, request).await;
+    out.frame(call.correlation_id, call.version >= FIRST_FLEXIBLE, |out| {
+        match outcome {
+            Ok((session_id, answers)) => encoder.response(out, 0, session_id, answers),
+            Err(error) => encoder.response(out, error.code(), 0, Vec::new()),
+        }
+        Ok(())
+    })
+}
+
+async fn fetch(
+    broker: &Broker,
+    call: &Call,
+    request: FetchRequest,
+) -> Result<(i32, Vec<Answer>), ResponseError> {
+    let (id, epoch, by_id) =
+        (request.session_id, request.session_epoch, call.version >= FIRST_WITH_TOPIC_IDS);
+    let is_full = epoch == OPENING || epoch == SESSIONLESS;
+    let mut session = if is_full {
+        broker.sessions.close(id);
+        Box::default()
+    } else {
+        broker.sessions.take(id, epoch, by_id)?
+    };
+    let limits = FetchLimits {
+        min_bytes: request.min_bytes.max(0) as usize,
+        max_bytes: request.max_bytes.max(0) as usize,
+        max_wait: Duration::from_millis(request.max_wait_ms.max(0) as u64),
+    };
+    update(&mut session, request, by_id, is_full);
+    let answers = broker.fetch(&call.caller, &mut session, limits).await;
+    let id = if epoch == SESSIONLESS || session.len() == 0 {
+        broker.sessions.close(id);
+        0
+    } else if is_full {
+        broker.sessions.open(session, by_id).unwrap_or(0)
+    } else {
+        broker.sessions.put_back(id, session);
+        id
+    };
+    Ok((id, answers))
+}
+
+/// Consumes the request, so that its frame is not pinned while the fetch waits.
+fn update(session: &mut Session, request: FetchRequest, by_id: bool, is_full: bool) {
+    fn key(by_id: bool, name: &TopicName, id: Uuid) -> TopicKey<'_> {
+        if by_id { TopicKey::Id(TopicId(id)) } else { TopicKey::Name(name) }
+    }
+    for topic in &request.topics {
+        let cursors = topic.partitions.iter().map(|partition| {
+            let cursor = Cursor {
+                offset: Offset(partition.fetch_offset),
+                max_bytes: partition.partition_max_bytes.max(0) as usize,
+                epoch: epoch_if_given(partition.current_leader_epoch),
+                last_fetched_epoch: epoch_if_given(partition.last_fetched_epoch),
+            };
+            (PartitionIndex(partition.partition), cursor)
+        });
+        session.set(key(by_id, &topic.topic, topic.topic_id), cursors);
+    }
+    for topic in request.forgotten_topics_data.iter().filter(|_| !is_full) {
+        session.forget(
+            key(by_id, &topic.topic, topic.topic_id),
+            topic.partitions.iter().copied().map(PartitionIndex),
+        );
+    }
+}
+
+struct Encoder {
+    version: i16,
+    read_committed: bool,
+}
+
+impl Encoder {
+    fn response(
+        &self,
+        out: &mut Outbox,
+        error_code: i16,
+        session_id: i32,
+        mut answers: Vec<Answer>,
+    ) {
+        let copied = |answer: &Answer| {
+            PARTITION_BYTES + answer.batches.iter().map(Outbox::copied_bytes).sum::<usize>()
+        };
+        let buffer = out.buffer();
+        buffer.reserve(answers.iter().map(copied).sum::<usize>() + PARTITION_BYTES);
+        buffer.put_i32(0); // throttle time
+        if self.version >= 7 {
+            buffer.put_i16(error_code);
+            buffer.put_i32(session_id);
+        }
+        let same_topic = |a: &Answer, b: &Answer| std::sync::Arc::ptr_eq(&a.topic, &b.topic);
+        self.length(buffer, Some(answers.chunk_by(same_topic).count()));
+        for partitions in answers.chunk_by_mut(same_topic) {
+            let buffer = out.buffer();
+            match partitions[0].topic.key() {
+                TopicKey::Id(id) => buffer.put_slice(id.0.as_bytes()),
+                TopicKey::Name(name) => self.string(buffer, name),
+            }
+            self.length(buffer, Some(partitions.len()));
+            partitions.iter_mut().for_each(|answer| self.partition(out, answer));
+            self.no_tags(out.buffer());
+        }
+        self.no_tags(out.buffer());
+    }
+
+    fn partition(&self, out: &mut Outbox, answer: &mut Answer) {
+        let (error_code, (start, high_watermark)) = match &answer.range {
+            Ok(range) => (0, *range),
+            Err(error) => (self.code(error.code()), (Offset(-1), Offset(-1))),
+        };
+        let buffer = out.buffer();
+        buffer.put_i32(answer.index.0);
+        buffer.put_i16(error_code);
+        buffer.put_i64(high_watermark.0);
+        buffer.put_i64(high_watermark.0); // last stable offset
+        if self.version >= 5 {
+            buffer.put_i64(start.0);
+        }
+        self.length(buffer, (self.read_committed && error_code == 0).then_some(0)); // aborted transactions
+        if self.version >= 11 {
+            buffer.put_i32(-1); // preferred read replica
+        }
+        self.length(buffer, Some(answer.bytes));
+        answer.batches.drain(..).for_each(|batch| out.put_batch(batch));
+        if let Some(range) = answer.file.take() {
+            out.put_file(range);
+        }
+        let buffer = out.buffer();
+        if let Some((epoch, end)) = answer.diverging {
+            buffer.put_slice(&[1, 0, 13]); // one tagged field: tag 0, of 13 bytes
+            buffer.put_i32(epoch.0);
+            buffer.put_i64(end.0);
+        }
+        self.no_tags(buffer);
+    }
+
+    fn code(&self, error: ResponseError) -> i16 {
+        match error {
+            // These versions predate this error. Their clients retry on the other.
+            ResponseError::KafkaStorageError if self.version <= 5 => {
+                ResponseError::NotLeaderOrFollower.code()
+            }
+            error => error.code(),
+        }
+    }
+
+    /// Of an array or of bytes. `None` is null.
+    fn length(&self, buffer: &mut Vec<u8>, length: Option<usize>) {
+        if self.version < FIRST_FLEXIBLE {
+            return buffer.put_i32(length.map_or(-1, |length| length as i32));
+        }
+        let mut rest = length.map_or(0, |length| length + 1);
+        while rest >= 0x80 {
+            buffer.put_u8(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        buffer.put_u8(rest as u8);
+    }
+
+    fn string(&self, buffer: &mut Vec<u8>, text: &str) {
+        if self.version < FIRST_FLEXIBLE {
+            buffer.put_i16(text.len() as i16);
+        } else {
+            self.length(buffer, Some(text.len()));
+        }
+        buffer.put_slice(text.as_bytes());
+    }
+
+    fn no_tags(&self, buffer: &mut Vec<u8>) {
+        if self.version >= FIRST_FLEXIBLE {
+            buffer.put_u8(0);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+use foldhash::HashMap;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
+use kafka_protocol::messages::list_offsets_response::{
+    ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
+};
+use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use millrace_wire::{PartitionIndex, Timestamp};
+
+use super::{Call, epoch_if_given};
+use crate::{Broker, Found, Position, TopicKey};
+
+pub(super) async fn handle(
+    broker: &Broker,
+    call: &Call,
+    request: ListOffsetsRequest,
+) -> ListOffsetsResponse {
+    let mut mentions = HashMap::<_, u32>::default();
+    for topic in &request.topics {
+        for partition in &topic.partitions {
+            *mentions.entry((&topic.name, partition.partition_index)).or_default() += 1;
+        }
+    }
+    let mut topics = Vec::new();
+    for topic in &request.topics {
+        let mut partitions = Vec::new();
+        for partition in &topic.partitions {
+            let found = match mentions[&(&topic.name, partition.partition_index)] {
+                1 => find(broker, call, TopicKey::Name(&topic.name), partition).await,
+                _ => Err(ResponseError::InvalidRequest),
+            };
+            let response = ListOffsetsPartitionResponse::default()
+                .with_partition_index(partition.partition_index);
+            partitions.push(match found {
+                Ok(Some(found)) => response
+                    .with_offset(found.offset.0)
+                    .with_timestamp(found.timestamp.0)
+                    .with_leader_epoch(if call.version >= 4 { found.epoch.0 } else { -1 }),
+                Ok(None) => response,
+                Err(error) => response.with_error_code(error.code()),
+            });
+        }
+        topics.push(
+            ListOffsetsTopicResponse::default()
+                .with_name(topic.name.clone())
+                .with_partitions(partitions),
+        );
+    }
+    ListOffsetsResponse::default().with_topics(topics)
+}
+
+async fn find(
+    broker: &Broker,
+    call: &Call,
+    topic: TopicKey<'_>,
+    partition: &ListOffsetsPartition,
+) -> Result<Option<Found>, ResponseError> {
+    // The last two ask about a remote tier, of which there is none.
+    let position = match (partition.timestamp, call.version) {
+        (time @ 0.., _) => Some(Position::Time(Timestamp(time))),
+        (-1, _) => Some(Position::Latest),
+        (-2, _) | (-4, 8..) => Some(Position::Earliest),
+        (-3, 7..) => Some(Position::MaxTime),
+        (-5, 9..) | (-6, 11..) => None,
+        _ => return Err(ResponseError::UnsupportedVersion),
+    };
+    let (index, epoch) =
+        (PartitionIndex(partition.partition_index), epoch_if_given(partition.current_leader_epoch));
+    let found = broker
+        .find_offset(&call.caller, topic, index, epoch, position.unwrap_or(Position::Latest))
+        .await;
+    Ok(found.map_err(|error| error.code())?.filter(|_| position.is_some()))
+}

@@ -1,0 +1,118 @@
+//! Kafka's APIs, one file each. A handler decodes, calls one operation, and encodes.
+
+mod api_versions;
+mod delete_records;
+mod fetch;
+mod list_offsets;
+mod offset_for_leader_epoch;
+mod produce;
+
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use kafka_protocol::messages::ApiKey;
+use kafka_protocol::protocol::StrBytes;
+use millrace_wire::LeaderEpoch;
+use millrace_wire::request::{RequestHeader, decode_body};
+pub(crate) use produce::{Producing, start_produce};
+
+use crate::net::{Close, Outbox};
+use crate::{Broker, Caller};
+
+/// The largest frame of any API but Produce.
+const MAX_FRAME_BYTES: usize = 16 << 20;
+
+/// What a handler knows of a request, beside its body.
+pub(crate) struct Call {
+    pub api_key: i16,
+    pub version: i16,
+    pub correlation_id: i32,
+    pub client_id: StrBytes,
+    pub caller: Caller,
+}
+
+type Answering<'a> = BoxFuture<'a, Result<(), Close>>;
+
+struct Api {
+    key: ApiKey,
+    versions: RangeInclusive<i16>,
+    answer: for<'a> fn(&'a Broker, &'a Call, Bytes, &'a mut Outbox) -> Answering<'a>,
+}
+
+/// A row of the table. `handle` takes the decoded request and gives the response. A `raw` one,
+/// `answer`, does its own decoding and encoding.
+macro_rules! api {
+    ($key:ident, $versions:expr, raw $module:ident) => {
+        Api {
+            key: ApiKey::$key,
+            versions: $versions,
+            answer: |broker, call, body, out| Box::pin($module::answer(broker, call, body, out)),
+        }
+    };
+    ($key:ident, $versions:expr, $module:ident) => {
+        Api {
+            key: ApiKey::$key,
+            versions: $versions,
+            answer: |broker, call, body, out| {
+                Box::pin(async move {
+                    let response =
+                        $module::handle(broker, call, decode_body(body, call.version)?).await;
+                    out.answer(call.correlation_id, call.version, &response)
+                })
+            },
+        }
+    };
+}
+
+/// Every API that is served, but for Produce, which the connection starts by itself.
+static APIS: &[Api] = &[
+    api!(Fetch, 4..=18, raw fetch),
+    api!(ListOffsets, 1..=11, list_offsets),
+    api!(ApiVersions, 0..=5, api_versions),
+    api!(DeleteRecords, 0..=2, delete_records),
+    api!(OffsetForLeaderEpoch, 2..=4, offset_for_leader_epoch),
+];
+
+impl Call {
+    pub fn new(header: RequestHeader, caller: Caller) -> Self {
+        let RequestHeader { api_key, version, correlation_id, client_id } = header;
+        // A copy, since a slice would pin the frame.
+        let client_id = StrBytes::from_string(
+            String::from_utf8_lossy(&client_id.unwrap_or_default()).into_owned(),
+        );
+        Self { api_key, version, correlation_id, client_id, caller }
+    }
+}
+
+pub(crate) fn max_frame_bytes(api_key: Option<i16>) -> usize {
+    if api_key.is_none_or(|key| key == ApiKey::Produce as i16) {
+        usize::MAX
+    } else {
+        MAX_FRAME_BYTES
+    }
+}
+
+/// Starts answering into `out`.
+pub(crate) fn dispatch<'a>(
+    broker: &'a Broker,
+    call: &'a Call,
+    body: Bytes,
+    out: &'a mut Outbox,
+) -> Result<Answering<'a>, Close> {
+    match APIS.iter().find(|api| api.key as i16 == call.api_key) {
+        Some(api) if api.versions.contains(&call.version) => {
+            Ok((api.answer)(broker, call, body, out))
+        }
+        Some(api) if api.key == ApiKey::ApiVersions => {
+            let refusal = api_versions::refuse_version(api);
+            Ok(Box::pin(std::future::ready(out.answer(call.correlation_id, 0, &refusal))))
+        }
+        _ => Err(Close::Unsupported { api_key: call.api_key, version: call.version }),
+    }
+}
+
+/// A leader epoch from a request, where -1 means none.
+fn epoch_if_given(epoch: i32) -> Option<LeaderEpoch> {
+    (epoch != -1).then_some(LeaderEpoch(epoch))
+}

@@ -1,0 +1,108 @@
+//! Writing to a partition.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use millrace_replica::Acks;
+use millrace_wire::{
+    Batch, BatchError, LeaderEpoch, PartitionId, PartitionIndex, Timestamp, check_memory_bytes,
+    check_produced, check_produced_if_light,
+};
+
+use crate::partitions::HostedTopic;
+use crate::{Broker, Caller, Error, Receipt, TopicKey};
+
+/// A topic that a caller may write to.
+pub struct Writable(Arc<HostedTopic>);
+
+impl Writable {
+    pub fn partition_count(&self) -> usize {
+        self.0.metadata.partitions.len()
+    }
+
+    /// The size of the largest batch that it takes.
+    pub fn max_batch_bytes(&self) -> usize {
+        self.0.rules.max_bytes
+    }
+
+    pub(crate) fn stamps_append_time(&self) -> bool {
+        self.0.rules.log_append_time
+    }
+}
+
+impl Broker {
+    pub fn writable(&self, _caller: &Caller, topic: TopicKey<'_>) -> Result<Writable, Error> {
+        self.partitions.topic(topic).map(Writable)
+    }
+
+    /// Checks one batch and gives it its offsets. Nobody may be told so before [`Self::acknowledge`].
+    pub async fn append(
+        &self,
+        topic: &Writable,
+        index: PartitionIndex,
+        records: Bytes,
+        acks: Acks,
+    ) -> Result<Receipt, Error> {
+        let Writable(topic) = topic;
+        if topic.metadata.partition(index).is_none() {
+            return Err(Error::UnknownPartition);
+        }
+        if topic.log_config.internal {
+            return Err(Error::InternalTopic);
+        }
+        let now = self.now();
+        let batch = match check_produced_if_light(records, &topic.rules, now) {
+            Ok(checked) => checked?,
+            Err(records) => Box::pin(self.check_heavy(topic, records, now)).await?,
+        };
+        if batch.header().transactional {
+            return Err(Error::Transactional);
+        }
+        self.partitions.append(PartitionId { topic: topic.id, index }, None, batch, acks, now)
+    }
+
+    /// Waits until each write may be acknowledged. One that never may is replaced by its error.
+    pub async fn acknowledge(&self, writes: &mut [Result<Receipt, Error>]) {
+        self.partitions.acknowledge(writes).await;
+    }
+
+    /// Appends the node's own batch, only in the leader epoch `epoch`, with `acks=all`.
+    pub(crate) fn append_internal(
+        &self,
+        partition: PartitionId,
+        epoch: LeaderEpoch,
+        batch: Bytes,
+    ) -> Result<Receipt, Error> {
+        let batch = Batch::stored(self.budget.charge(batch.len()).pin(batch))?;
+        self.partitions.append(partition, Some(epoch), batch, Acks::All, self.now())
+    }
+
+    /// [`Self::acknowledge`] for one write.
+    pub async fn committed(&self, receipt: &Receipt) -> Result<(), Error> {
+        let mut writes = [Ok(receipt.clone())];
+        self.acknowledge(&mut writes).await;
+        let [write] = writes;
+        write.map(drop)
+    }
+
+    /// Checks a batch that takes long to decompress, away from the network threads.
+    async fn check_heavy(
+        &self,
+        topic: &Arc<HostedTopic>,
+        records: Bytes,
+        now: Timestamp,
+    ) -> Result<Batch, BatchError> {
+        let turn = Arc::clone(&self.heavy_checks).acquire_owned().await;
+        let charge = self.budget.charge(check_memory_bytes(&records, &topic.rules));
+        let topic = Arc::clone(topic);
+        let check = tokio::task::spawn_blocking(move || {
+            let _held = (turn, charge);
+            check_produced(records, &topic.rules, now)
+        });
+        match check.await {
+            Ok(checked) => checked,
+            // The node is stopping, and this request with it.
+            Err(_) => std::future::pending().await,
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The broker's shared state, its start and its stop.
+
+use std::net::IpAddr;
+use std::sync::{Arc, Weak};
+
+use foldhash::HashMap;
+use millrace_budget::Budget;
+use millrace_disk::Disk;
+use millrace_log::Clock;
+use millrace_metadata::{Endpoint, Image, Request, Response};
+use millrace_quorum::{Applicant, ProposeError, Quorum};
+use millrace_settings::Settings;
+use millrace_wire::{NodeId, PartitionId, Timestamp};
+use parking_lot::Mutex;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::StartError;
+use crate::directories::Directories;
+use crate::fetch::Sessions;
+use crate::partitions::Partitions;
+use crate::reconcile::Reconciler;
+
+/// Who asks for an operation.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub host: IpAddr,
+    /// The listener by which it came, whose addresses it is given.
+    pub listener: Arc<str>,
+}
+
+/// What a broker runs on. A simulation passes its own.
+pub struct Platform {
+    /// One for each of `log.dirs`, with the size of its file system.
+    pub disks: Vec<(Arc<dyn Disk>, u64)>,
+    pub clock: Clock,
+    /// Must differ from start to start.
+    pub random: StdRng,
+    /// Where commit rounds are driven: beside the connections that wait for them.
+    pub commit_runtimes: Vec<Handle>,
+    /// Where sweeps, checkpoints and compaction run.
+    pub upkeep_runtime: Handle,
+}
+
+pub struct Broker {
+    settings: Settings,
+    clock: Clock,
+    random: Mutex<StdRng>,
+    pub(crate) budget: Budget,
+    pub(crate) quorum: Quorum,
+    pub(crate) reconciler: Reconciler,
+    pub(crate) directories: Directories,
+    pub(crate) partitions: Partitions,
+    pub(crate) sessions: Sessions,
+    /// Batches that are being checked off the network threads.
+    pub(crate) heavy_checks: Arc<Semaphore>,
+    /// The last fault that was logged for reading each partition.
+    pub(crate) read_faults: Mutex<HashMap<PartitionId, String>>,
+    this: Weak<Self>,
+    runtime: Handle,
+    tasks: TaskTracker,
+    pub(crate) stopping: CancellationToken,
+}
+
+impl Broker {
+    /// Recovers the node's data, and registers it under `endpoints`. Its timers run on the present runtime.
+    pub async fn start(
+        settings: Settings,
+        endpoints: Vec<Endpoint>,
+        platform: Platform,
+    ) -> Result<Arc<Self>, StartError> {
+        let Platform { disks, clock, mut random, commit_runtimes, upkeep_runtime } = platform;
+        let id = NodeId(settings.node_id);
+        let applicant = Applicant { id, rack: settings.broker_rack.clone(), endpoints };
+        let claimed: Vec<_> = disks.iter().map(|(disk, _)| Arc::clone(disk)).collect();
+        let quorum = Quorum::start(&claimed, applicant, StdRng::from_rng(&mut random)).await?;
+        let (slots, memory_bytes) =
+            (settings.max_incremental_fetch_session_cache_slots, settings.memory_max_bytes);
+        let broker = Arc::new_cyclic(|this| Self {
+            budget: Budget::new(memory_bytes),
+            reconciler: Reconciler::new(quorum.image()),
+            quorum,
+            directories: Directories::new(disks, commit_runtimes, upkeep_runtime),
+            partitions: Partitions::new(id),
+            sessions: Sessions::new(slots, memory_bytes, (random.next_u32() >> 1).cast_signed()),
+            heavy_checks: Arc::new(Semaphore::new(settings.network_threads)),
+            read_faults: Mutex::default(),
+            settings,
+            clock,
+            random: Mutex::new(random),
+            this: Weak::clone(this),
+            runtime: Handle::current(),
+            tasks: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+        });
+        if let Err(error) = broker.open_directories().await {
+            broker.stop().await;
+            return Err(error.into());
+        }
+        broker.spawn(|broker| async move { broker.run_reconciler().await });
+        broker.reconciled().await;
+        Ok(broker)
+    }
+
+    /// Stores everything and leaves the disks alone. Says whether all went well; the log has the rest.
+    pub async fn stop(&self) -> bool {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+        let clean = self.close_directories().await;
+        self.quorum.stop().await;
+        clean
+    }
+
+    pub fn id(&self) -> NodeId {
+        NodeId(self.settings.node_id)
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    pub(crate) fn clock(&self) -> Clock {
+        self.clock.clone()
+    }
+
+    pub(crate) fn random(&self) -> u64 {
+        self.random.lock().next_u64()
+    }
+
+    /// The cluster's metadata, as far as this node has acted on it.
+    pub fn image(&self) -> Arc<Image> {
+        Arc::clone(&self.reconciler.applied.borrow())
+    }
+
+    /// Follows [`Self::image`].
+    pub fn images(&self) -> watch::Receiver<Arc<Image>> {
+        self.reconciler.applied.subscribe()
+    }
+
+    /// Has the controller decide, and returns once this node has acted on the outcome.
+    pub(crate) async fn propose(&self, request: Request) -> Result<Response, ProposeError> {
+        let response = self.quorum.propose(request).await?;
+        self.reconciled().await;
+        Ok(response)
+    }
+
+    /// Runs a task beside the broker's timers. It is dropped when the broker stops.
+    pub(crate) fn spawn<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        task: impl FnOnce(Arc<Self>) -> F,
+    ) {
+        if let Some(broker) = self.this.upgrade() {
+            self.tasks.spawn_on(
+                self.stopping.clone().run_until_cancelled_owned(task(broker)),
+                &self.runtime,
+            );
+        }
+    }
+
+    pub(crate) fn shared(&self) -> Option<Arc<Self>> {
+        self.this.upgrade()
+    }
+}

@@ -1,0 +1,107 @@
+//! Why an operation failed, and the Kafka code for each reason.
+
+use kafka_protocol::ResponseError;
+use millrace_disk::DiskError;
+use millrace_log::{AppendError, Damage, LogError, ReadError};
+use millrace_quorum::ProposeError;
+use millrace_replica::Refusal;
+use millrace_wire::{BatchError, Offset};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the topic or partition does not exist")]
+    UnknownPartition,
+    #[error("no topic has this id")]
+    UnknownTopicId,
+    #[error("only the node itself may change an internal topic")]
+    InternalTopic,
+    #[error(transparent)]
+    Replica(#[from] Refusal),
+    #[error(transparent)]
+    Batch(#[from] BatchError),
+    #[error("acks must be 0, 1 or -1 (all)")]
+    InvalidAcks,
+    #[error("zstd needs version 7 of Produce")]
+    ZstdTooOld,
+    #[error("transactions are not supported")]
+    Transactional,
+    #[error("expected sequence {expected}, but got {got}")]
+    OutOfOrder { expected: i32, got: i32 },
+    #[error("producer epoch {got} is older than {current}")]
+    FencedProducer { current: i16, got: i16 },
+    #[error("the offset is outside the partition's range, {start} to {end}")]
+    OutOfRange { start: Offset, end: Offset },
+    #[error("records can be deleted only from a topic whose cleanup.policy includes delete")]
+    CompactedOnly,
+    #[error("the disk is full; delete topics or records, or add space")]
+    DiskFull,
+    #[error("the partition's data directory is out of service; the node's log says why")]
+    Offline,
+    #[error(transparent)]
+    Damaged(Box<Damage>),
+    #[error(transparent)]
+    Controller(#[from] ProposeError),
+}
+
+impl Error {
+    pub fn code(&self) -> ResponseError {
+        match self {
+            Self::UnknownPartition => ResponseError::UnknownTopicOrPartition,
+            Self::UnknownTopicId => ResponseError::UnknownTopicId,
+            Self::InternalTopic => ResponseError::InvalidTopicException,
+            Self::Replica(Refusal::NotLeader) => ResponseError::NotLeaderOrFollower,
+            Self::Replica(Refusal::FencedEpoch) => ResponseError::FencedLeaderEpoch,
+            Self::Replica(Refusal::UnknownEpoch) => ResponseError::UnknownLeaderEpoch,
+            Self::Replica(Refusal::NotEnoughReplicas) => ResponseError::NotEnoughReplicas,
+            Self::Batch(error) => error.code(),
+            Self::InvalidAcks => ResponseError::InvalidRequiredAcks,
+            Self::ZstdTooOld => ResponseError::UnsupportedCompressionType,
+            Self::Transactional => ResponseError::InvalidTxnState,
+            Self::OutOfOrder { .. } => ResponseError::OutOfOrderSequenceNumber,
+            Self::FencedProducer { .. } => ResponseError::InvalidProducerEpoch,
+            Self::OutOfRange { .. } => ResponseError::OffsetOutOfRange,
+            Self::CompactedOnly => ResponseError::PolicyViolation,
+            Self::DiskFull | Self::Offline | Self::Damaged(_) => ResponseError::KafkaStorageError,
+            Self::Controller(error) => error.code(),
+        }
+    }
+}
+
+impl From<AppendError> for Error {
+    fn from(error: AppendError) -> Self {
+        match error {
+            AppendError::UnknownPartition => Self::UnknownPartition,
+            AppendError::Full => Self::DiskFull,
+            AppendError::OutOfOrder { expected, got } => Self::OutOfOrder { expected, got },
+            AppendError::Fenced { current, got } => Self::FencedProducer { current, got },
+            AppendError::Damaged(damage) => Self::Damaged(damage.into()),
+            AppendError::Log(_) => Self::Offline,
+        }
+    }
+}
+
+impl From<ReadError> for Error {
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::UnknownPartition => Self::UnknownPartition,
+            ReadError::OutOfRange { start, end } => Self::OutOfRange { start, end },
+            ReadError::Damaged(damage) => Self::Damaged(damage.into()),
+            ReadError::Log(_) => Self::Offline,
+        }
+    }
+}
+
+/// Why a node did not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot listen on {address} for listener {listener}: {source}")]
+    Listen { listener: String, address: String, source: std::io::Error },
+    #[error("cannot start a thread: {0}")]
+    Thread(std::io::Error),
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+    #[error(transparent)]
+    Log(#[from] LogError),
+    #[error(transparent)]
+    Quorum(#[from] millrace_quorum::StartError),
+}

@@ -1,0 +1,223 @@
+//! One fetch: read what is there, wait for more if it is too little, and say what the consumer must hear.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use millrace_log::FileRange;
+use millrace_wire::{Batch, LeaderEpoch, Offset, PartitionIndex};
+use tokio::time::{Instant, timeout_at};
+
+use super::session::{Session, SessionTopic, Slot};
+use crate::partitions::{Wanted, Watch};
+use crate::{Broker, Caller, Error};
+
+/// What a read from a segment counts for at least, which bounds their number in one fetch.
+const STORED_READ_BYTES: usize = 32 << 10;
+/// The size of an answer while memory is short.
+const PRESSED_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy)]
+pub(crate) struct FetchLimits {
+    pub min_bytes: usize,
+    pub max_bytes: usize,
+    pub max_wait: Duration,
+}
+
+pub(crate) struct Answer {
+    pub topic: Arc<SessionTopic>,
+    pub index: PartitionIndex,
+    /// The start offset and the high watermark.
+    pub range: Result<(Offset, Offset), Error>,
+    /// Where the consumer's log parts from ours, if it has records that we do not.
+    pub diverging: Option<(LeaderEpoch, Offset)>,
+    /// The records are in `batches` or in `file`.
+    pub batches: Vec<Batch>,
+    pub file: Option<FileRange>,
+    pub bytes: usize,
+    token: usize,
+    /// The offset after its records.
+    next: Offset,
+    /// Whether more records are there than it could take.
+    is_full: bool,
+}
+
+/// The state of one fetch.
+struct Gathering<'a> {
+    broker: &'a Broker,
+    caller: &'a Caller,
+    answers: Vec<Answer>,
+    bytes: usize,
+    /// What the consumer allows, and what this node can spare.
+    room: usize,
+    spare: usize,
+    /// The bytes that count towards the minimum.
+    available: usize,
+    is_urgent: bool,
+}
+
+impl Broker {
+    /// Answers for each partition that has records or an error, or whose offsets the consumer does not know yet.
+    pub(crate) async fn fetch(
+        &self,
+        caller: &Caller,
+        session: &mut Session,
+        limits: FetchLimits,
+    ) -> Vec<Answer> {
+        let deadline = Instant::now() + limits.max_wait;
+        let mut gathering = Gathering {
+            broker: self,
+            caller,
+            answers: Vec::new(),
+            bytes: 0,
+            room: limits.max_bytes.min(self.settings().fetch_max_bytes),
+            spare: if self.budget.is_pressed() { PRESSED_BYTES } else { self.budget.limit() / 16 },
+            available: 0,
+            is_urgent: session.len() == 0 || limits.max_wait.is_zero(),
+        };
+        loop {
+            session.take_changes();
+            while let Some(token) = session.queue.pop_front() {
+                let Some(slot) = session.slots.get_mut(token).filter(|slot| slot.queued) else {
+                    continue;
+                };
+                slot.queued = false;
+                gathering.visit(token, slot, &session.watch).await;
+            }
+            let is_enough = gathering.is_urgent || gathering.available >= limits.min_bytes;
+            if is_enough || timeout_at(deadline, session.watch.changed()).await.is_err() {
+                return gathering.finish(session);
+            }
+        }
+    }
+}
+
+impl Gathering<'_> {
+    async fn visit(&mut self, token: usize, slot: &mut Slot, watch: &Arc<Watch>) {
+        let is_quiet = slot.watched
+            && slot.told.is_some_and(|(_, high_watermark)| high_watermark == slot.cursor.offset);
+        if is_quiet && slot.answer.is_none() {
+            return;
+        }
+        let is_first_look = slot.answer.is_none();
+        let place = *slot.answer.get_or_insert(self.answers.len());
+        if is_first_look {
+            self.answers.push(Answer::new(token, slot));
+        }
+        if self.answers[place].is_full || self.answers[place].file.is_some() {
+            return;
+        }
+        let read = self.read(place, slot, watch, is_first_look).await;
+        let answer = &mut self.answers[place];
+        if read.is_err() {
+            (answer.batches, answer.bytes) = (Vec::new(), 0);
+            slot.watched = false;
+        }
+        self.is_urgent |= read.is_err() || answer.diverging.is_some();
+        answer.range = read;
+    }
+
+    async fn read(
+        &mut self,
+        place: usize,
+        slot: &mut Slot,
+        watch: &Arc<Watch>,
+        is_first_look: bool,
+    ) -> Result<(Offset, Offset), Error> {
+        let (answer, cursor, topic) = (&mut self.answers[place], slot.cursor, slot.topic.key());
+        if let Some(epoch) = cursor.last_fetched_epoch.filter(|_| is_first_look) {
+            let offsets = || {
+                self.broker.offsets(self.caller, topic, slot.index).map(|o| (o.earliest, o.latest))
+            };
+            match self.broker.end_of_epoch(self.caller, topic, slot.index, cursor.epoch, epoch)? {
+                Some((found, end)) if found == epoch && end >= cursor.offset => {}
+                diverging => {
+                    let (start, end) = offsets()?;
+                    answer.diverging = diverging.filter(|_| cursor.offset >= start);
+                    return answer
+                        .diverging
+                        .map(|_| (start, end))
+                        .ok_or(Error::OutOfRange { start, end });
+                }
+            }
+        }
+
+        let own_room = cursor.max_bytes.saturating_sub(answer.bytes);
+        let max_bytes = own_room.min(self.room).min(self.spare);
+        let wanted = Wanted {
+            index: slot.index,
+            epoch: cursor.epoch,
+            from: answer.next,
+            max_bytes,
+            at_least_one: self.bytes == 0,
+        };
+        let had = answer.batches.len();
+        let watch = (!slot.watched).then_some((watch, answer.token));
+        let seen = self.broker.partitions.read(topic, wanted, watch, &mut answer.batches)?;
+        slot.watched = true;
+        let mut least_cost = 0;
+        if let Some((log, id, read)) =
+            seen.stored.filter(|_| had == 0 && (max_bytes > 0 || wanted.at_least_one))
+        {
+            let stored = Box::pin(self.broker.read_stored(&log, id, read)).await?;
+            (answer.batches, answer.file, least_cost) =
+                (stored.batches, stored.range, STORED_READ_BYTES);
+        }
+
+        let bytes: usize = answer.batches[had..].iter().map(Batch::size).sum();
+        answer.next = answer.batches.last().map_or(answer.next, Batch::end_offset);
+        answer.is_full = answer.next < seen.high_watermark;
+        answer.bytes += bytes;
+        if answer.file.is_some() {
+            answer.batches = Vec::new();
+        }
+        self.bytes += bytes;
+        self.room = self.room.saturating_sub(bytes);
+        self.spare = self.spare.saturating_sub(bytes.max(least_cost));
+        self.available += if answer.is_full { own_room.max(bytes) } else { bytes };
+        self.is_urgent |= answer.is_full && max_bytes < own_room;
+        Ok((seen.start, seen.high_watermark))
+    }
+
+    /// Queues what the next fetch must look at again: first the partitions that got nothing this time.
+    fn finish(mut self, session: &mut Session) -> Vec<Answer> {
+        for was_served in [false, true] {
+            for answer in self.answers.iter().filter(|answer| (answer.bytes > 0) == was_served) {
+                if was_served
+                    || answer.is_full
+                    || answer.range.is_err()
+                    || answer.diverging.is_some()
+                {
+                    session.slots[answer.token].enqueue(answer.token, &mut session.queue);
+                }
+            }
+        }
+        self.answers.retain(|answer| {
+            let slot = &mut session.slots[answer.token];
+            slot.answer = None;
+            let before = std::mem::replace(&mut slot.told, answer.range.as_ref().ok().copied());
+            answer.bytes > 0
+                || answer.diverging.is_some()
+                || slot.told.is_none()
+                || slot.told != before
+        });
+        self.answers.sort_by_key(|answer| answer.topic.rank);
+        self.answers
+    }
+}
+
+impl Answer {
+    fn new(token: usize, slot: &Slot) -> Self {
+        Self {
+            topic: Arc::clone(&slot.topic),
+            index: slot.index,
+            range: Err(Error::UnknownPartition),
+            diverging: None,
+            batches: Vec::new(),
+            file: None,
+            bytes: 0,
+            token,
+            next: slot.cursor.offset,
+            is_full: false,
+        }
+    }
+}

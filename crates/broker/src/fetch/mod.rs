@@ -1,0 +1,9 @@
+//! Fetching from many partitions at once: long polling, and sessions that remember what a consumer reads.
+
+mod cache;
+mod gather;
+mod session;
+
+pub(crate) use cache::Sessions;
+pub(crate) use gather::{Answer, FetchLimits};
+pub(crate) use session::{Cursor, Session};

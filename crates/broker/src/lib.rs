@@ -1,0 +1,30 @@
+//! A running node.
+//!
+//! [`Broker`] has the operations: each exists once, takes its [`Caller`], and serves the Kafka
+//! handlers in `api` and the HTTP API alike. [`Node`] puts threads and listeners around a broker.
+//!
+//! A Produce request is read (`net`), checked and appended (`append`) on one thread. The log tells
+//! `partitions` when it is on disk, which wakes exactly the requests that wait for it.
+//!
+//! Start reading at `broker.rs`, then `net/connection.rs`.
+
+mod api;
+mod append;
+mod broker;
+mod directories;
+mod error;
+mod fetch;
+mod net;
+mod node;
+mod partitions;
+mod read;
+mod reconcile;
+
+pub use append::Writable;
+pub use broker::{Broker, Caller, Platform};
+pub use error::{Error, StartError};
+pub use millrace_log::{Clock, Found};
+pub use millrace_replica::Acks;
+pub use node::Node;
+pub use partitions::{Receipt, TopicKey};
+pub use read::{Offsets, Position, Records};

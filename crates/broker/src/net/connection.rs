@@ -1,0 +1,221 @@
+//! One client connection.
+//!
+//! Consecutive Produce requests overlap: the next is appended while the last waits for the disk.
+//! Any other request waits for those before it, and answers keep the order of their requests.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::Poll;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use kafka_protocol::messages::ApiKey;
+use millrace_wire::request::parse_header;
+use tokio::net::TcpStream;
+use tokio::time::{Instant, Sleep, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::frames::Frames;
+use super::{Close, Outbox};
+use crate::api::{self, Call, Producing};
+use crate::{Broker, Caller};
+
+/// Produce requests that may wait for the disk before the connection reads no more.
+const MAX_PRODUCING: usize = 64;
+/// A frame that gains less than this within the stall timeout has stalled.
+const PROGRESS_BYTES: u64 = 4 << 10;
+/// While memory is short, a client that takes nothing of its answer for this long loses it.
+const PRESSED_STALL: Duration = Duration::from_secs(2);
+
+struct Connection<'a> {
+    broker: &'a Broker,
+    caller: Caller,
+    stream: TcpStream,
+    frames: Frames,
+    producing: VecDeque<Producing>,
+    outbox: Outbox,
+    requests: u64,
+    progress: Progress,
+}
+
+/// A connection's counts when it was last seen to make progress.
+#[derive(Clone, Copy)]
+struct Progress {
+    at: Instant,
+    requests: u64,
+    received: u64,
+    was_in_frame: bool,
+}
+
+pub(super) async fn serve(
+    broker: &Broker,
+    stream: TcpStream,
+    caller: Caller,
+    stopping: &CancellationToken,
+) {
+    let max_bytes = broker.settings().socket_request_max_bytes;
+    let frames = Frames::new(broker.budget.clone(), move |api_key| {
+        api::max_frame_bytes(api_key).min(max_bytes)
+    });
+    let mut connection = Connection {
+        broker,
+        caller,
+        stream,
+        frames,
+        producing: VecDeque::new(),
+        outbox: Outbox::default(),
+        requests: 0,
+        progress: Progress { at: Instant::now(), requests: 0, received: 0, was_in_frame: false },
+    };
+    let Err(close) = connection.run(stopping).await;
+    match close {
+        Close::Left | Close::Idle | Close::Stopping | Close::Io(_) => {
+            tracing::debug!("closing a connection: {close}")
+        }
+        _ => tracing::warn!("closing the connection from {}: {close}", connection.caller.host),
+    }
+    // Writes that have their offsets are answered, so that the client need not send them again.
+    if !matches!(close, Close::Io(_) | Close::Stalled) {
+        let _ = timeout(PRESSED_STALL, connection.finish_producing()).await;
+    }
+}
+
+impl Connection<'_> {
+    async fn run(
+        &mut self,
+        stopping: &CancellationToken,
+    ) -> Result<std::convert::Infallible, Close> {
+        let mut stopped = pin!(stopping.cancelled());
+        let mut tick = pin!(sleep(self.tick_interval()));
+        loop {
+            while self.producing.len() < MAX_PRODUCING
+                && let Some(frame) = self.frames.next()
+            {
+                self.handle(frame, stopping).await?;
+            }
+            let may_read = self.producing.len() < MAX_PRODUCING;
+            tokio::select! {
+                biased;
+                () = Self::first_acknowledged(self.broker, &mut self.producing) => self.answer_acknowledged().await?,
+                filled = self.frames.fill(&mut self.stream), if may_read => filled?,
+                () = &mut stopped => return Err(Close::Stopping),
+                () = &mut tick => self.check_progress(tick.as_mut())?,
+            }
+        }
+    }
+
+    async fn handle(
+        &mut self,
+        mut frame: Bytes,
+        stopping: &CancellationToken,
+    ) -> Result<(), Close> {
+        self.requests += 1;
+        if stopping.is_cancelled() {
+            return Err(Close::Stopping);
+        }
+        let header = parse_header(&mut frame)?;
+        if header.api_key == ApiKey::Produce as i16 {
+            self.producing
+                .extend(api::start_produce(self.broker, &self.caller, &header, frame).await?);
+            return Ok(());
+        }
+        self.finish_producing().await?;
+        let is_fetch = header.api_key == ApiKey::Fetch as i16;
+        let call = Call::new(header, self.caller.clone());
+        {
+            let mut answer = api::dispatch(self.broker, &call, frame, &mut self.outbox)?;
+            loop {
+                // A fetch may wait for days, so it ends when its client leaves.
+                tokio::select! {
+                    biased;
+                    answered = &mut answer => break answered?,
+                    filled = self.frames.fill(&mut self.stream), if is_fetch && !self.frames.has_whole() => filled?,
+                    () = stopping.cancelled() => return Err(Close::Stopping),
+                }
+            }
+        }
+        self.flush().await
+    }
+
+    async fn first_acknowledged(broker: &Broker, producing: &mut VecDeque<Producing>) {
+        match producing.front_mut() {
+            Some(first) => first.acknowledged(broker).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Answers the first Produce request, which is acknowledged, and all behind it that are too.
+    async fn answer_acknowledged(&mut self) -> Result<(), Close> {
+        while let Some(first) = self.producing.pop_front() {
+            first.answer(&mut self.outbox)?;
+            let mut next = pin!(Self::first_acknowledged(self.broker, &mut self.producing));
+            if poll_fn(|context| Poll::Ready(next.as_mut().poll(context))).await.is_pending() {
+                break;
+            }
+        }
+        self.flush().await
+    }
+
+    async fn finish_producing(&mut self) -> Result<(), Close> {
+        while !self.producing.is_empty() {
+            Self::first_acknowledged(self.broker, &mut self.producing).await;
+            self.answer_acknowledged().await?;
+        }
+        Ok(())
+    }
+
+    async fn flush(&mut self) -> Result<(), Close> {
+        while !self.outbox.is_empty() {
+            match self.outbox.write(&mut self.stream).now_or_never() {
+                Some(written) => _ = written?,
+                None => return Box::pin(self.flush_slowly()).await,
+            }
+        }
+        Ok(())
+    }
+
+    async fn flush_slowly(&mut self) -> Result<(), Close> {
+        let _charge = self.broker.budget.charge(self.outbox.buffered_bytes());
+        let mut last_progress = Instant::now();
+        while !self.outbox.is_empty() {
+            if let Ok(written) = timeout(PRESSED_STALL, self.outbox.write(&mut self.stream)).await {
+                written?;
+                last_progress = Instant::now();
+            } else if self.broker.budget.is_pressed() || self.is_idle_since(last_progress) {
+                return Err(Close::Stalled);
+            }
+        }
+        Ok(())
+    }
+
+    /// One coarse timer serves both deadlines, so that a request touches none.
+    fn tick_interval(&self) -> Duration {
+        let settings = self.broker.settings();
+        settings.frame_stall_timeout.min(settings.connections_max_idle.unwrap_or(Duration::MAX)) / 2
+    }
+
+    fn check_progress(&mut self, tick: Pin<&mut Sleep>) -> Result<(), Close> {
+        tick.reset(Instant::now() + self.tick_interval());
+        let Progress { at: since, requests, received, was_in_frame } = self.progress;
+        let in_frame = self.frames.has_partial();
+        let is_waiting_for_us = self.frames.is_held_back || !self.producing.is_empty();
+        let has_moved =
+            self.requests > requests || self.frames.received >= received + PROGRESS_BYTES;
+        if is_waiting_for_us || has_moved || in_frame != was_in_frame {
+            let (requests, received) = (self.requests, self.frames.received);
+            self.progress =
+                Progress { at: Instant::now(), requests, received, was_in_frame: in_frame };
+        } else if in_frame && since.elapsed() >= self.broker.settings().frame_stall_timeout {
+            return Err(Close::Stalled);
+        } else if self.is_idle_since(since) {
+            return Err(Close::Idle);
+        }
+        Ok(())
+    }
+
+    fn is_idle_since(&self, since: Instant) -> bool {
+        self.broker.settings().connections_max_idle.is_some_and(|limit| since.elapsed() >= limit)
+    }
+}

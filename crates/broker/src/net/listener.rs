@@ -1,0 +1,110 @@
+//! Binding listeners, and handing their connections to the network threads.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use millrace_settings::{Listener, Settings};
+use socket2::{Domain, Socket, Type};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::connection;
+use crate::{Broker, Caller, StartError};
+
+/// The pause after a failed accept, which usually means that file descriptors ran out.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+pub(crate) struct Bound {
+    pub name: Arc<str>,
+    pub address: SocketAddr,
+    socket: TcpListener,
+}
+
+impl Bound {
+    pub fn new(listener: &Listener, settings: &Settings) -> Result<Self, StartError> {
+        let bind_any = || {
+            let mut bound = Err(io::ErrorKind::AddrNotAvailable.into());
+            for address in listener.bind.bind_candidates()? {
+                bound = bind(address, settings);
+                if bound
+                    .as_ref()
+                    .map_or_else(|error| error.kind() == io::ErrorKind::AddrInUse, |_| true)
+                {
+                    break;
+                }
+            }
+            let socket = bound?;
+            Ok(Self { name: listener.name.as_str().into(), address: socket.local_addr()?, socket })
+        };
+        bind_any().map_err(|source| StartError::Listen {
+            listener: listener.name.clone(),
+            address: listener.bind.to_string(),
+            source,
+        })
+    }
+}
+
+fn bind(address: SocketAddr, settings: &Settings) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    // Accepted sockets inherit these.
+    socket.set_keepalive(true)?;
+    if let Some(bytes) = settings.socket_send_buffer_bytes {
+        socket.set_send_buffer_size(bytes)?;
+    }
+    if let Some(bytes) = settings.socket_receive_buffer_bytes {
+        socket.set_recv_buffer_size(bytes)?;
+    }
+    socket.bind(&address.into())?;
+    socket.listen(settings.socket_listen_backlog_size.try_into().unwrap_or(i32::MAX))?;
+    TcpListener::from_std(socket.into())
+}
+
+/// Serves connections, each on the next of `threads`, until `stopping`. Each takes one of `places`.
+pub(crate) async fn accept(
+    bound: Bound,
+    broker: Arc<Broker>,
+    threads: Vec<Handle>,
+    places: Arc<Semaphore>,
+    connections: TaskTracker,
+    stopping: CancellationToken,
+) {
+    let accept_forever = async {
+        for thread in threads.iter().cycle() {
+            let accepted = bound.socket.accept().await.and_then(|(stream, peer)| {
+                stream.set_nodelay(true)?;
+                Ok((stream.into_std()?, peer))
+            });
+            let (stream, peer) = match accepted {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection on {}: {error}", bound.address);
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                    continue;
+                }
+            };
+            // As in Kafka, a connection over the limit waits for a place.
+            let place = Arc::clone(&places).acquire_owned().await;
+            let caller =
+                Caller { host: peer.ip().to_canonical(), listener: Arc::clone(&bound.name) };
+            let (broker, stopping) = (Arc::clone(&broker), stopping.child_token());
+            let serve = async move {
+                let _place = place;
+                if let Ok(stream) = TcpStream::from_std(stream) {
+                    connection::serve(&broker, stream, caller, &stopping).await;
+                }
+            };
+            connections.spawn_on(serve, thread);
+        }
+    };
+    stopping.run_until_cancelled(accept_forever).await;
+}

@@ -1,0 +1,34 @@
+//! Kafka's protocol over TCP: accepting connections, reading frames and writing answers.
+
+mod connection;
+mod frames;
+mod listener;
+mod outbox;
+
+pub(crate) use listener::{Bound, accept};
+pub(crate) use outbox::Outbox;
+
+/// Why the node closes a connection.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Close {
+    #[error("the client left")]
+    Left,
+    #[error("it was idle for too long")]
+    Idle,
+    #[error("the node is stopping")]
+    Stopping,
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("a request or its answer stalled")]
+    Stalled,
+    #[error("it sent a frame of {len} bytes, and the limit is {limit}")]
+    FrameSize { len: i32, limit: usize },
+    #[error(transparent)]
+    Request(#[from] millrace_wire::request::RequestError),
+    #[error("version {version} of API {api_key} is not served")]
+    Unsupported { api_key: i16, version: i16 },
+    #[error("a write with acks=0 failed: {0}")]
+    Unacknowledged(String),
+    #[error("an answer could not be encoded: {0}")]
+    Encode(String),
+}

@@ -1,0 +1,195 @@
+//! Answers on their way out. Small things are copied into one buffer; large batches and file ranges
+//! are spliced in, and sent from where they are.
+
+use std::collections::VecDeque;
+use std::io::{self, IoSlice};
+
+use bytes::{Buf, BufMut, Bytes};
+use kafka_protocol::protocol::{Encodable, HeaderVersion};
+use millrace_log::FileRange;
+use millrace_wire::Batch;
+use tokio::io::{AsyncWriteExt, Interest};
+use tokio::net::TcpStream;
+
+use super::Close;
+
+/// A smaller batch is copied: that costs less than a slice of its own, and pins no request.
+const SPLICE_BYTES: usize = 4 << 10;
+/// The buffer that a connection keeps between answers.
+const KEPT_BYTES: usize = 4 << 10;
+/// The least that every system takes in one vectored write.
+const MAX_SLICES: usize = 1024;
+
+#[derive(Default)]
+pub(crate) struct Outbox {
+    buffer: Vec<u8>,
+    /// How much of `buffer` is sent.
+    sent: usize,
+    /// Each goes before the byte of `buffer` at its position.
+    splices: VecDeque<(usize, Splice)>,
+    /// Counts every byte ever spliced in.
+    spliced_bytes: usize,
+}
+
+enum Splice {
+    Bytes(Bytes),
+    File(FileRange),
+}
+
+impl Outbox {
+    pub fn answer<T: Encodable + HeaderVersion>(
+        &mut self,
+        correlation_id: i32,
+        version: i16,
+        body: &T,
+    ) -> Result<(), Close> {
+        self.frame(correlation_id, T::header_version(version) >= 1, |out| {
+            body.encode(out.buffer(), version).map_err(|error| Close::Encode(error.to_string()))
+        })
+    }
+
+    /// Adds a frame whose body `write` encodes.
+    pub fn frame(
+        &mut self,
+        correlation_id: i32,
+        has_tags: bool,
+        write: impl FnOnce(&mut Self) -> Result<(), Close>,
+    ) -> Result<(), Close> {
+        let (start, spliced_before) = (self.buffer.len(), self.spliced_bytes);
+        self.buffer.put_i32(0);
+        self.buffer.put_i32(correlation_id);
+        if has_tags {
+            self.buffer.put_u8(0);
+        }
+        let written = write(self).and_then(|()| {
+            let len = self.buffer.len() - start - 4 + self.spliced_bytes - spliced_before;
+            i32::try_from(len).map_err(|error| Close::Encode(error.to_string()))
+        });
+        let len = written.inspect_err(|_| {
+            self.buffer.truncate(start);
+            self.splices.retain(|&(at, _)| at <= start);
+        })?;
+        self.buffer[start..start + 4].copy_from_slice(&len.to_be_bytes());
+        Ok(())
+    }
+
+    pub fn buffer(&mut self) -> &mut Vec<u8> {
+        &mut self.buffer
+    }
+
+    /// The bytes that `put_batch` copies of `batch`.
+    pub fn copied_bytes(batch: &Batch) -> usize {
+        if batch.size() < SPLICE_BYTES { batch.size() } else { batch.prefix().len() }
+    }
+
+    pub fn put_batch(&mut self, batch: Batch) {
+        self.buffer.put_slice(&batch.prefix());
+        if batch.size() < SPLICE_BYTES {
+            self.buffer.put_slice(batch.body());
+        } else {
+            self.spliced_bytes += batch.body().len();
+            self.splices.push_back((self.buffer.len(), Splice::Bytes(batch.into_body())));
+        }
+    }
+
+    pub fn put_file(&mut self, range: FileRange) {
+        self.spliced_bytes += range.len;
+        self.splices.push_back((self.buffer.len(), Splice::File(range)));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.buffer.is_empty()
+    }
+
+    pub(super) fn buffered_bytes(&self) -> usize {
+        self.buffer.capacity()
+    }
+
+    /// Writes once, and says how many bytes went. It may be cancelled.
+    pub(super) async fn write(&mut self, stream: &mut TcpStream) -> io::Result<usize> {
+        let written = match self.splices.front() {
+            None => stream.write(&self.buffer[self.sent..]).await?,
+            Some((at, Splice::File(range))) if *at == self.sent => {
+                stream.async_io(Interest::WRITABLE, || send_file(stream, range)).await?
+            }
+            Some(_) => stream.write_vectored(&self.slices()).await?,
+        };
+        if written == 0 {
+            return Err(io::ErrorKind::WriteZero.into());
+        }
+        self.advance(written);
+        Ok(written)
+    }
+
+    /// What comes before the next file range.
+    fn slices(&self) -> Vec<IoSlice<'_>> {
+        let mut slices = Vec::with_capacity((2 * self.splices.len() + 1).min(MAX_SLICES));
+        let mut from = self.sent;
+        for (at, splice) in &self.splices {
+            slices.push(IoSlice::new(&self.buffer[from..*at]));
+            from = *at;
+            match splice {
+                Splice::Bytes(bytes) if slices.len() + 2 <= MAX_SLICES => {
+                    slices.push(IoSlice::new(bytes))
+                }
+                _ => return slices,
+            }
+        }
+        slices.push(IoSlice::new(&self.buffer[from..]));
+        slices
+    }
+
+    fn advance(&mut self, mut written: usize) {
+        while let Some((at, splice)) = self.splices.front_mut()
+            && self.sent + written > *at
+        {
+            written -= *at - self.sent;
+            self.sent = *at;
+            let (taken, left) = splice.advance(written);
+            written -= taken;
+            if left == 0 {
+                self.splices.pop_front();
+            }
+        }
+        self.sent += written;
+        if self.sent == self.buffer.len() && self.splices.is_empty() {
+            self.sent = 0;
+            self.buffer.clear();
+            if self.buffer.capacity() > KEPT_BYTES {
+                self.buffer = Vec::new();
+            }
+            self.splices.shrink_to(KEPT_BYTES / 64);
+        }
+    }
+}
+
+impl Splice {
+    /// Passes up to `most` bytes. Returns how many they were, and how many are left.
+    fn advance(&mut self, most: usize) -> (usize, usize) {
+        match self {
+            Self::Bytes(bytes) => {
+                let taken = most.min(bytes.len());
+                bytes.advance(taken);
+                (taken, bytes.len())
+            }
+            Self::File(range) => {
+                let taken = most.min(range.len);
+                (range.position, range.len) = (range.position + taken as u64, range.len - taken);
+                (taken, range.len)
+            }
+        }
+    }
+}
+
+/// The range was just read to check it, so the page cache has it and this does not wait for the disk.
+#[cfg(target_os = "linux")]
+fn send_file(stream: &TcpStream, range: &FileRange) -> io::Result<usize> {
+    Ok(rustix::fs::sendfile(stream, &*range.file, Some(&mut { range.position }), range.len)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn send_file(stream: &TcpStream, range: &FileRange) -> io::Result<usize> {
+    let mut bytes = vec![0; range.len.min(256 << 10)];
+    std::os::unix::fs::FileExt::read_exact_at(&*range.file, &mut bytes, range.position)?;
+    Ok(rustix::io::write(stream, &bytes)?)
+}

@@ -1,0 +1,78 @@
+//! A topic's settings, in the forms that the batch checks, the log and the replicas take them.
+
+use std::sync::Arc;
+
+use millrace_log::{Compaction, LogConfig};
+use millrace_metadata::{Partition, Topic};
+use millrace_replica::Assignment;
+use millrace_settings::{Compression, Durability, Settings, TopicConfig};
+use millrace_wire::{BatchRules, Codec, TopicId};
+
+/// How a caller names a topic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TopicKey<'a> {
+    Name(&'a str),
+    Id(TopicId),
+}
+
+pub(crate) struct HostedTopic {
+    pub id: TopicId,
+    pub metadata: Arc<Topic>,
+    pub config: TopicConfig,
+    pub rules: BatchRules,
+    pub log_config: Arc<LogConfig>,
+}
+
+impl HostedTopic {
+    pub fn new(metadata: Arc<Topic>, settings: &Settings) -> Self {
+        let config = settings.topic_config(&metadata.overrides);
+        let log_config = Arc::new(log_config(&config, metadata.is_internal()));
+        Self { id: metadata.id, rules: batch_rules(&config), log_config, config, metadata }
+    }
+
+    pub fn assignment<'a>(&self, placement: &'a Partition) -> Assignment<'a> {
+        Assignment {
+            leader: placement.leader,
+            epoch: placement.leader_epoch,
+            replica_count: placement.replicas.len(),
+            isr: &placement.isr,
+            min_in_sync: self.config.min_insync_replicas,
+            needs_sync: self.log_config.sync,
+        }
+    }
+}
+
+fn batch_rules(config: &TopicConfig) -> BatchRules {
+    BatchRules {
+        max_bytes: config.max_message_bytes,
+        needs_key: config.compact,
+        log_append_time: config.log_append_time,
+        timestamp_before_max_ms: config.timestamp_before_max_ms,
+        timestamp_after_max_ms: config.timestamp_after_max_ms,
+        codec: match config.compression {
+            Compression::Producer => None,
+            Compression::Uncompressed => Some(Codec::None),
+            Compression::Gzip => Some(Codec::Gzip),
+            Compression::Snappy => Some(Codec::Snappy),
+            Compression::Lz4 => Some(Codec::Lz4),
+            Compression::Zstd => Some(Codec::Zstd),
+        },
+    }
+}
+
+fn log_config(config: &TopicConfig, internal: bool) -> LogConfig {
+    LogConfig {
+        sync: config.durability == Durability::Fsync,
+        segment_bytes: config.segment_bytes.min(i32::MAX as u64) as u32,
+        segment_ms: config.segment_ms,
+        retention_ms: config.retention_ms.filter(|_| config.delete),
+        retention_bytes: config.retention_bytes.filter(|_| config.delete),
+        compaction: config.compact.then_some(Compaction {
+            min_dirty_ratio: config.min_cleanable_dirty_ratio,
+            min_lag_ms: config.min_compaction_lag_ms,
+            max_lag_ms: config.max_compaction_lag_ms,
+            tombstone_retention_ms: config.delete_retention_ms,
+        }),
+        internal,
+    }
+}

@@ -1,0 +1,117 @@
+//! Acts on the metadata: creates, configures and removes this node's partitions.
+//!
+//! An image is shown to clients only afterwards, so a partition that Metadata names is ready.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Weak};
+
+use millrace_log::Log;
+use millrace_metadata::{Image, Request};
+use millrace_wire::TopicId;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot, watch};
+
+use crate::Broker;
+use crate::partitions::HostedTopic;
+
+pub(crate) struct Reconciler {
+    pub applied: watch::Sender<Arc<Image>>,
+    waiting: Mutex<Vec<oneshot::Sender<()>>>,
+    asked: Notify,
+}
+
+impl Reconciler {
+    pub fn new(image: Arc<Image>) -> Self {
+        Self { applied: watch::Sender::new(image), waiting: Mutex::default(), asked: Notify::new() }
+    }
+}
+
+impl Broker {
+    /// Returns once the node has acted on all that the quorum had decided, or is stopping.
+    pub(crate) async fn reconciled(&self) {
+        let (done, wait) = oneshot::channel();
+        self.reconciler.waiting.lock().push(done);
+        self.reconciler.asked.notify_one();
+        self.stopping.run_until_cancelled(wait).await;
+    }
+
+    pub(crate) async fn run_reconciler(&self) {
+        let mut images = self.quorum.watch();
+        let mut logs_before: Vec<Weak<Log>> = Vec::new();
+        loop {
+            let waiting = std::mem::take(&mut *self.reconciler.waiting.lock());
+            // In this order: a log comes back into service only after its partitions got new epochs.
+            let (logs, all_in_service) = self.directories.in_service();
+            let image = Arc::clone(&images.borrow_and_update());
+            let same_logs = logs.iter().map(Arc::as_ptr).eq(logs_before.iter().map(Weak::as_ptr));
+            logs_before = logs.iter().map(Arc::downgrade).collect();
+
+            let removed =
+                image.removed_topics().filter(|removed| removed.nodes.contains(&self.id()));
+            let removed: BTreeSet<_> = removed.map(|removed| removed.id).collect();
+            removed.iter().for_each(|&topic| self.partitions.remove(topic));
+            let is_current = |topic: &Arc<_>, id| {
+                self.partitions.metadata(id).is_some_and(|had| Arc::ptr_eq(&had, topic))
+            };
+            let changed =
+                image.topics().filter(|topic| !(same_logs && is_current(topic, topic.id)));
+            let changed: Vec<_> =
+                changed.map(|topic| HostedTopic::new(Arc::clone(topic), self.settings())).collect();
+            self.host(changed, &logs, all_in_service).await;
+            self.reconciler.applied.send_replace(image);
+            waiting.into_iter().for_each(|done| _ = done.send(()));
+
+            if !removed.is_empty() {
+                self.remove_files(removed, &logs, all_in_service).await;
+            }
+            tokio::select! {
+                biased;
+                () = self.reconciler.asked.notified() => {}
+                Ok(()) = images.changed() => {}
+            }
+        }
+    }
+
+    async fn host(&self, topics: Vec<HostedTopic>, logs: &[Arc<Log>], all_in_service: bool) {
+        let mut wanted = vec![Vec::new(); logs.len()];
+        let mut counts: Vec<_> = logs.iter().map(|log| log.partition_count()).collect();
+        let mut homes = Vec::new();
+        for topic in &topics {
+            let home = |(id, placement): (_, &millrace_metadata::Partition)| {
+                placement.replicas.contains(&self.id()).then_some(())?;
+                let home = logs.iter().position(|log| log.holds(id)).or_else(|| {
+                    // While a directory is out of service, a partition that seems new may be in it.
+                    let emptiest = (0..logs.len())
+                        .min_by_key(|&log| counts[log])
+                        .filter(|_| all_in_service)?;
+                    counts[emptiest] += 1;
+                    Some(emptiest)
+                })?;
+                wanted[home].push((id, Arc::clone(&topic.log_config)));
+                Some(Arc::clone(&logs[home]))
+            };
+            homes.push(topic.metadata.partitions_with_ids().map(home).collect());
+        }
+        for (log, partitions) in logs.iter().zip(wanted) {
+            // A log that fails is reported and reopened by its supervisor, and then we are here again.
+            let _ = log.ensure(partitions).await;
+        }
+        for (topic, homes) in topics.into_iter().zip(homes) {
+            self.partitions.host(Arc::new(topic), homes);
+        }
+    }
+
+    async fn remove_files(&self, topics: BTreeSet<TopicId>, logs: &[Arc<Log>], mut all_gone: bool) {
+        self.read_faults.lock().retain(|partition, _| !topics.contains(&partition.topic));
+        for log in logs {
+            all_gone &= log.remove_topics(topics.clone()).await.is_ok();
+        }
+        if all_gone {
+            let confirmation =
+                Request::ConfirmRemoval { node: self.id(), topics: topics.into_iter().collect() };
+            if let Err(error) = self.quorum.propose(confirmation).await {
+                tracing::warn!("cannot record that the files of deleted topics are gone: {error}");
+            }
+        }
+    }
+}
