@@ -22,6 +22,7 @@ use tokio_util::task::TaskTracker;
 use crate::StartError;
 use crate::directories::Directories;
 use crate::fetch::Sessions;
+use crate::groups::{self, Groups};
 use crate::partitions::Partitions;
 use crate::reconcile::Reconciler;
 
@@ -56,6 +57,7 @@ pub struct Broker {
     pub(crate) directories: Directories,
     pub(crate) partitions: Partitions,
     pub(crate) sessions: Sessions,
+    pub(crate) groups: Groups,
     /// Batches that are being checked off the network threads.
     pub(crate) heavy_checks: Arc<Semaphore>,
     /// The last fault that was logged for reading each partition.
@@ -87,6 +89,7 @@ impl Broker {
             directories: Directories::new(disks, commit_runtimes, upkeep_runtime),
             partitions: Partitions::new(id),
             sessions: Sessions::new(slots, memory_bytes, (random.next_u32() >> 1).cast_signed()),
+            groups: Groups::new(&settings),
             heavy_checks: Arc::new(Semaphore::new(settings.network_threads)),
             read_faults: Mutex::default(),
             settings,
@@ -103,6 +106,7 @@ impl Broker {
         }
         broker.spawn(|broker| async move { broker.run_reconciler().await });
         broker.reconciled().await;
+        broker.spawn(|broker| async move { groups::run(&broker).await });
         Ok(broker)
     }
 

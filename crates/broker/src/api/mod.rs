@@ -1,11 +1,22 @@
 //! Kafka's APIs, one file each. A handler decodes, calls one operation, and encodes.
 
 mod api_versions;
+mod delete_groups;
 mod delete_records;
+mod describe_groups;
 mod fetch;
+mod find_coordinator;
+mod heartbeat;
+mod join_group;
+mod leave_group;
+mod list_groups;
 mod list_offsets;
+mod offset_commit;
+mod offset_delete;
+mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod sync_group;
 
 use std::ops::RangeInclusive;
 
@@ -69,6 +80,17 @@ macro_rules! api {
 static APIS: &[Api] = &[
     api!(Fetch, 4..=18, raw fetch),
     api!(ListOffsets, 1..=11, list_offsets),
+    api!(OffsetCommit, 2..=10, offset_commit),
+    api!(OffsetFetch, 1..=10, offset_fetch),
+    api!(FindCoordinator, 0..=6, find_coordinator),
+    api!(JoinGroup, 0..=9, join_group),
+    api!(Heartbeat, 0..=4, heartbeat),
+    api!(LeaveGroup, 0..=5, leave_group),
+    api!(SyncGroup, 0..=5, sync_group),
+    api!(DescribeGroups, 0..=6, describe_groups),
+    api!(ListGroups, 0..=5, list_groups),
+    api!(DeleteGroups, 0..=3, delete_groups),
+    api!(OffsetDelete, 0..=0, offset_delete),
     api!(ApiVersions, 0..=5, api_versions),
     api!(DeleteRecords, 0..=2, delete_records),
     api!(OffsetForLeaderEpoch, 2..=4, offset_for_leader_epoch),
@@ -115,4 +137,9 @@ pub(crate) fn dispatch<'a>(
 /// A leader epoch from a request, where -1 means none.
 fn epoch_if_given(epoch: i32) -> Option<LeaderEpoch> {
     (epoch != -1).then_some(LeaderEpoch(epoch))
+}
+
+/// Any of the protocol's string types.
+fn text<T: From<StrBytes>>(text: &str) -> T {
+    StrBytes::from_string(text.to_owned()).into()
 }

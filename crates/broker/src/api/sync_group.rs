@@ -1,0 +1,15 @@
+//! SyncGroup.
+
+use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
+
+use super::Call;
+use crate::Broker;
+
+pub(super) async fn handle(
+    broker: &Broker,
+    call: &Call,
+    request: SyncGroupRequest,
+) -> SyncGroupResponse {
+    let synced = broker.sync_group(&call.caller, &request).await;
+    synced.unwrap_or_else(|error| SyncGroupResponse::default().with_error_code(error.code().code()))
+}

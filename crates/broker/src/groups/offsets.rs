@@ -1,0 +1,217 @@
+//! Committing, fetching and deleting a group's offsets. Topics are looked up here, since a
+//! coordinator knows nothing of them but the names and ids that it is given.
+
+use std::sync::Arc;
+
+use millrace_coordinator::{Commit, Coordinator, Cursor, GroupError, NewCursor, TopicPartition};
+use millrace_metadata::{Image, Topic, TopicRef};
+use millrace_wire::{LeaderEpoch, Offset, PartitionIndex, TopicId};
+use tokio::time::Instant;
+
+use super::{AnswerRoom, LOAD_PATIENCE};
+use crate::{Broker, Caller};
+
+/// What a fetched offset weighs on its way to the client, apart from its metadata.
+const FETCHED_BYTES: usize = 192;
+
+/// One partition of a commit.
+#[derive(Clone, Copy, Debug)]
+pub struct OffsetToCommit<'a> {
+    pub topic: &'a TopicRef,
+    pub index: PartitionIndex,
+    pub offset: Offset,
+    pub leader_epoch: LeaderEpoch,
+    pub metadata: &'a str,
+}
+
+/// Which offsets of a group to fetch.
+#[derive(Clone, Debug)]
+pub struct OffsetQuery<'a> {
+    pub group: &'a str,
+    /// `None` asks for all that are committed.
+    pub topics: Option<Vec<(TopicRef, &'a [i32])>>,
+}
+
+/// A group's offsets on one topic.
+#[derive(Clone, Debug)]
+pub struct FetchedTopic {
+    /// Empty if the topic was asked for by an id that is unknown.
+    pub name: Arc<str>,
+    /// Nil if it was asked for by a name that is unknown.
+    pub id: TopicId,
+    pub partitions: Vec<FetchedOffset>,
+}
+
+/// A partition, and its cursor if one is committed.
+pub type FetchedOffset = (PartitionIndex, Result<Option<Cursor>, GroupError>);
+
+impl Broker {
+    /// Commits offsets, and gives an outcome for each.
+    pub async fn commit_offsets(
+        &self,
+        _caller: &Caller,
+        commit: Commit<'_>,
+        offsets: &[OffsetToCommit<'_>],
+    ) -> Vec<Result<(), GroupError>> {
+        // Topics are looked up after the wait for a load, lest an offset on a topic deleted meanwhile
+        // overwrite one on its successor.
+        let shard = self.shard_of(commit.group, Instant::now() + LOAD_PATIENCE).await;
+        let image = self.image();
+        let (cursors, found) = sift(offsets.iter().map(
+            |&OffsetToCommit { topic, index, offset, leader_epoch, metadata }| {
+                let (partition, topic_id) = locate(&image, topic, index)?;
+                Ok(NewCursor { partition, topic_id, offset, leader_epoch, metadata })
+            },
+        ));
+        if cursors.is_empty() {
+            return found;
+        }
+        let committed = async {
+            let held =
+                shard?.ask(self, |coordinator, now| coordinator.commit(now, commit, &cursors))?;
+            held.release(self, self.commit_deadline()).await?
+        };
+        merge(found, committed.await.unwrap_or_else(|error| vec![Err(error); cursors.len()]))
+    }
+
+    /// Fetches the offsets of several groups.
+    pub async fn fetch_offsets(
+        &self,
+        _caller: &Caller,
+        queries: &[OffsetQuery<'_>],
+    ) -> Vec<Result<Vec<FetchedTopic>, GroupError>> {
+        let mut room = AnswerRoom::new();
+        self.ask_groups(
+            queries,
+            |query| query.group,
+            |coordinator, _, query| {
+                let mut fetch = Fetch {
+                    coordinator,
+                    image: &self.image(),
+                    group: query.group,
+                    room: &mut room,
+                };
+                match &query.topics {
+                    Some(topics) => {
+                        topics.iter().map(|(topic, indexes)| fetch.topic(topic, indexes)).collect()
+                    }
+                    None => fetch.all(),
+                }
+            },
+        )
+        .await
+    }
+
+    /// Deletes a group's offsets on topics that it is not subscribed to, and gives an outcome for each.
+    pub async fn delete_offsets(
+        &self,
+        _caller: &Caller,
+        group: &str,
+        partitions: &[(&TopicRef, PartitionIndex)],
+    ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
+        self.ask_group(group, |coordinator, now| {
+            let image = self.image();
+            let located =
+                partitions.iter().map(|(topic, index)| Ok(locate(&image, topic, *index)?.0));
+            let (partitions, found) = sift(located);
+            Ok(merge(found, coordinator.delete_cursors(now, group, &partitions)?))
+        })
+        .await
+    }
+}
+
+struct Fetch<'a> {
+    coordinator: &'a Coordinator,
+    image: &'a Image,
+    group: &'a str,
+    room: &'a mut AnswerRoom,
+}
+
+impl Fetch<'_> {
+    fn topic(&mut self, which: &TopicRef, indexes: &[i32]) -> Result<FetchedTopic, GroupError> {
+        let topic = find(self.image, which);
+        let (name, id) = match (topic, which) {
+            (Ok(topic), _) => (Arc::clone(&topic.name), topic.id),
+            (Err(_), TopicRef::Name(name)) => (name.as_str().into(), TopicId::default()),
+            (Err(_), TopicRef::Id(id)) => (Arc::default(), *id),
+        };
+        let partitions = indexes.iter().copied().map(PartitionIndex).map(|index| {
+            let cursor = self.coordinator.cursor(
+                self.group,
+                &TopicPartition { topic: Arc::clone(&name), index },
+                id,
+            );
+            let cursor = self.copy(cursor)?;
+            Ok((
+                index,
+                if matches!(topic, Err(GroupError::UnknownTopicId)) {
+                    Err(GroupError::UnknownTopicId)
+                } else {
+                    Ok(cursor)
+                },
+            ))
+        });
+        let partitions = partitions.collect::<Result<_, _>>()?;
+        Ok(FetchedTopic { name, id, partitions })
+    }
+
+    fn all(&mut self) -> Result<Vec<FetchedTopic>, GroupError> {
+        let (image, mut topics) = (self.image, Vec::<FetchedTopic>::new());
+        for (partition, cursor) in
+            self.coordinator.cursors(self.group, |id| image.topic_by_id(id).is_some())
+        {
+            let fetched = (partition.index, Ok(self.copy(Some(cursor))?));
+            match topics.last_mut() {
+                Some(topic) if topic.id == cursor.topic_id => topic.partitions.push(fetched),
+                _ => topics.push(FetchedTopic {
+                    name: Arc::clone(&partition.topic),
+                    id: cursor.topic_id,
+                    partitions: vec![fetched],
+                }),
+            }
+        }
+        Ok(topics)
+    }
+
+    fn copy(&mut self, cursor: Option<&Cursor>) -> Result<Option<Cursor>, GroupError> {
+        self.room.take(FETCHED_BYTES + cursor.map_or(0, |cursor| cursor.metadata.len()))?;
+        Ok(cursor.cloned())
+    }
+}
+
+fn find<'a>(image: &'a Image, topic: &TopicRef) -> Result<&'a Arc<Topic>, GroupError> {
+    match topic {
+        TopicRef::Name(name) => image.topic(name).ok_or(GroupError::UnknownPartition),
+        TopicRef::Id(id) => image.topic_by_id(*id).ok_or(GroupError::UnknownTopicId),
+    }
+}
+
+fn locate(
+    image: &Image,
+    topic: &TopicRef,
+    index: PartitionIndex,
+) -> Result<(TopicPartition, TopicId), GroupError> {
+    let topic = find(image, topic)?;
+    topic.partition(index).ok_or(GroupError::UnknownPartition)?;
+    Ok((TopicPartition { topic: Arc::clone(&topic.name), index }, topic.id))
+}
+
+/// Parts the items that may go on to the coordinator from every item's outcome so far.
+fn sift<T>(
+    items: impl Iterator<Item = Result<T, GroupError>>,
+) -> (Vec<T>, Vec<Result<(), GroupError>>) {
+    let mut passed = Vec::new();
+    let outcomes = items.map(|item| item.map(|item| passed.push(item))).collect();
+    (passed, outcomes)
+}
+
+/// Puts the coordinator's outcomes in the places of the items that [`sift`] passed.
+fn merge(
+    mut outcomes: Vec<Result<(), GroupError>>,
+    decided: Vec<Result<(), GroupError>>,
+) -> Vec<Result<(), GroupError>> {
+    for (outcome, decided) in outcomes.iter_mut().filter(|outcome| outcome.is_ok()).zip(decided) {
+        *outcome = decided;
+    }
+    outcomes
+}

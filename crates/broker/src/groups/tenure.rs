@@ -1,0 +1,134 @@
+//! A shard's life: loaded when this node comes to lead its partition, dropped when that ends.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures_util::future::{join, join_all};
+use millrace_metadata::OFFSETS_TOPIC;
+use millrace_wire::LeaderEpoch;
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use tokio::time::{sleep, timeout};
+
+use super::load::load;
+use super::shard::Shard;
+use crate::Broker;
+
+/// The pause before a failed shard loads again. It doubles while loads fail, up to the longest.
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// Topics deleted within this time of each other share one pass over the groups.
+const FORGET_PAUSE: Duration = Duration::from_secs(1);
+
+/// Keeps this node's coordinators loaded and on time, for as long as it is polled.
+pub(crate) async fn run(broker: &Broker) {
+    let mut images = broker.images();
+    let topic = loop {
+        if let Some(topic) = images.borrow_and_update().topic(OFFSETS_TOPIC).cloned() {
+            break topic;
+        }
+        if images.changed().await.is_err() {
+            return;
+        }
+    };
+    let new_shards = || topic.partitions_with_ids().map(|(id, _)| Shard::new(id)).collect();
+    let shards = broker.groups.shards.get_or_init(new_shards);
+    join(
+        join_all(shards.iter().map(|shard| shard.follow_leadership(broker))),
+        watch_deletions(broker, shards),
+    )
+    .await;
+}
+
+/// A deletion that this misses costs only space, until the next deletion or load.
+async fn watch_deletions(broker: &Broker, shards: &[Shard]) {
+    let (mut images, mut seen) = (broker.images(), BTreeSet::new());
+    while images.changed().await.is_ok() {
+        let removed: BTreeSet<_> = broker.image().removed_topics().map(|topic| topic.id).collect();
+        if !removed.is_subset(&seen) {
+            sleep(FORGET_PAUSE).await;
+            shards.iter().for_each(|shard| shard.forget_deleted_topics(broker));
+        }
+        seen = removed;
+    }
+}
+
+/// Closes a shard however its leadership ends, a stopping node's included.
+struct Closer<'a>(&'a Shard);
+
+impl Drop for Closer<'_> {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl Shard {
+    async fn follow_leadership(&self, broker: &Broker) {
+        let mut images = broker.images();
+        loop {
+            let epoch = broker.epoch_if_leading(&images.borrow_and_update(), self.partition);
+            let _closer = Closer(self);
+            let changed = async {
+                images
+                    .wait_for(|image| broker.epoch_if_leading(image, self.partition) != epoch)
+                    .await
+                    .is_ok()
+            };
+            let lead = async {
+                match epoch {
+                    Some(epoch) => self.lead(broker, epoch).await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                biased;
+                changed = changed => if !changed { return },
+                () = lead => {}
+            }
+        }
+    }
+
+    /// Loads and serves, again after each failure. It never returns.
+    async fn lead(&self, broker: &Broker, epoch: LeaderEpoch) {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            match load(broker, self.partition, epoch).await {
+                Ok(loader) => {
+                    let (config, allowance) =
+                        (broker.groups.config.clone(), broker.groups.allowance.clone());
+                    let rng = StdRng::seed_from_u64(broker.random());
+                    self.open(broker, epoch, loader.finish(broker.now(), config, allowance, rng));
+                    self.forget_deleted_topics(broker);
+                    broker.groups.loaded.notify_waiters();
+                    self.keep_time(broker).await;
+                    pause = FIRST_PAUSE;
+                }
+                Err(error) => {
+                    tracing::warn!(partition = %self.partition.index, %error, "groups could not be loaded");
+                    pause = (pause * 2).min(LONGEST_PAUSE);
+                }
+            }
+            sleep(pause).await;
+        }
+    }
+
+    /// Wakes the coordinator at its deadlines, until a failed write drops it.
+    async fn keep_time(&self, broker: &Broker) {
+        while let Ok(next) = self.tick(broker) {
+            match next.map(|at| Duration::from_millis(at.ms_since(broker.now()).max(0) as u64)) {
+                Some(wait) => drop(timeout(wait, self.stirred.notified()).await),
+                None => self.stirred.notified().await,
+            }
+        }
+    }
+
+    /// A topic that the image lacks is deleted, not yet to come: an offset on it was committed by a
+    /// leader that knew the topic, and this node has seen the later record that made it the leader.
+    fn forget_deleted_topics(&self, broker: &Broker) {
+        // A shard that is not loaded does this when it loads.
+        let _ = self.ask(broker, |coordinator, now| {
+            let image = broker.image();
+            coordinator.forget_deleted_topics(now, |id| image.topic_by_id(id).is_some());
+        });
+    }
+}
