@@ -1,0 +1,123 @@
+//! Every failure as an HTTP status and a problem document.
+
+use axum::Json;
+use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use millrace_broker::Error;
+use millrace_metadata::{Refusal, Topic};
+use millrace_quorum::ProposeError;
+use millrace_wire::{BatchError, PartitionIndex};
+
+use crate::model::{Position, Problem};
+
+#[derive(Debug)]
+pub(crate) struct ApiError {
+    status: StatusCode,
+    detail: String,
+    messages: Vec<Option<Position>>,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+        Self { status, detail: detail.into(), messages: Vec::new() }
+    }
+
+    pub fn bad_request(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, detail)
+    }
+
+    pub fn not_ready() -> Self {
+        Self::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "The node is starting or stopping. Try again soon.",
+        )
+    }
+
+    pub fn no_tags() -> Self {
+        Self::bad_request("This version of Millrace has no tags.")
+    }
+
+    pub fn no_partition(status: StatusCode, topic: &Topic, index: PartitionIndex) -> Self {
+        let (name, last) = (&topic.name, topic.partitions.len().saturating_sub(1));
+        Self::new(
+            status,
+            format!("Topic '{name}' has no partition {index}; its partitions are 0 to {last}."),
+        )
+    }
+
+    /// Says which messages of a failed write were acknowledged all the same.
+    pub fn with_stored(mut self, messages: Vec<Option<Position>>) -> Self {
+        let stored = messages.iter().flatten().count();
+        if stored > 0 {
+            self.detail +=
+                &format!(" ({stored} of the request's {} messages were stored)", messages.len());
+            self.messages = messages;
+        }
+        self
+    }
+}
+
+impl From<Refusal> for ApiError {
+    fn from(refusal: Refusal) -> Self {
+        let status = match refusal {
+            Refusal::UnknownTopic(_) | Refusal::UnknownTopicId(_) => StatusCode::NOT_FOUND,
+            Refusal::TopicExists(_) | Refusal::NameCollision(_) | Refusal::DeletionProtected(_) => {
+                StatusCode::CONFLICT
+            }
+            Refusal::InternalTopic(_) => StatusCode::FORBIDDEN,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        Self::new(status, refusal.to_string())
+    }
+}
+
+impl From<ProposeError> for ApiError {
+    fn from(error: ProposeError) -> Self {
+        let status = match error {
+            ProposeError::Refused(refusal) => return refusal.into(),
+            ProposeError::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+            _ => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error.to_string())
+    }
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        let status = match error {
+            Error::Controller(error) => return error.into(),
+            Error::UnknownPartition | Error::UnknownTopicId => StatusCode::NOT_FOUND,
+            Error::InternalTopic => StatusCode::FORBIDDEN,
+            Error::Batch(BatchError::TooLarge { .. }) => StatusCode::PAYLOAD_TOO_LARGE,
+            Error::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+            Error::Offline | Error::Replica(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Damaged(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        Self::new(status, error.to_string())
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let Self { status, detail, messages } = self;
+        let title = status.canonical_reason().unwrap_or_default().to_owned();
+        let problem = Problem {
+            r#type: "about:blank".to_owned(),
+            title,
+            status: status.as_u16(),
+            detail,
+            messages,
+        };
+        let mut response = (status, [(CONTENT_TYPE, PROBLEM_JSON)], Json(problem)).into_response();
+        if status == StatusCode::UNAUTHORIZED {
+            let challenge =
+                HeaderValue::from_static(r#"Bearer realm="millrace", Basic realm="millrace""#);
+            response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+        }
+        response
+    }
+}
+
+pub(crate) const PROBLEM_JSON: &str = "application/problem+json";

@@ -1,0 +1,102 @@
+//! The parts of a request, with a problem document for each way that they can be wrong.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{self, HttpBody};
+use axum::extract::{self, FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use serde::de::DeserializeOwned;
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::error::ApiError;
+use crate::model::MAX_BODY_BYTES;
+use crate::routes::Api;
+
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+/// Bodies up to this size never wait for room; the cap on connections bounds them.
+const SMALL_BODY_BYTES: usize = 16 << 10;
+
+/// The topic in a route's path.
+pub(crate) struct TopicName(pub String);
+
+impl<S: Send + Sync> FromRequestParts<S> for TopicName {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        let path = extract::Path::from_request_parts(parts, state).await;
+        path.map(|path| Self(path.0))
+            .map_err(|rejection| ApiError::bad_request(rejection.body_text()))
+    }
+}
+
+pub(crate) struct Params<T>(pub T);
+
+impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        let query = extract::Query::try_from_uri(&parts.uri);
+        query
+            .map(|query| Self(query.0))
+            .map_err(|rejection| ApiError::bad_request(rejection.body_text()))
+    }
+}
+
+/// For a route without parameters: `DELETE ...?dry_run=true` must not delete.
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NoParams {}
+
+/// A JSON body, whatever its content type says: the guard's `Origin` check is what keeps web forms out.
+pub(crate) struct Body<T> {
+    pub json: T,
+    /// Its share of [`Api::body_room`], held for as long as the body is.
+    _room: OwnedSemaphorePermit,
+}
+
+impl<T: DeserializeOwned> FromRequest<Arc<Api>> for Body<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, api: &Arc<Api>) -> Result<Self, ApiError> {
+        let too_large = || {
+            let detail = format!(
+                "A request's body may have {MAX_BODY_BYTES} bytes. Send fewer messages at a time."
+            );
+            ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+        };
+        let declared = request.body().size_hint().exact().unwrap_or(MAX_BODY_BYTES as u64);
+        let size = usize::try_from(declared)
+            .ok()
+            .filter(|size| *size <= MAX_BODY_BYTES)
+            .ok_or_else(too_large)?;
+        let share = if size > SMALL_BODY_BYTES { size as u32 } else { 0 };
+        let room = api
+            .body_room
+            .clone()
+            .acquire_many_owned(share)
+            .await
+            .map_err(|_| ApiError::not_ready())?;
+
+        let bytes =
+            tokio::time::timeout(BODY_TIMEOUT, body::to_bytes(request.into_body(), MAX_BODY_BYTES))
+                .await
+                .map_err(|_| {
+                    ApiError::new(
+                        StatusCode::REQUEST_TIMEOUT,
+                        "The request's body took too long to arrive.",
+                    )
+                })?
+                .map_err(|error| match error.into_inner() {
+                    cause if cause.is::<http_body_util::LengthLimitError>() => too_large(),
+                    cause => {
+                        ApiError::bad_request(format!("Cannot read the request's body: {cause}"))
+                    }
+                })?;
+        // Windows editors start a file with a byte order mark.
+        let json = axum::Json::from_bytes(bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes))
+            .map_err(|rejection| ApiError::bad_request(rejection.body_text()))?;
+        Ok(Self { json: json.0, _room: room })
+    }
+}

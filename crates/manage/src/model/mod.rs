@@ -1,0 +1,54 @@
+//! The JSON that the API takes and gives. Requests refuse fields that they do not know.
+
+mod messages;
+mod payload;
+mod topics;
+
+pub use messages::{
+    Acks, Header, MAX_MESSAGES_PER_REQUEST, Message, MessagePage, MessageQuery, NewMessage,
+    NewMessages, Position, Positions, Stored,
+};
+pub use payload::Payload;
+use serde::{Deserialize, Serialize};
+pub use topics::{
+    ConfigValue, NewTopic, PageQuery, Partition, PartitionState, Topic, TopicChange, TopicPage,
+    TopicSummary,
+};
+use utoipa::ToSchema;
+
+/// The largest request body. A message of 10 MiB fits, in base64 too.
+pub const MAX_BODY_BYTES: usize = 16 << 20;
+
+/// An error, as RFC 9457 shapes it.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Problem {
+    /// Always `about:blank`: the status says what kind of problem it is.
+    pub r#type: String,
+    pub title: String,
+    pub status: u16,
+    /// What went wrong, and what to do about it.
+    pub detail: String,
+    /// When a write failed part of the way: where each message is, or null where it was not acknowledged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<Option<Position>>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Cluster {
+    pub id: String,
+    pub nodes: Vec<Node>,
+    /// The id of the node that leads the metadata quorum.
+    pub controller: i32,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Node {
+    pub id: i32,
+    pub alive: bool,
+    /// How many partitions it leads.
+    pub leaders: usize,
+    /// How many partitions it stores.
+    pub replicas: usize,
+    /// The size of their messages.
+    pub disk_bytes: u64,
+}

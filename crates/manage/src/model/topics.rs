@@ -1,0 +1,137 @@
+//! Topics, and requests to create and change them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::num::NonZeroUsize;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+/// A setting's value. Numbers and booleans mean the same as their text.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(untagged, expecting = "a setting's value is a string, a number or a boolean")]
+pub enum ConfigValue {
+    Text(String),
+    Whole(i64),
+    Fraction(f64),
+    Flag(bool),
+}
+
+impl fmt::Display for ConfigValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(value) => value.fmt(f),
+            Self::Whole(value) => value.fmt(f),
+            Self::Fraction(value) => value.fmt(f),
+            Self::Flag(value) => value.fmt(f),
+        }
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewTopic {
+    pub name: String,
+    /// By default the node's `num.partitions`.
+    #[schema(minimum = 1)]
+    pub partition_count: Option<i32>,
+    /// By default the node's `default.replication.factor`.
+    #[schema(minimum = 1)]
+    pub replication_factor: Option<i16>,
+    #[serde(default)]
+    pub config: BTreeMap<String, ConfigValue>,
+    /// Must be empty: this version has no tags.
+    #[serde(default)]
+    pub tags: BTreeMap<String, String>,
+}
+
+/// What is left out stays as it is.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TopicChange {
+    /// Can only grow. Keys then map to other partitions than before.
+    #[schema(minimum = 1)]
+    pub partition_count: Option<i32>,
+    /// Must be the present number: one node holds one replica.
+    #[schema(minimum = 1)]
+    pub replication_factor: Option<i16>,
+    /// Null returns a setting to its default.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    pub config: BTreeMap<String, Option<ConfigValue>>,
+    /// Must be empty: this version has no tags.
+    #[serde(default)]
+    pub tags: BTreeMap<String, Option<String>>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Topic {
+    pub name: String,
+    /// Every setting, with its effective value.
+    pub config: BTreeMap<String, String>,
+    /// The settings that were set on this topic.
+    pub overrides: Vec<String>,
+    pub tags: BTreeMap<String, String>,
+    /// The replicas of all partitions together.
+    pub partition_replicas: usize,
+    pub partitions: Vec<Partition>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Partition {
+    pub id: i32,
+    pub leader: Option<i32>,
+    pub replicas: Vec<i32>,
+    pub isr: Vec<i32>,
+    /// Null, like the next two fields, while the partition cannot be read.
+    pub earliest_offset: Option<i64>,
+    /// The next offset to be given: one above the newest message's.
+    pub latest_offset: Option<i64>,
+    pub bytes: Option<u64>,
+    /// What is wrong with the partition, if it is damaged or cannot be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    pub state: PartitionState,
+    /// Empty under fixed partitioning.
+    pub parents: Vec<i32>,
+    /// Null under fixed partitioning.
+    #[schema(value_type = Option<Object>)]
+    pub range: (),
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum PartitionState {
+    Open,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct PageQuery {
+    /// The most entries to return. By default 1,000.
+    #[param(value_type = Option<u32>, minimum = 1)]
+    pub limit: Option<NonZeroUsize>,
+    /// The `next_page_token` of the page before.
+    pub page_token: Option<String>,
+    /// Refused: this version has no tags.
+    pub tag: Option<String>,
+}
+
+/// Topics in order of name.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct TopicPage {
+    pub topics: Vec<TopicSummary>,
+    /// Absent on the last page.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_page_token: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct TopicSummary {
+    pub name: String,
+    pub partition_count: usize,
+    pub replication_factor: usize,
+    /// Whether the cluster keeps its own state in it.
+    pub internal: bool,
+}

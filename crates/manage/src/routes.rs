@@ -1,0 +1,154 @@
+//! The routes, the state that they share, and the guard in front of them.
+
+use std::net::SocketAddr;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, OnceLock};
+
+use axum::extract::{Request, State};
+use axum::http::{Method, StatusCode};
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use axum::routing::get;
+use axum::{Extension, Json, Router};
+use millrace_broker::{Broker, Caller};
+use millrace_metadata::{Refusal, Topic};
+use millrace_settings::Settings;
+use serde::Serialize;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::error::ApiError;
+use crate::guard::{Hosts, Token};
+use crate::{cluster, openapi, read, topics, write};
+
+/// The bytes of large request bodies that may be in memory at once, and likewise of large answers.
+const ROOM_BYTES: usize = 32 << 20;
+
+pub(crate) struct Api {
+    hosts: Hosts,
+    /// Empty while the node starts.
+    pub backend: OnceLock<Backend>,
+    pub stopping: CancellationToken,
+    pub body_room: Arc<Semaphore>,
+    pub answer_room: Arc<Semaphore>,
+    /// Counts keyless messages, which take turns over the partitions.
+    pub keyless_turn: AtomicUsize,
+}
+
+pub(crate) struct Backend {
+    pub broker: Arc<Broker>,
+    pub token: Option<Token>,
+}
+
+impl Api {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            hosts: Hosts::new(settings),
+            backend: OnceLock::new(),
+            stopping: CancellationToken::new(),
+            body_room: Arc::new(Semaphore::new(ROOM_BYTES)),
+            answer_room: Arc::new(Semaphore::new(ROOM_BYTES)),
+            keyless_turn: AtomicUsize::new(0),
+        }
+    }
+
+    fn ready(&self) -> Result<&Backend, ApiError> {
+        self.backend.get().ok_or_else(ApiError::not_ready)
+    }
+}
+
+/// An admitted request's way to the broker. Only [`authenticate`] makes one.
+#[derive(Clone)]
+pub(crate) struct Session {
+    pub broker: Arc<Broker>,
+    pub caller: Caller,
+}
+
+impl Session {
+    pub fn topic(&self, name: &str) -> Result<Arc<Topic>, ApiError> {
+        Ok(self
+            .broker
+            .image()
+            .topic(name)
+            .cloned()
+            .ok_or_else(|| Refusal::UnknownTopic(name.to_owned()))?)
+    }
+}
+
+/// Each request must carry its peer's [`SocketAddr`] as an extension.
+pub(crate) fn router(api: Arc<Api>) -> Router {
+    let (guarded, mut document) = OpenApiRouter::new()
+        .routes(routes!(cluster::describe_cluster))
+        .routes(routes!(topics::list_topics))
+        .routes(routes!(topics::describe_topic))
+        .routes(routes!(read::read_messages, write::write_messages))
+        .split_for_parts();
+    let (open, probes) =
+        OpenApiRouter::new().routes(routes!(live)).routes(routes!(ready)).split_for_parts();
+    document.merge(probes);
+    let document = Arc::new(openapi::complete(document));
+
+    guarded
+        .route("/api/v1/openapi.json", get(async move || Json(document)))
+        .fallback(no_route)
+        .method_not_allowed_fallback(wrong_method)
+        .layer(middleware::from_fn_with_state(api.clone(), authenticate))
+        .merge(open.method_not_allowed_fallback(wrong_method))
+        .layer(middleware::from_fn_with_state(api.clone(), check_hosts))
+        .with_state(api)
+}
+
+async fn check_hosts(
+    State(api): State<Arc<Api>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    api.hosts.check(request.headers())?;
+    Ok(next.run(request).await)
+}
+
+async fn authenticate(
+    State(api): State<Arc<Api>>,
+    Extension(peer): Extension<SocketAddr>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    let Backend { broker, token } = api.ready()?;
+    if let Some(token) = token {
+        token.check(request.headers())?;
+    }
+    let caller = Caller { host: peer.ip().to_canonical(), listener: "HTTP".into() };
+    request.extensions_mut().insert(Session { broker: broker.clone(), caller });
+    Ok(next.run(request).await)
+}
+
+async fn no_route() -> ApiError {
+    ApiError::new(
+        StatusCode::NOT_FOUND,
+        "There is no such route. /api/v1/openapi.json lists them all.",
+    )
+}
+
+async fn wrong_method(method: Method) -> ApiError {
+    ApiError::new(StatusCode::METHOD_NOT_ALLOWED, format!("This route does not take {method}."))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Health {
+    status: &'static str,
+}
+
+/// Whether the process runs
+#[utoipa::path(get, path = "/health/live", tag = "health", security(()), responses((status = OK, body = Health)))]
+async fn live() -> Json<Health> {
+    Json(Health { status: "live" })
+}
+
+/// Whether the node has recovered its data and serves clients
+#[utoipa::path(get, path = "/health/ready", tag = "health", security(()), responses((status = OK, body = Health)))]
+async fn ready(State(api): State<Arc<Api>>) -> Result<Json<Health>, ApiError> {
+    api.ready().map(|_| Json(Health { status: "ready" }))
+}

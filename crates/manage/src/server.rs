@@ -1,0 +1,141 @@
+//! The listener, its thread and its connections.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener as StdListener};
+use std::pin::pin;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use millrace_broker::Broker;
+use millrace_settings::{Address, Settings};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::guard::Token;
+use crate::routes::{self, Api, Backend};
+
+/// Further connections wait in the backlog, and so cannot use up the node's open files.
+const MAX_CONNECTIONS: usize = 512;
+/// How long a connection may take over a request's head, idle time before it included.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_HEAD_BYTES: usize = 80 << 10;
+/// How long requests under way get to finish when the node stops.
+const STOP_GRACE: Duration = Duration::from_secs(5);
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+/// A running HTTP listener. Until [`HttpServer::serve`] it is live, but not ready.
+pub struct HttpServer {
+    address: SocketAddr,
+    api: Arc<Api>,
+    /// Closes when the thread's work is done.
+    finished: oneshot::Receiver<()>,
+}
+
+impl HttpServer {
+    pub fn start(settings: &Settings) -> io::Result<Self> {
+        let listener = bind(&settings.http_listener).map_err(|why| {
+            let address = &settings.http_listener;
+            io::Error::new(why.kind(), format!("cannot listen on {address} (http.listener): {why}"))
+        })?;
+        let address = listener.local_addr()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let listener = {
+            let _context = runtime.enter();
+            TcpListener::from_std(listener)?
+        };
+        let api = Arc::new(Api::new(settings));
+        let (finish, finished) = oneshot::channel();
+        let thread_api = api.clone();
+        thread::Builder::new().name("http".to_owned()).spawn(move || {
+            runtime.block_on(accept(listener, thread_api));
+            drop((runtime, finish));
+        })?;
+        Ok(Self { address, api, finished })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Opens the API on a node that has started.
+    pub fn serve(&self, broker: Arc<Broker>) -> io::Result<()> {
+        let token = Token::required(broker.settings(), self.address.ip())?;
+        self.api.backend.get_or_init(|| Backend { broker, token });
+        Ok(())
+    }
+
+    /// Ends long polls, lets other requests finish, and closes every connection.
+    pub async fn stop(self) {
+        self.api.stopping.cancel();
+        let _closed = self.finished.await;
+    }
+}
+
+fn bind(address: &Address) -> io::Result<StdListener> {
+    let listener = StdListener::bind(&address.bind_candidates()?[..])?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
+async fn accept(listener: TcpListener, api: Arc<Api>) {
+    let router = routes::router(api.clone());
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            () = api.stopping.cancelled() => break,
+            Some(_) = connections.join_next() => {}
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                Ok((stream, peer)) => {
+                    connections.spawn(converse(stream, peer, router.clone(), api.stopping.clone()));
+                }
+                Err(error) => {
+                    tracing::warn!("Cannot accept an HTTP connection: {error}");
+                    sleep(ACCEPT_RETRY).await;
+                }
+            },
+        }
+    }
+    drop(listener);
+    let _unfinished = timeout(STOP_GRACE, connections.join_all()).await;
+}
+
+async fn converse(
+    stream: TcpStream,
+    peer: SocketAddr,
+    router: Router,
+    stopping: CancellationToken,
+) {
+    // Without it answers are only slower.
+    let _ = stream.set_nodelay(true);
+    let routes = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: hyper::Request<_>| {
+        request.extensions_mut().insert(peer);
+        routes.call(request)
+    });
+    let mut connection = pin!(
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIMEOUT)
+            .max_buf_size(MAX_HEAD_BYTES)
+            .serve_connection(TokioIo::new(stream), service)
+    );
+    let ended = match stopping.run_until_cancelled(connection.as_mut()).await {
+        Some(ended) => ended,
+        None => {
+            connection.as_mut().graceful_shutdown();
+            connection.await
+        }
+    };
+    if let Err(error) = ended {
+        tracing::debug!("An HTTP connection ended: {error}");
+    }
+}

@@ -1,0 +1,154 @@
+//! `POST /topics/T/messages`: what a Kafka producer does, on the node's side.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use millrace_broker::{self as broker, TopicKey};
+use millrace_metadata::Topic;
+use millrace_wire::{
+    BatchBuilder, Codec, PartitionIndex, RecordFault, Timestamp, murmur2_partition,
+};
+
+use crate::error::ApiError;
+use crate::extract::{Body, NoParams, Params, TopicName};
+use crate::model::{Acks, NewMessage, NewMessages, Position, Stored};
+use crate::routes::{Api, Session};
+
+/// Batches stay this small where they can, because a reader always gets a whole one.
+const BATCH_BYTES: usize = 256 << 10;
+/// The most that a record's own fields and lengths add to its bytes, and so for a header.
+const RECORD_FRAMING_BYTES: usize = 32;
+
+/// Write messages
+///
+/// All are checked before any is stored. Those of one partition keep their order.
+#[utoipa::path(post, path = "/api/v1/topics/{topic}/messages", tag = "messages",
+    params(("topic" = String, Path)), request_body = NewMessages, responses((status = OK, body = Stored)))]
+pub(crate) async fn write_messages(
+    State(api): State<Arc<Api>>,
+    Extension(session): Extension<Session>,
+    TopicName(name): TopicName,
+    _: Params<NoParams>,
+    body: Body<NewMessages>,
+) -> Result<Json<Stored>, ApiError> {
+    let Session { broker, caller } = &session;
+    let NewMessages { acks, messages } = &body.json;
+    let topic = session.topic(&name)?;
+    let writable = broker.writable(caller, TopicKey::Id(topic.id))?;
+    let config = broker.settings().topic_config(&topic.overrides);
+    let mut plan = Plan {
+        max_batch_bytes: config.max_message_bytes,
+        now: broker.now(),
+        runs: BTreeMap::new(),
+    };
+    for (number, message) in messages.iter().enumerate() {
+        if config.compact && message.key.is_none() {
+            return Err(ApiError::bad_request(format!(
+                "messages[{number}]: {}.",
+                RecordFault::NoKey
+            )));
+        }
+        plan.add(choose_partition(&api, &topic, message)?, number, message)?;
+    }
+
+    // An answer gives offsets, which are certain only once the write has happened: so 0 waits as 1 does.
+    let acks = if *acks == Acks::All { broker::Acks::All } else { broker::Acks::Leader };
+    let (mut writes, mut contents) = (Vec::new(), Vec::new());
+    'appending: for (index, runs) in plan.runs {
+        for run in runs {
+            // A copy has no spare capacity, which the log's cache would keep without counting it.
+            let batch = run.batch.finish().to_vec();
+            let batch = broker.budget().charge(batch.len()).pin(batch);
+            writes.push(broker.append(&writable, index, batch, acks).await);
+            contents.push((index, run.numbers));
+            if writes.last().is_some_and(Result::is_err) {
+                break 'appending;
+            }
+        }
+    }
+    broker.acknowledge(&mut writes).await;
+
+    let mut positions = vec![None; messages.len()];
+    for (receipt, (index, numbers)) in
+        writes.iter().zip(contents).filter_map(|(write, of)| Some((write.as_ref().ok()?, of)))
+    {
+        for (number, offset) in numbers.into_iter().zip(receipt.appended.base.0..) {
+            positions[number] = Some(Position { partition: index.0, offset });
+        }
+    }
+    match writes.into_iter().find_map(Result::err) {
+        Some(error) => Err(ApiError::from(error).with_stored(positions)),
+        None => Ok(Json(Stored { messages: positions.into_iter().flatten().collect() })),
+    }
+}
+
+fn choose_partition(
+    api: &Api,
+    topic: &Topic,
+    message: &NewMessage,
+) -> Result<PartitionIndex, ApiError> {
+    let count = topic.partitions.len();
+    let index = match (message.partition, &message.key) {
+        (Some(partition), _) => PartitionIndex(partition),
+        (None, Some(key)) => murmur2_partition(key, count as i32),
+        (None, None) => {
+            PartitionIndex((api.keyless_turn.fetch_add(1, Ordering::Relaxed) % count) as i32)
+        }
+    };
+    topic
+        .partition(index)
+        .map(|_| index)
+        .ok_or_else(|| ApiError::no_partition(StatusCode::BAD_REQUEST, topic, index))
+}
+
+/// A request's messages, packed into batches that their topic takes.
+struct Plan {
+    max_batch_bytes: usize,
+    now: Timestamp,
+    runs: BTreeMap<PartitionIndex, Vec<Run>>,
+}
+
+struct Run {
+    batch: BatchBuilder,
+    /// Each record's place in the request.
+    numbers: Vec<usize>,
+}
+
+impl Plan {
+    fn add(
+        &mut self,
+        index: PartitionIndex,
+        number: usize,
+        message: &NewMessage,
+    ) -> Result<(), ApiError> {
+        let (key, value) = (message.key.as_deref(), message.value.as_deref());
+        let headers: Vec<_> =
+            message.headers.iter().map(|it| (it.key.as_bytes(), it.value.as_deref())).collect();
+        let fields = headers.iter().copied().chain([(key.unwrap_or_default(), value)]);
+        let most_bytes: usize = fields
+            .map(|(key, value)| RECORD_FRAMING_BYTES + key.len() + value.map_or(0, <[u8]>::len))
+            .sum();
+
+        let runs = self.runs.entry(index).or_default();
+        let fits =
+            |run: &mut Run| run.batch.size() + most_bytes <= self.max_batch_bytes.min(BATCH_BYTES);
+        let mut run = runs
+            .pop_if(fits)
+            .unwrap_or_else(|| Run { batch: BatchBuilder::new(Codec::None), numbers: Vec::new() });
+        run.batch.push(self.now, key, value, &headers);
+        run.numbers.push(number);
+        if run.batch.size() > self.max_batch_bytes {
+            let (size, limit) = (run.batch.size(), self.max_batch_bytes);
+            let detail = format!(
+                "messages[{number}] takes {size} bytes, and the topic's max.message.bytes is {limit}."
+            );
+            return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
+        }
+        runs.push(run);
+        Ok(())
+    }
+}

@@ -1,0 +1,133 @@
+//! Calls to a node's HTTP API, and errors that say what to do next.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use millrace_manage::model::{Problem, Topic};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
+use serde::de::DeserializeOwned;
+
+const DEFAULT_URL: &str = "http://127.0.0.1:9644";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than any wait that a command asks the node for.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+#[group(id = "client")]
+#[command(next_help_heading = "Client options")]
+pub struct Args {
+    /// A node's HTTP address [default: MILLRACE_URL, or http://127.0.0.1:9644]. A token comes from MILLRACE_TOKEN
+    #[arg(long, global = true)]
+    pub url: Option<String>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    token: Option<String>,
+    /// Whether results are printed as JSON.
+    pub json: bool,
+}
+
+impl Client {
+    pub fn new(args: &Args) -> anyhow::Result<Self> {
+        let given = args
+            .url
+            .clone()
+            .or_else(|| variable("MILLRACE_URL"))
+            .unwrap_or_else(|| DEFAULT_URL.to_owned());
+        let url = if given.contains("://") { given.clone() } else { format!("http://{given}") };
+        let base = Url::parse(&url)
+            .with_context(|| format!("{given} is not a URL like http://HOST:PORT"))?;
+        if base.scheme() != "http" {
+            bail!("this version speaks only http://, not {}://", base.scheme());
+        }
+        // The token goes to the node that was named and to nobody else.
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .timeout(ANSWER_TIMEOUT)
+            .build()?;
+        Ok(Self { http, base, token: variable("MILLRACE_TOKEN"), json: args.json })
+    }
+
+    /// Starts a request for `path`, which lies under `/api/v1`.
+    pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        let mut url = self.base.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(["api", "v1"]).extend(path);
+        }
+        let request = self.http.request(method, url);
+        match &self.token {
+            Some(token) => request.bearer_auth(token),
+            None => request,
+        }
+    }
+
+    pub async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
+        let body =
+            self.send(request).await?.bytes().await.map_err(|error| self.no_answer(&error))?;
+        serde_json::from_slice(&body).with_context(|| self.not_a_node())
+    }
+
+    pub async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
+        let response = request.send().await.map_err(|error| self.no_answer(&error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let Ok(problem) = response.json::<Problem>().await else {
+            bail!("{} ({status})", self.not_a_node())
+        };
+        let next_step = match status {
+            StatusCode::UNAUTHORIZED => {
+                "\nSet MILLRACE_TOKEN to the node's http.admin.token, or to what its admin.token file holds."
+            }
+            StatusCode::NOT_FOUND => {
+                "\n`millrace topic list` shows the topics, and `millrace topic create NAME` makes one."
+            }
+            _ => "",
+        };
+        bail!("{}{next_step}", problem.detail)
+    }
+
+    pub async fn topic(&self, name: &str) -> anyhow::Result<Topic> {
+        self.call(self.request(Method::GET, &["topics", name])).await
+    }
+
+    fn no_answer(&self, error: &reqwest::Error) -> anyhow::Error {
+        let cause = anyhow::Chain::new(error).last().map(ToString::to_string).unwrap_or_default();
+        let node = self.base.origin().ascii_serialization();
+        let next_step = if error.is_connect() {
+            "Start a node with `millrace serve`, or name one with --url or MILLRACE_URL."
+        } else {
+            "Check that the node is running, and that this is its HTTP address, not its Kafka address."
+        };
+        anyhow!("no answer from {node}: {cause}\n{next_step}")
+    }
+
+    fn not_a_node(&self) -> String {
+        format!(
+            "{} does not answer like a Millrace node; check --url",
+            self.base.origin().ascii_serialization()
+        )
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// Refuses the names that would change the meaning of a URL's path. The node judges all others.
+pub fn topic_name(text: &str) -> Result<String, &'static str> {
+    if matches!(text, "" | "." | "..") {
+        Err("that cannot be a topic's name")
+    } else {
+        Ok(text.to_owned())
+    }
+}

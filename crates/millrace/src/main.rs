@@ -1,0 +1,108 @@
+//! The `millrace` command: a node (`serve`), a load generator (`bench`), and a client of the HTTP API.
+//!
+//! Each command has a file of its own. Results go to standard output, everything else to standard error.
+
+mod client;
+mod cluster;
+mod consume;
+mod output;
+mod produce;
+mod serve;
+mod topic;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A durable, fast replacement for Apache Kafka in one binary.
+#[derive(Parser)]
+#[command(name = "millrace", version)]
+struct Cli {
+    #[command(flatten)]
+    client: client::Args,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run a node
+    Serve(serve::Args),
+    /// Send each line of standard input as a message
+    Produce(produce::Args),
+    /// Print a topic's messages, one a line, and wait for more
+    Consume(consume::Args),
+    /// List, describe, create, alter and delete topics
+    #[command(subcommand)]
+    Topic(topic::Verb),
+    /// Describe the cluster
+    #[command(subcommand)]
+    Cluster(cluster::Verb),
+    /// Load any Kafka-compatible cluster, and print throughput and latency
+    Bench(Box<millrace_load::Args>),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever read the output has seen enough.
+        Err(error)
+            if error
+                .downcast_ref()
+                .is_some_and(|io: &io::Error| io.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            output::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli) -> anyhow::Result<()> {
+    let client = || client::Client::new(&cli.client);
+    match cli.command {
+        Command::Serve(_) | Command::Bench(_) if cli.client.url.is_some() => {
+            anyhow::bail!(
+                "--url is for client commands; serve takes http.listener, and bench --bootstrap-server"
+            )
+        }
+        Command::Serve(args) => block_on(serve::run(args)),
+        Command::Produce(args) => block_on(produce::run(&client()?, args)),
+        Command::Consume(args) => block_on(consume::run(&client()?, args)),
+        Command::Topic(verb) => block_on(topic::run(&client()?, verb)),
+        Command::Cluster(verb) => block_on(cluster::run(&client()?, verb)),
+        Command::Bench(args) => Ok(millrace_load::run(&args)?),
+        Command::Completions { shell } => {
+            // The generator panics when its writer fails, so it writes to memory.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "millrace", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}
+
+/// Parses an option's `KEY=VALUE`.
+fn key_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text
+        .split_once('=')
+        .filter(|(key, _)| !key.trim().is_empty())
+        .ok_or("expected KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+#[test]
+fn the_options_of_all_commands_are_consistent() {
+    Cli::command().debug_assert();
+}

@@ -1,0 +1,1 @@
+//! Tests of the real binary that need nothing else installed. Each module covers one area.
