@@ -38,7 +38,7 @@ pub(crate) fn measure(trial: &Trial, consumers: usize, server: &mut Running) -> 
     let figures = trial.repeat(server.pid(), 0, || {
         watched.begin_round()?;
         evict(&data)?;
-        let disk_speed = yardstick.read_speed()? / 1e6;
+        let disk_speed = yardstick.read_speed(consumers)? / 1e6;
         let quiet = live.round(limits, |_| trial.carry_on())?.consumed.p99_ms;
 
         let read_before = watched.bytes_read_from_disk()?;

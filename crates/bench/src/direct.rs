@@ -13,8 +13,6 @@ use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
 
 const CHUNK_BYTES: usize = 4 << 20;
-/// Enough reads at once to keep a disk busy.
-const READERS: usize = 4;
 
 /// Aligned memory, in huge pages where the system has them: a disk takes those in fewer pieces.
 pub(crate) struct Pages {
@@ -88,15 +86,15 @@ impl DirectFile {
         Ok(Self { file, chunks })
     }
 
-    /// Reads the whole file, and returns the bytes per second.
-    pub(crate) fn read_speed(&self) -> io::Result<f64> {
-        let mut buffers = Pages::new(READERS * CHUNK_BYTES)?;
+    /// Reads the whole file, with `streams` reads at once, and returns the bytes per second.
+    pub(crate) fn read_speed(&self, streams: usize) -> io::Result<f64> {
+        let mut buffers = Pages::new(streams * CHUNK_BYTES)?;
         let start = Instant::now();
         thread::scope(|scope| {
             let readers =
                 buffers.all_mut().chunks_mut(CHUNK_BYTES).enumerate().map(|(first, buffer)| {
                     let mut offsets =
-                        (first..self.chunks).step_by(READERS).map(|it| it * CHUNK_BYTES);
+                        (first..self.chunks).step_by(streams).map(|it| it * CHUNK_BYTES);
                     scope.spawn(move || {
                         offsets.try_for_each(|at| self.file.read_exact_at(buffer, at as u64))
                     })

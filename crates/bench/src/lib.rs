@@ -25,7 +25,7 @@ use anyhow::{Context, Result, ensure};
 
 pub use crate::options::Options;
 use crate::rounds::Trial;
-use crate::system::Running;
+use crate::system::{Running, System};
 use crate::table::{Outcome, Results};
 
 pub fn run(options: Options) -> Result<()> {
@@ -34,6 +34,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     let start = Instant::now();
     let mut outcomes: Vec<_> = suite::select(&options)?.into_iter().map(Outcome::new).collect();
+    if options.systems.contains(&System::Millrace) {
+        system::binary(&options)?;
+    }
     machine::prepare(options.round_bytes)?;
     let interrupted = millrace_load::catch_first_interrupt()?;
 

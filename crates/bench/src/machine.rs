@@ -100,6 +100,15 @@ impl Watched {
         Ok(megabytes(self.0.status()?.vmrss))
     }
 
+    /// The time that a JVM's compiler threads have taken. Zero for any other process.
+    pub(crate) fn compiling_time(&self) -> Duration {
+        let threads =
+            self.0.tasks().into_iter().flatten().filter_map(|task| task.ok()?.stat().ok());
+        let compilers = threads.filter(|thread| thread.comm.contains("CompilerThre"));
+        let ticks: u64 = compilers.map(|thread| thread.utime + thread.stime).sum();
+        Duration::from_secs_f64(ticks as f64 / procfs::ticks_per_second() as f64)
+    }
+
     pub(crate) fn bytes_read_from_disk(&self) -> Result<u64> {
         Ok(self.0.io()?.read_bytes)
     }

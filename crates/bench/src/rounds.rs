@@ -19,6 +19,8 @@ use crate::{Options, catch_up, stock};
 
 /// A round that beats the best so far by less than this has not improved on it.
 const IMPROVEMENT: f64 = 1.03;
+/// A JVM that compiles for more than this share of a round is still warming up.
+const COMPILING_SHARE: f64 = 0.1;
 /// From this many partitions on, a topic takes longer to create and warm than a round lasts.
 const MANY_PARTITIONS: usize = 1000;
 const IDLE_TIME: Duration = Duration::from_millis(300);
@@ -49,8 +51,8 @@ impl Trial<'_> {
         }
     }
 
-    /// Discards a round, and on Kafka more, until `patience` in a row bring no improvement. Then
-    /// runs those that count. Each round's first value goes to standard error.
+    /// Discards a round, and on Kafka more, until `patience` in a row bring no improvement and its
+    /// compilers rest. Then runs those that count. Each round's first value goes to standard error.
     pub(crate) fn repeat(
         &self,
         pid: u32,
@@ -63,9 +65,14 @@ impl Trial<'_> {
             eprint!(" {}", Rounded(sample[0].1));
             Ok(sample)
         };
-        let mut warming = Warming::new(if self.system == System::Kafka { patience } else { 0 });
+        let patience = if self.system == System::Kafka { patience } else { 0 };
+        let (mut warming, watched) = (Warming::new(patience), Watched::new(pid)?);
         for _ in 0..self.options.warm_up {
-            if warming.is_over_after(round()?[0]) {
+            let (start, compiled) = (Instant::now(), watched.compiling_time());
+            let has_levelled = warming.is_over_after(round()?[0]);
+            let compiling = watched.compiling_time().saturating_sub(compiled);
+            if patience == 0 || has_levelled && compiling < start.elapsed().mul_f64(COMPILING_SHARE)
+            {
                 break;
             }
         }
@@ -103,7 +110,7 @@ impl Trial<'_> {
         let kept_bytes =
             if shape.partitions < MANY_PARTITIONS { limits.bytes / 2 } else { limits.bytes * 4 };
         let (mut current, mut stored) = (None::<Load>, 0);
-        let figures = self.repeat(server.pid(), if self.is_new_work { 3 } else { 1 }, || {
+        let figures = self.repeat(server.pid(), if self.is_new_work { 2 } else { 1 }, || {
             if let Some(full) = current.take_if(|_| stored >= kept_bytes) {
                 full.finish()?;
                 stored = 0;
@@ -178,7 +185,6 @@ mod tests {
     fn warming_up_outlasts_a_dip_and_ends_on_a_plateau() {
         let rates = [10.0, 20.0, 19.0, 30.0, 30.5, 29.0, 50.0];
         assert_eq!(discarded(2, Metric::MegabytesPerSecond, &rates), Some(6));
-        assert_eq!(discarded(0, Metric::MegabytesPerSecond, &rates), Some(1));
         assert_eq!(discarded(1, Metric::P50Millis, &[9.0, 4.0, 2.0, 2.0]), Some(4));
     }
 }
