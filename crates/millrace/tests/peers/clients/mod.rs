@@ -1,0 +1,59 @@
+//! Stock clients against the real binary.
+//!
+//! Each library is wrapped in a program that obeys `tests/clients/README.md`, so a scenario is
+//! written once. `MILLRACE_TEST_BROKER=kafka` runs the same scenarios against Apache Kafka, which
+//! shows whether a failure is Millrace's.
+
+mod admin;
+mod broker;
+mod groups;
+mod producing;
+mod program;
+mod record;
+mod seeking;
+mod stage;
+mod tools;
+
+/// Makes a test named `scenario::library` of each pair.
+macro_rules! scenarios {
+    ($($area:ident::$scenario:ident: $($library:ident)+;)+) => {$(
+        mod $scenario {$(
+            #[test]
+            fn $library() {
+                super::$area::$scenario(&super::program::$library());
+            }
+        )+}
+    )+};
+}
+
+// A library is left out of a row only where it lacks the feature.
+scenarios! {
+    producing::keeps_each_codec:
+        java librdkafka franz_go sarama kafka_go kafka_python kafkajs kcat;
+    producing::delivers_with_acks_0_and_1:
+        java librdkafka franz_go sarama kafka_go kafka_python kafkajs kcat;
+    producing::carries_a_10_mb_message:
+        java librdkafka franz_go sarama kafka_go kafka_python kafkajs kcat;
+    producing::creates_a_topic_by_producing:
+        java librdkafka franz_go sarama kafka_go kafka_python kafkajs kcat;
+    producing::numbers_its_batches_when_idempotent:
+        java librdkafka franz_go sarama kafka_python kafkajs kcat;
+    producing::carries_on_through_a_crash:
+        java librdkafka franz_go sarama kafka_python kafkajs;
+    groups::resumes_from_its_commit:
+        java librdkafka franz_go sarama kafka_go kafka_python kafkajs kcat;
+    groups::rebalances_eagerly:
+        java librdkafka franz_go sarama kafka_go kafka_python kafkajs kcat;
+    groups::rebalances_cooperatively:
+        java librdkafka franz_go sarama kafka_python;
+    groups::restarts_static_members_without_a_rebalance:
+        java librdkafka franz_go sarama kafka_python;
+    groups::keeps_consuming_through_a_restart:
+        java librdkafka franz_go sarama kafka_go kafka_python kafkajs;
+    seeking::seeks_by_offset_and_by_time:
+        java librdkafka franz_go sarama kafka_go kafka_python kcat;
+    admin::manages_a_topic:
+        librdkafka franz_go sarama kafka_go kafka_python kafkajs;
+    admin::manages_a_group:
+        librdkafka franz_go sarama kafka_go kafka_python kafkajs;
+}

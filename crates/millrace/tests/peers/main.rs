@@ -1,0 +1,3 @@
+//! Tests of the real binary that need the peers from `scripts/install-peers`.
+
+mod clients;
