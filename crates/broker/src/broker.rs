@@ -60,6 +60,8 @@ pub struct Broker {
     pub(crate) groups: Groups,
     /// Batches that are being checked off the network threads.
     pub(crate) heavy_checks: Arc<Semaphore>,
+    /// The share of `budget` that requests with very many elements may take together.
+    pub(crate) wide_requests: Budget,
     /// The last fault that was logged for reading each partition.
     pub(crate) read_faults: Mutex<HashMap<PartitionId, String>>,
     this: Weak<Self>,
@@ -90,6 +92,7 @@ impl Broker {
             partitions: Partitions::new(id),
             sessions: Sessions::new(slots, memory_bytes, (random.next_u32() >> 1).cast_signed()),
             groups: Groups::new(&settings),
+            wide_requests: Budget::new(memory_bytes / 2),
             heavy_checks: Arc::new(Semaphore::new(settings.network_threads)),
             read_faults: Mutex::default(),
             settings,

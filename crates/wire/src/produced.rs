@@ -22,6 +22,8 @@ const MAX_RECORD_ERRORS: usize = 1000;
 pub struct BatchRules {
     /// The largest batch, as sent and as stored.
     pub max_bytes: usize,
+    /// The largest record of a compressed batch, once decompressed.
+    pub max_decompressed_record_bytes: usize,
     pub needs_key: bool,
     /// Whether the broker's clock replaces the producer's timestamps.
     pub log_append_time: bool,
@@ -44,7 +46,7 @@ pub fn check_produced(
     now: Timestamp,
 ) -> Result<Batch, BatchError> {
     let header = check_header(&records, rules)?;
-    check_payload(records, header, rules, now, Limits::produced(rules.max_bytes))
+    check_payload(records, header, rules, now, Limits::produced(rules))
 }
 
 /// [`check_produced`] for a thread that must not be held up.
@@ -61,7 +63,7 @@ pub fn check_produced_if_light(
         Ok(header) => header,
         Err(error) => return Ok(Err(error)),
     };
-    let limits = Limits::light(header.size);
+    let limits = Limits::light(rules, header.size);
     if rules.codec.is_some_and(|codec| codec != header.codec) {
         return Err(records);
     }
@@ -78,7 +80,7 @@ pub fn check_produced_if_light(
 pub fn check_memory_bytes(records: &[u8], rules: &BatchRules) -> usize {
     let Ok(header) = BatchHeader::parse(records) else { return 0 };
     let size = header.size.min(records.len());
-    let limits = Limits::produced(rules.max_bytes);
+    let limits = Limits::produced(rules);
     let expanded = size.saturating_mul(header.codec.max_ratio());
     let largest_part = expanded.min(limits.buffer_bytes);
     // A rewrite holds a block, a record, and output that overshoots its limit by one record.

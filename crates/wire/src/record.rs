@@ -11,6 +11,8 @@ use crate::codec::{Inflater, Limits};
 use crate::{BatchError, BatchHeader, Codec, Offset, Timestamp, varint};
 
 const MALFORMED: BatchError = BatchError::Invalid("a record is malformed or missing");
+const OVERSIZED: BatchError =
+    BatchError::Invalid("a record is larger than max.decompressed.message.bytes");
 const SURPLUS: BatchError = BatchError::Invalid("bytes are left after its last record");
 
 /// One record. `Field` is how its bytes are held: as slices, or as `()` when only skimmed.
@@ -116,7 +118,7 @@ fn walk(
     let mut left = usize::try_from(header.record_count).map_err(|_| MALFORMED)?;
     if header.codec == Codec::None {
         let mut block = payload;
-        return match walk_block(header, &mut block, &mut left, &mut visit)? {
+        return match walk_block(header, usize::MAX, &mut block, &mut left, &mut visit)? {
             ControlFlow::Continue(()) if left > 0 => Err(MALFORMED),
             ControlFlow::Continue(()) if !block.is_empty() => Err(SURPLUS),
             _ => Ok(()),
@@ -126,7 +128,7 @@ fn walk(
     let walked = (|| loop {
         let mut block = inflater.block();
         let available = block.len();
-        if walk_block(header, &mut block, &mut left, &mut visit)?.is_break() {
+        if walk_block(header, limits.record_bytes, &mut block, &mut left, &mut visit)?.is_break() {
             return Ok(());
         }
         let used = available - block.len();
@@ -136,6 +138,9 @@ fn walk(
         }
         let mut stream = Stream { inflater: &mut inflater, left: varint::MAX_BYTES };
         stream.left = stream.count().ok_or(MALFORMED)?;
+        if stream.left > limits.record_bytes {
+            return Err(OVERSIZED);
+        }
         left -= 1;
         if visit(Found::Crossing(stream))?.is_break() {
             return Ok(());
@@ -149,6 +154,7 @@ fn walk(
 #[inline(always)]
 fn walk_block(
     header: &BatchHeader,
+    max_record_bytes: usize,
     block: &mut &[u8],
     left: &mut usize,
     visit: &mut impl FnMut(Found<'_, '_>) -> Result<ControlFlow<()>, BatchError>,
@@ -156,6 +162,9 @@ fn walk_block(
     while *left > 0 {
         let mut rest = *block;
         let Some(mut body) = rest.count().and_then(|size| rest.field(size)) else { break };
+        if body.len() > max_record_bytes {
+            return Err(OVERSIZED);
+        }
         let Some(record) = parse(header, &mut body) else { return Err(MALFORMED) };
         if visit(Found::Whole(record))?.is_break() {
             return Ok(ControlFlow::Break(()));

@@ -18,9 +18,8 @@ use crate::varint;
 const FUEL: usize = 1_200_000;
 /// A slice may be a tagged field, and the first of those in an element allocates a tree node.
 const SLICE_FUEL: usize = 6;
-/// The most memory that a unit of fuel, and a byte of a frame, can turn into.
+/// The most memory that a unit of fuel can turn into.
 const BYTES_PER_FUEL: usize = 55;
-const BYTES_PER_FRAME_BYTE: usize = 256;
 /// The longest array. Room for one is reserved before its first element is read.
 const MAX_ELEMENTS: usize = 200_000;
 
@@ -29,7 +28,9 @@ const MAX_ELEMENTS: usize = 200_000;
 pub enum RequestError {
     #[error("the request header is malformed")]
     Header,
-    #[error("the request has too many elements: the limit is about 100,000 partitions")]
+    #[error(
+        "the request has too many elements: the limit is about 100,000 partitions, or fewer if memory.max.bytes is under 128 MiB"
+    )]
     TooManyElements,
     #[error("the request is malformed: {0}")]
     Body(String),
@@ -76,21 +77,24 @@ fn read_header(frame: &Bytes, rest: &mut &[u8]) -> Option<RequestHeader> {
     Some(RequestHeader { api_key, version, correlation_id, client_id })
 }
 
-/// Decodes what follows the header. Bytes that are left over are ignored, as Kafka ignores them.
-pub fn decode_body<T: Decodable>(body: Bytes, version: i16) -> Result<T, RequestError> {
-    let mut metered = Metered { body, fuel: FUEL };
-    T::decode(&mut metered, version).map_err(|error| {
-        if metered.fuel < metered.body.len().min(MAX_ELEMENTS) {
-            RequestError::TooManyElements
-        } else {
-            RequestError::Body(error.to_string().trim_end().to_owned())
+/// Decodes what follows the header, and says how much memory the result may take.
+///
+/// That is at most `max_bytes`, and under 64 MiB in any case. Bytes that are left over are
+/// ignored, as Kafka ignores them.
+pub fn decode_body<T: Decodable>(
+    body: Bytes,
+    version: i16,
+    max_bytes: usize,
+) -> Result<(T, usize), RequestError> {
+    let fuel = FUEL.min(max_bytes / BYTES_PER_FUEL);
+    let mut metered = Metered { body, fuel };
+    match T::decode(&mut metered, version) {
+        Ok(request) => Ok((request, (fuel - metered.fuel) * BYTES_PER_FUEL)),
+        Err(_) if metered.fuel < metered.body.len().min(MAX_ELEMENTS) => {
+            Err(RequestError::TooManyElements)
         }
-    })
-}
-
-/// The most memory that [`decode_body`] fills for a frame of `frame_bytes`: under 64 MiB for any.
-pub fn decode_memory_bytes(frame_bytes: usize) -> usize {
-    frame_bytes.saturating_mul(BYTES_PER_FRAME_BYTE).min(FUEL * BYTES_PER_FUEL)
+        Err(error) => Err(RequestError::Body(error.to_string().trim_end().to_owned())),
+    }
 }
 
 struct Metered {

@@ -5,11 +5,10 @@ use std::time::Duration;
 use bytes::{BufMut, Bytes};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{FetchRequest, TopicName};
-use millrace_wire::request::decode_body;
 use millrace_wire::{Offset, PartitionIndex, TopicId};
 use uuid::Uuid;
 
-use super::{Call, epoch_if_given};
+use super::{Call, decode, epoch_if_given};
 use crate::fetch::{Answer, Cursor, FetchLimits, Session};
 use crate::net::{Close, Outbox};
 use crate::{Broker, TopicKey};
@@ -29,7 +28,7 @@ pub(super) async fn answer(
     body: Bytes,
     out: &mut Outbox,
 ) -> Result<(), Close> {
-    let request: FetchRequest = decode_body(body, call.version)?;
+    let (request, _held) = decode::<FetchRequest>(broker, body, call.version)?;
     let encoder = Encoder {
         version: call.version,
         read_committed: request.isolation_level == READ_COMMITTED,

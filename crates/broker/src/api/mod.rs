@@ -1,6 +1,7 @@
 //! Kafka's APIs, one file each. A handler decodes, calls one operation, and encodes.
 
 mod api_versions;
+mod decode;
 mod delete_groups;
 mod delete_records;
 mod describe_groups;
@@ -25,9 +26,10 @@ use futures_util::future::BoxFuture;
 use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::StrBytes;
 use millrace_wire::LeaderEpoch;
-use millrace_wire::request::{RequestHeader, decode_body};
+use millrace_wire::request::RequestHeader;
 pub(crate) use produce::{Producing, start_produce};
 
+use self::decode::{Held, decode};
 use crate::net::{Close, Outbox};
 use crate::{Broker, Caller};
 
@@ -67,8 +69,8 @@ macro_rules! api {
             versions: $versions,
             answer: |broker, call, body, out| {
                 Box::pin(async move {
-                    let response =
-                        $module::handle(broker, call, decode_body(body, call.version)?).await;
+                    let (request, _held) = decode(broker, body, call.version)?;
+                    let response = $module::handle(broker, call, request).await;
                     out.answer(call.correlation_id, call.version, &response)
                 })
             },

@@ -10,10 +10,11 @@ use kafka_protocol::messages::produce_response::{
 };
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 use kafka_protocol::protocol::StrBytes;
-use millrace_wire::request::{RequestHeader, decode_body};
+use millrace_wire::request::RequestHeader;
 use millrace_wire::{BatchHeader, Codec, PartitionIndex, TopicId};
 use smallvec::SmallVec;
 
+use super::{Held, decode};
 use crate::net::{Close, Outbox};
 use crate::{Acks, Broker, Caller, Error, Receipt, TopicKey};
 
@@ -30,6 +31,7 @@ pub(crate) struct Producing {
     /// Its partitions are in the order of `writes`, and hold all but the outcome.
     response: ProduceResponse,
     writes: SmallVec<[Result<Receipt, Error>; 1]>,
+    _held: Held,
 }
 
 /// `None` if the request is never to be answered.
@@ -43,7 +45,7 @@ pub(crate) async fn start_produce(
     if !SERVED.contains(&version) {
         return Err(Close::Unsupported { api_key, version });
     }
-    let request: ProduceRequest = decode_body(body, version)?;
+    let (request, held) = decode::<ProduceRequest>(broker, body, version)?;
     let acks = match request.acks {
         0 => Ok(Acks::None),
         1 => Ok(Acks::Leader),
@@ -92,6 +94,7 @@ pub(crate) async fn start_produce(
         version,
         response: ProduceResponse::default().with_responses(responses),
         writes,
+        _held: held,
     }))
 }
 

@@ -25,6 +25,8 @@ pub(crate) enum Close {
     FrameSize { len: i32, limit: usize },
     #[error(transparent)]
     Request(#[from] millrace_wire::request::RequestError),
+    #[error("its request names very many things, and others like it take half of memory.max.bytes")]
+    Crowded,
     #[error("version {version} of API {api_key} is not served")]
     Unsupported { api_key: i16, version: i16 },
     #[error("a write with acks=0 failed: {0}")]

@@ -45,6 +45,7 @@ impl HostedTopic {
 fn batch_rules(config: &TopicConfig) -> BatchRules {
     BatchRules {
         max_bytes: config.max_message_bytes,
+        max_decompressed_record_bytes: config.max_decompressed_message_bytes,
         needs_key: config.compact,
         log_append_time: config.log_append_time,
         timestamp_before_max_ms: config.timestamp_before_max_ms,

@@ -8,9 +8,10 @@ use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
 use zstd::zstd_safe::{DCtx, get_frame_content_size};
 
 use super::{Codec, Stall, Step, lz4, snappy};
-use crate::BatchError;
+use crate::{BatchError, BatchRules};
 
 const MIB: usize = 1 << 20;
+const MOST_BYTES: usize = i32::MAX as usize;
 pub(super) const FIRST_BUFFER_BYTES: usize = 128 << 10;
 /// The largest buffer that a thread keeps between batches.
 const KEPT_BUFFER_BYTES: usize = 2 * MIB;
@@ -25,24 +26,28 @@ pub(crate) struct Limits {
     output_bytes: usize,
     /// The bytes that are held at once. This bounds memory.
     pub(crate) buffer_bytes: usize,
+    /// One record, without its length.
+    pub(crate) record_bytes: usize,
 }
 
 impl Limits {
     /// For a batch that passed the limits of its topic on its way in, whatever those were.
     pub(crate) const STORED: Self =
-        Self { output_bytes: i32::MAX as usize, buffer_bytes: i32::MAX as usize };
+        Self { output_bytes: MOST_BYTES, buffer_bytes: MOST_BYTES, record_bytes: MOST_BYTES };
 
-    /// For a topic that takes batches of `max_bytes`.
-    pub(crate) fn produced(max_bytes: usize) -> Self {
-        let scaled =
-            |times, least| max_bytes.saturating_mul(times).clamp(least, Self::STORED.output_bytes);
-        Self { output_bytes: scaled(16, 128 * MIB), buffer_bytes: scaled(4, 16 * MIB) }
+    pub(crate) fn produced(rules: &BatchRules) -> Self {
+        let scaled = |times, least| rules.max_bytes.saturating_mul(times).clamp(least, MOST_BYTES);
+        Self {
+            output_bytes: scaled(16, 128 * MIB),
+            buffer_bytes: scaled(4, 16 * MIB),
+            record_bytes: rules.max_decompressed_record_bytes,
+        }
     }
 
     /// What a network thread can afford for a batch of `size` bytes.
-    pub(crate) fn light(size: usize) -> Self {
+    pub(crate) fn light(rules: &BatchRules, size: usize) -> Self {
         let bytes = size.saturating_mul(128).min(KEPT_BUFFER_BYTES);
-        Self { output_bytes: bytes, buffer_bytes: bytes }
+        Self { output_bytes: bytes, buffer_bytes: bytes, ..Self::produced(rules) }
     }
 }
 

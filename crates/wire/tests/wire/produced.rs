@@ -126,6 +126,21 @@ fn a_claim_of_append_time_does_not_hide_the_records_own_timestamps() {
 }
 
 #[test]
+fn a_topic_may_cap_the_records_of_compressed_batches() {
+    // The larger record crosses blocks. The rest of a record takes 7 or 8 bytes.
+    for (value_bytes, record_bytes) in [(100, 107), (200_000, 200_008)] {
+        for codec in Codec::ALL {
+            let check = |cap| {
+                let rules = BatchRules { max_decompressed_record_bytes: cap, ..RULES };
+                check_produced(zeros(codec, 1, value_bytes), &rules, NOW).err().map(|e| e.code())
+            };
+            assert_eq!(check(record_bytes), None);
+            assert_eq!(check(record_bytes - 1), (codec != Codec::None).then_some(InvalidRecord));
+        }
+    }
+}
+
+#[test]
 fn wrong_offset_deltas_are_renumbered() {
     let good = zeros(Codec::None, 3, 0);
     // Each record is a length, attributes, a timestamp, an offset, a key, a value and headers.

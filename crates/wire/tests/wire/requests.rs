@@ -8,7 +8,7 @@ use kafka_protocol::messages::{
     FetchRequest, MetadataRequest, OffsetCommitRequest, ProduceRequest,
 };
 use kafka_protocol::protocol::{Decodable, Encodable};
-use millrace_wire::request::{RequestError, decode_body, decode_memory_bytes, parse_header};
+use millrace_wire::request::{RequestError, decode_body, parse_header};
 
 use crate::allocations::peak_bytes;
 use crate::samples::MIB;
@@ -17,7 +17,7 @@ fn round_trip<T: Encodable + Decodable + PartialEq>(request: &T, version: i16) -
     let mut body = Vec::new();
     request.encode(&mut body, version).expect("the request encodes");
     body.extend(b"left over");
-    decode_body(body.into(), version).as_ref() == Ok(request)
+    decode_body::<T>(body.into(), version, usize::MAX).is_ok_and(|(decoded, _)| decoded == *request)
 }
 
 fn put_varint(out: &mut Vec<u8>, mut number: usize) {
@@ -28,12 +28,13 @@ fn put_varint(out: &mut Vec<u8>, mut number: usize) {
     out.push(number as u8);
 }
 
-/// Decodes `body`, and checks that doing so kept within the bound.
+/// Decodes `body`, and checks that doing so took no more than it reports, nor than it may.
 fn bounded<T: Decodable>(body: Vec<u8>, version: i16) -> Result<(), RequestError> {
-    let (bound, body) = (decode_memory_bytes(body.len()), Bytes::from(body));
-    let (decoded, peak) = peak_bytes(|| decode_body::<T>(body, version).map(drop));
-    assert!(peak <= bound && bound < 64 * MIB, "took {peak} of {bound}");
-    decoded
+    let body = Bytes::from(body);
+    let (decoded, peak) = peak_bytes(|| decode_body::<T>(body, version, usize::MAX));
+    let bound = decoded.as_ref().map_or(64 * MIB, |&(_, reported)| reported);
+    assert!(peak <= bound && bound <= 64 * MIB, "took {peak} of {bound}");
+    decoded.map(drop)
 }
 
 #[test]
@@ -68,6 +69,13 @@ fn requests_for_100_000_partitions_of_10_000_topics_decode() {
 
     let topic = OffsetCommitRequestTopic::default().with_partitions(vec![Default::default(); 10]);
     assert!(round_trip(&OffsetCommitRequest::default().with_topics(vec![topic; 10_000]), 9));
+}
+
+#[test]
+fn a_caller_may_lower_the_bound() {
+    let body = Bytes::from([&1000i32.to_be_bytes()[..], &[0xff; 2000]].concat());
+    let decode = |max_bytes| decode_body::<MetadataRequest>(body.clone(), 1, max_bytes).map(drop);
+    assert_eq!((decode(MIB), decode(MIB / 16)), (Ok(()), Err(RequestError::TooManyElements)));
 }
 
 #[test]

@@ -15,6 +15,7 @@ pub const NOW: Timestamp = Timestamp(1_800_000_000_000);
 
 pub const RULES: BatchRules = BatchRules {
     max_bytes: 1_048_588,
+    max_decompressed_record_bytes: usize::MAX,
     needs_key: false,
     log_append_time: false,
     timestamp_before_max_ms: i64::MAX,
@@ -77,7 +78,7 @@ pub fn request(input: &[u8]) -> bool {
     macro_rules! decode_one_of {
         ($($request:ty)*) => {
             match header.api_key {
-                $(<$request>::KEY => decode_body::<$request>(frame, header.version).is_ok(),)*
+                $(<$request>::KEY => decode_body::<$request>(frame, header.version, usize::MAX).is_ok(),)*
                 _ => false,
             }
         };
