@@ -1,13 +1,13 @@
 //! The catalog: each partition's record as of its last checkpoint, and where replay starts.
 //!
 //! It is a file of block-aligned frames, `length | checksum | commit`, of which later ones override
-//! earlier ones. There are two copies, and only one is written at a time, so a torn write or a
-//! damaged block leaves the other whole.
+//! earlier ones. There are two copies. One is written only while the other is synced, so a torn
+//! write or a damaged block leaves the other whole. Every commit goes to the first, then the second.
 
 use std::collections::BTreeMap;
 
 use bytes::{Buf, Bytes};
-use millrace_disk::{BLOCK, Disk, DiskError, FilePath, Op, path};
+use millrace_disk::{BLOCK, Disk, DiskError, Op, path};
 use millrace_wire::{PartitionId, crc32c};
 use serde::{Deserialize, Serialize};
 
@@ -42,46 +42,63 @@ pub(crate) struct Catalog {
     len: u64,
     /// The length just after it was last rewritten.
     compact_len: u64,
-    /// The copy to write first: the one that can be spared.
-    spare: usize,
 }
+
+/// The catalog as it was read. A killed process or a failed sync may have left one copy in the
+/// page cache only, so nothing may be done on its word before [`Loaded::secure`].
+pub(crate) struct Loaded {
+    contents: Contents,
+    /// The sequence of each copy that is whole.
+    sequences: [Option<u64>; 2],
+    first_copy: Bytes,
+}
+
+pub(crate) type Records = BTreeMap<PartitionId, Bytes>;
 
 /// What one whole copy says.
 #[derive(Default)]
 struct Contents {
     sequence: u64,
     head: Head,
-    records: BTreeMap<PartitionId, Bytes>,
+    records: Records,
 }
 
-impl Catalog {
-    /// Also says whether a copy was damaged or torn. The first write must be a `rewrite`.
-    pub async fn load(
-        disk: &dyn Disk,
-    ) -> Result<(Self, BTreeMap<PartitionId, Bytes>, bool), LogError> {
-        let mut copies = Vec::new();
-        for name in COPIES {
-            copies.push(Contents::parse(disk.read_or_empty(&path(name), 0, usize::MAX).await?));
-        }
-        let sequences: Vec<_> =
-            copies.iter().map(|copy| copy.as_ref().map(|copy| copy.sequence)).collect();
-        let best = usize::from(sequences[1] > sequences[0]);
-        let contents = copies
-            .swap_remove(best)
-            .ok_or_else(|| LogError::CatalogLost(disk.root().to_owned()))?;
-        let catalog = Self {
-            head: contents.head,
-            sequence: contents.sequence,
-            spare: 1 - best,
-            ..Self::default()
-        };
-        Ok((catalog, contents.records, sequences[0] != sequences[1]))
+impl Loaded {
+    pub async fn read(disk: &dyn Disk) -> Result<Self, LogError> {
+        let first_copy = disk.read_or_empty(&path(COPIES[0]), 0, usize::MAX).await?;
+        let second_copy = disk.read_or_empty(&path(COPIES[1]), 0, usize::MAX).await?;
+        let copies = [first_copy.clone(), second_copy].map(Contents::parse);
+        let sequences = copies.each_ref().map(|copy| copy.as_ref().map(|copy| copy.sequence));
+        let newest = copies.into_iter().flatten().max_by_key(|copy| copy.sequence);
+        let contents = newest.ok_or_else(|| LogError::CatalogLost(disk.root().to_owned()))?;
+        Ok(Self { contents, sequences, first_copy })
     }
 
     pub fn is_new(&self) -> bool {
-        self.sequence == 0
+        self.contents.sequence == 0
     }
 
+    /// Makes both copies safe, beginning with the one that was written last. The next write must
+    /// be a `rewrite`.
+    pub async fn secure(self, disk: &dyn Disk) -> Result<(Catalog, Records), DiskError> {
+        let [first, second] = self.sequences;
+        if first != second && !self.is_new() {
+            let root = disk.root().display();
+            tracing::warn!("restoring a copy of the catalog in {root} from the other");
+        }
+        let Contents { sequence, head, records } = self.contents;
+        let mut catalog = Catalog { head, sequence, ..Catalog::default() };
+        let first_was_last = first < second || first == second.map(|behind| behind + 1);
+        if !first_was_last {
+            disk.run(replace(COPIES[1], &self.first_copy)).await?;
+        } else if sequence > 0 {
+            catalog.rewrite(disk, records.clone()).await?;
+        }
+        Ok((catalog, records))
+    }
+}
+
+impl Catalog {
     pub fn bytes(&self) -> u64 {
         self.len * COPIES.len() as u64
     }
@@ -89,57 +106,28 @@ impl Catalog {
     /// Stores `changes` and the head.
     pub async fn commit(&mut self, disk: &dyn Disk, changes: Changes) -> Result<(), LogError> {
         if self.len > 4 * self.compact_len + (64 * BLOCK) as u64 {
-            let (stored, mut records, _) = Self::load(disk).await?;
-            if stored.sequence != self.sequence {
+            let loaded = Loaded::read(disk).await?;
+            if loaded.contents.sequence != self.sequence {
                 return Err(LogError::CatalogLost(disk.root().to_owned()));
             }
-            self.spare = stored.spare;
+            let (secured, mut records) = loaded.secure(disk).await?;
+            self.sequence = secured.sequence;
             apply(&mut records, changes);
             return Ok(self.rewrite(disk, records).await?);
         }
         let frame = self.frame(changes);
         let position = self.len;
         self.len += frame.len() as u64;
-        Ok(self
-            .on_each_copy(disk, |file| {
-                vec![Op::write(file.clone(), position, frame.clone()), Op::Sync(file)]
-            })
-            .await?)
+        let append = |copy| [Op::write(path(copy), position, frame.clone()), Op::Sync(path(copy))];
+        Ok(disk.run(COPIES.into_iter().flat_map(append).collect()).await?)
     }
 
     /// Replaces everything with `records` and the head.
-    pub async fn rewrite(
-        &mut self,
-        disk: &dyn Disk,
-        records: BTreeMap<PartitionId, Bytes>,
-    ) -> Result<(), DiskError> {
+    pub async fn rewrite(&mut self, disk: &dyn Disk, records: Records) -> Result<(), DiskError> {
         let frame =
             self.frame(records.into_iter().map(|(id, record)| (id, Some(record))).collect());
         (self.len, self.compact_len) = (frame.len() as u64, frame.len() as u64);
-        let replace = |file: FilePath| {
-            let cut = Op::Truncate { file: file.clone(), len: frame.len() as u64 };
-            vec![
-                Op::write(file.clone(), 0, frame.clone()),
-                cut,
-                Op::Sync(file),
-                Op::SyncDir(path("")),
-            ]
-        };
-        self.on_each_copy(disk, replace).await
-    }
-
-    async fn on_each_copy(
-        &self,
-        disk: &dyn Disk,
-        ops: impl Fn(FilePath) -> Vec<Op>,
-    ) -> Result<(), DiskError> {
-        disk.run(
-            [self.spare, 1 - self.spare]
-                .into_iter()
-                .flat_map(|copy| ops(path(COPIES[copy])))
-                .collect(),
-        )
-        .await
+        disk.run(COPIES.into_iter().flat_map(|copy| replace(copy, &frame)).collect()).await
     }
 
     fn frame(&mut self, changes: Changes) -> Bytes {
@@ -177,7 +165,18 @@ impl Contents {
     }
 }
 
-fn apply(records: &mut BTreeMap<PartitionId, Bytes>, changes: Changes) {
+/// In place, so that it needs no space on a full disk.
+fn replace(copy: &str, bytes: &Bytes) -> Vec<Op> {
+    let file = path(copy);
+    vec![
+        Op::write(file.clone(), 0, bytes.clone()),
+        Op::Truncate { file: file.clone(), len: bytes.len() as u64 },
+        Op::Sync(file),
+        Op::SyncDir(path("")),
+    ]
+}
+
+fn apply(records: &mut Records, changes: Changes) {
     for (id, change) in changes {
         match change {
             Some(record) => records.insert(id, record),

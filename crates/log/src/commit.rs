@@ -120,7 +120,12 @@ impl Log {
         }
 
         let (number, len) = (draft.header.number, draft.len());
-        let place = self.state.lock().place_round(number, len as u64);
+        let place = {
+            let mut state = self.state.lock();
+            // Tiny appends fill the journal with little but padding.
+            state.bytes_since_checkpoint += (len - draft.payload_bytes()) as u64;
+            state.place_round(number, len as u64)
+        };
         committer.is_proven = draft.entries.is_empty() && committer.synced_through + 1 == number;
         committer.previous.clone_from(&draft.entries);
         committer.unsynced_bytes += len;

@@ -78,6 +78,7 @@ impl Log {
         &self,
         starts: Vec<(PartitionId, Offset)>,
     ) -> Result<(), LogError> {
+        let _reshaping = self.reshaping.lock().await;
         let catalog = &mut *self.catalog.lock().await;
         let mut moved = Vec::new();
         for (id, start) in starts {

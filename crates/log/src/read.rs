@@ -130,9 +130,10 @@ impl Log {
         let mut reader = SegmentReader::new(self, id, segment.name, bytes, entry.offset)
             .with_chunks_of(chunk_bytes);
 
+        let is_inside = |header: &BatchHeader| header.end_offset() <= segment.end;
         let mut header = loop {
             // The segment has a batch that ends above `from`, and all of that batch is on disk.
-            let header = reader.peek().await?.ok_or_else(|| reader.damage())?;
+            let header = reader.peek().await?.filter(is_inside).ok_or_else(|| reader.damage())?;
             if header.end_offset() > read.from {
                 break header;
             }
@@ -150,17 +151,44 @@ impl Log {
             if !reader.has_buffered(BatchHeader::BYTES) {
                 break;
             }
-            let Ok(Some(next)) = reader.peek().await else { break };
+            let Some(next) = reader.peek().await.ok().flatten().filter(is_inside) else { break };
             header = next;
         }
 
         let mut range = None;
-        if len >= MIN_FILE_RANGE_BYTES
+        if !self.repair_epochs(id, segment, &mut batches)
+            && len >= MIN_FILE_RANGE_BYTES
             && let Some(Outcome::File(file)) =
                 self.disk.submit(vec![Op::Open(segment.name.log_path(id))]).await?.pop()
         {
             range = Some(FileRange { file, position, len });
         }
         Ok(Stored { batches, range })
+    }
+
+    /// A batch's checksum does not cover its leader epoch, but the catalog's does. Says whether
+    /// any epoch was wrong.
+    fn repair_epochs(&self, id: PartitionId, segment: &Segment, batches: &mut [Batch]) -> bool {
+        let mut repaired = false;
+        self.inspect(id, |partition| {
+            // After a truncation the epochs may be those of other batches.
+            let first = batches.first().and_then(|it| partition.segment_from(it.base_offset()));
+            let Some(now) = first.filter(|now| now.name == segment.name) else { return };
+            for batch in batches.iter_mut().take_while(|batch| batch.base_offset() < now.end) {
+                let known = partition.stored.epochs.at(batch.base_offset());
+                if let Some(epoch) = known.filter(|epoch| *epoch != batch.header().leader_epoch) {
+                    batch.assign(batch.base_offset(), epoch);
+                    repaired = true;
+                }
+            }
+        });
+        if repaired {
+            let file = self.root().join(segment.name.log_path(id));
+            tracing::warn!(
+                "corrected a damaged leader epoch that was read from {}",
+                file.display()
+            );
+        }
+        repaired
     }
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use millrace_disk::{Disk, FilePath, Op, path};
 use millrace_wire::{Offset, PartitionId, Timestamp};
 
-use crate::catalog::{Catalog, Head};
+use crate::catalog::{Head, Loaded, Records};
 use crate::journal::{JOURNAL, Ring, Scanned, scan};
 use crate::log::{Partitions, State};
 use crate::partition::Partition;
@@ -45,24 +45,17 @@ impl Log {
         disk: Arc<dyn Disk>,
         options: Options,
     ) -> Result<(Arc<Self>, Recovered), LogError> {
-        let (mut catalog, records, copies_differ) = Catalog::load(&*disk).await?;
+        let loaded = Loaded::read(&*disk).await?;
         let journal_files = disk.list(&path(JOURNAL)).await?;
-        if catalog.is_new()
+        if loaded.is_new()
             && !(journal_files.is_empty() && disk.list(&path(SEGMENTS)).await?.is_empty())
         {
             return Err(LogError::CatalogLost(disk.root().to_owned()));
-        }
-        if copies_differ && !catalog.is_new() {
-            tracing::warn!(
-                "restoring a copy of the catalog in {} from the other",
-                disk.root().display()
-            );
         }
         let log = Arc::new(Self {
             state: State {
                 journal: Ring::new(options.limits.journal_file_bytes, &journal_files),
                 replay_from: 1,
-                next_generation: catalog.head.last_generation,
                 ..State::default()
             }
             .into(),
@@ -76,6 +69,12 @@ impl Log {
             writers: Default::default(),
         });
 
+        // First of all free what can be freed, since recovery may need the space.
+        log.give_up_reserve().await?;
+        for &topic in &log.options.removed_topics {
+            log.remove_topic_files(topic).await?;
+        }
+        let (mut catalog, records) = log.watch(loaded.secure(&*log.disk)).await?;
         let mut partitions = log.load_partitions(records).await?;
         let mut recovered =
             Recovered { unclean: catalog.head.replay_from.is_some(), ..Recovered::default() };
@@ -105,11 +104,18 @@ impl Log {
         catalog.head = Head { salt: log.options.salt, replay_from: Some(1), last_generation };
         let records =
             partitions.values().map(|partition| (partition.id, partition.encode())).collect();
-        // The rewrite syncs their names too.
-        log.write(vec![Op::CreateDir(path(JOURNAL)), Op::CreateDir(path(SEGMENTS))]).await?;
+        log.write(vec![
+            Op::CreateDir(path(JOURNAL)),
+            Op::CreateDir(path(SEGMENTS)),
+            Op::SyncDir(path("")),
+            // A killed process may have created a journal file, which this run will use.
+            Op::SyncDir(path(JOURNAL)),
+        ])
+        .await?;
         log.watch(catalog.rewrite(&*log.disk, records)).await?;
         {
             let state = &mut *log.state.lock();
+            state.next_generation = last_generation;
             state.space.catalog_bytes = catalog.bytes();
             for (id, partition) in partitions {
                 if let Some(damage) = &partition.stored.damage {
@@ -129,16 +135,9 @@ impl Log {
         Ok((log, recovered))
     }
 
-    /// Decodes the catalog's records, and first of all frees what space can be freed.
-    async fn load_partitions(
-        &self,
-        records: BTreeMap<PartitionId, Bytes>,
-    ) -> Result<Partitions, LogError> {
-        self.give_up_reserve().await?;
+    /// Decodes the catalog's records, and deletes the files that they gave up.
+    async fn load_partitions(&self, records: Records) -> Result<Partitions, LogError> {
         let removed: BTreeSet<_> = self.options.removed_topics.iter().copied().collect();
-        for &topic in &removed {
-            self.remove_topic_files(topic).await?;
-        }
         let (mut partitions, mut doomed) = (Partitions::default(), Vec::new());
         let config = Arc::new(LogConfig::default());
         for (id, record) in records.into_iter().filter(|(id, _)| !removed.contains(&id.topic)) {
@@ -269,6 +268,11 @@ impl Log {
             partition.roll();
         }
         while let Some(batch) = reader.next().await? {
+            // The batch's checksum does not cover its epoch, but epochs never fall.
+            let (offset, position) = (batch.base_offset(), reader.position() - batch.size() as u64);
+            if Some(batch.header().leader_epoch) < partition.stored.epochs.at(offset) {
+                return Err(Damage { position, offset, ..reader.damage() }.into());
+            }
             let stored =
                 if partition.active().size == 0 { redo.first_stored } else { redo.last_stored };
             partition.note(&batch.header(), stored, self.options.limits.index_interval_bytes);

@@ -49,8 +49,10 @@ impl<'a> SegmentReader<'a> {
         }
         self.fill(BatchHeader::BYTES).await?;
         let header = BatchHeader::parse(&self.buffer).map_err(|_| self.damage())?;
-        // The batch's checksum does not cover its base offset.
-        if header.base_offset < self.offset || (header.base_offset > self.offset && !self.gaps) {
+        // The batch's checksum does not cover its base offset, and a skipped batch is not checked.
+        let follows =
+            header.base_offset == self.offset || (self.gaps && header.base_offset > self.offset);
+        if !follows || header.last_offset_delta < 0 {
             return Err(self.damage().into());
         }
         Ok((self.left.start + header.size as u64 <= self.left.end).then_some(header))

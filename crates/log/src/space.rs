@@ -159,11 +159,10 @@ impl Log {
         // While this changes, a measurement errs on the low side.
         self.state.lock().space.holds_reserve = false;
         if hold {
-            hold = self
-                .disk
-                .run(vec![Op::Allocate { file: path(RESERVE), len }, Op::Close(path(RESERVE))])
-                .await
-                .is_ok();
+            let file = || path(RESERVE);
+            let allocate = Op::Allocate { file: file(), len };
+            let ops = vec![allocate, Op::Sync(file()), Op::Close(file()), Op::SyncDir(path(""))];
+            hold = self.disk.run(ops).await.is_ok();
         }
         if !hold {
             self.write(vec![Op::Remove(path(RESERVE))]).await?;

@@ -90,7 +90,10 @@ impl<'a> Output<'a> {
         let bytes = self.buffer.len() as u64;
         {
             let state = &mut *log.state.lock();
-            self.pass.partition(state)?;
+            // Once its inputs are gone, nothing would remove what a crash leaves of this file.
+            if self.pass.partition(state)?.stored.segments[0].name.base > self.segment.name.base {
+                return Err(Halt::Overtaken);
+            }
             // It may go on after clients are refused, since it frees space, but it stops before
             // internal topics would be.
             if state.room(&log.options) < bytes + log.options.limits.reserve_bytes {

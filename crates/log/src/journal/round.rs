@@ -113,6 +113,10 @@ impl Draft {
             .next_multiple_of(BLOCK)
     }
 
+    pub fn payload_bytes(&self) -> usize {
+        payload_bytes(&self.entries)
+    }
+
     pub fn encode(mut self, out: &mut [u8]) {
         let (lists, mut rest) =
             out.split_at_mut(lists_end(self.entries.len(), self.previous.len()));
