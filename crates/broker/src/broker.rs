@@ -24,6 +24,7 @@ use crate::directories::Directories;
 use crate::fetch::Sessions;
 use crate::groups::{self, Groups};
 use crate::partitions::Partitions;
+use crate::producer_ids::ProducerIds;
 use crate::reconcile::Reconciler;
 
 /// Who asks for an operation.
@@ -56,6 +57,7 @@ pub struct Broker {
     pub(crate) reconciler: Reconciler,
     pub(crate) directories: Directories,
     pub(crate) partitions: Partitions,
+    pub(crate) producer_ids: ProducerIds,
     pub(crate) sessions: Sessions,
     pub(crate) groups: Groups,
     /// Batches that are being checked off the network threads.
@@ -94,6 +96,7 @@ impl Broker {
             groups: Groups::new(&settings),
             wide_requests: Budget::new(memory_bytes / 2),
             heavy_checks: Arc::new(Semaphore::new(settings.network_threads)),
+            producer_ids: ProducerIds::default(),
             read_faults: Mutex::default(),
             settings,
             clock,

@@ -39,11 +39,19 @@ pub enum Error {
     Offline,
     #[error(transparent)]
     Damaged(Box<Damage>),
+    #[error("{0}")]
+    InvalidRequest(String),
+    #[error("topics cannot be deleted while delete.topic.enable is false")]
+    DeletionDisabled,
     #[error(transparent)]
     Controller(#[from] ProposeError),
 }
 
 impl Error {
+    pub(crate) fn invalid(reason: impl Into<String>) -> Self {
+        Self::InvalidRequest(reason.into())
+    }
+
     pub fn code(&self) -> ResponseError {
         match self {
             Self::UnknownPartition => ResponseError::UnknownTopicOrPartition,
@@ -62,8 +70,16 @@ impl Error {
             Self::OutOfRange { .. } => ResponseError::OffsetOutOfRange,
             Self::CompactedOnly => ResponseError::PolicyViolation,
             Self::DiskFull | Self::Offline | Self::Damaged(_) => ResponseError::KafkaStorageError,
+            Self::InvalidRequest(_) => ResponseError::InvalidRequest,
+            Self::DeletionDisabled => ResponseError::TopicDeletionDisabled,
             Self::Controller(error) => error.code(),
         }
+    }
+}
+
+impl From<millrace_metadata::Refusal> for Error {
+    fn from(refusal: millrace_metadata::Refusal) -> Self {
+        Self::Controller(refusal.into())
     }
 }
 

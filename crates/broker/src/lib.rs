@@ -18,8 +18,10 @@ mod groups;
 mod net;
 mod node;
 mod partitions;
+mod producer_ids;
 mod read;
 mod reconcile;
+mod topics;
 
 pub use append::Writable;
 pub use broker::{Broker, Caller, Platform};
@@ -30,3 +32,4 @@ pub use millrace_replica::Acks;
 pub use node::Node;
 pub use partitions::{Receipt, TopicKey};
 pub use read::{Offsets, Position, Records};
+pub use topics::TopicResult;

@@ -74,7 +74,8 @@ pub struct Settings {
     pub auto_create_topics_enable: bool,
     pub delete_topic_enable: bool,
     pub num_partitions: i32,
-    pub default_replication_factor: i16,
+    /// `None` means three, as far as there are nodes.
+    pub default_replication_factor: Option<i16>,
 
     pub group_min_session_timeout_ms: i32,
     pub group_max_session_timeout_ms: i32,
@@ -147,7 +148,9 @@ impl Settings {
             auto_create_topics_enable: values.get(AUTO_CREATE_TOPICS),
             delete_topic_enable: values.get(DELETE_TOPIC_ENABLE),
             num_partitions: values.get(NUM_PARTITIONS),
-            default_replication_factor: values.get(REPLICATION_FACTOR),
+            default_replication_factor: values
+                .given(REPLICATION_FACTOR)
+                .map(|_| values.get(REPLICATION_FACTOR)),
 
             group_min_session_timeout_ms: values.get(GROUP_MIN_SESSION_MS),
             group_max_session_timeout_ms: values.get(GROUP_MAX_SESSION_MS),

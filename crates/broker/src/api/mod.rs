@@ -1,17 +1,30 @@
 //! Kafka's APIs, one file each. A handler decodes, calls one operation, and encodes.
 
+mod admin;
+mod alter_configs;
 mod api_versions;
+mod create_partitions;
+mod create_topics;
 mod decode;
 mod delete_groups;
 mod delete_records;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
 mod describe_groups;
+mod describe_topic_partitions;
 mod fetch;
 mod find_coordinator;
 mod heartbeat;
+mod incremental_alter_configs;
+mod init_producer_id;
 mod join_group;
 mod leave_group;
+mod list_config_resources;
 mod list_groups;
 mod list_offsets;
+mod list_partition_reassignments;
+mod metadata;
 mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
@@ -96,6 +109,18 @@ static APIS: &[Api] = &[
     api!(ApiVersions, 0..=5, api_versions),
     api!(DeleteRecords, 0..=2, delete_records),
     api!(OffsetForLeaderEpoch, 2..=4, offset_for_leader_epoch),
+    api!(Metadata, 0..=13, metadata),
+    api!(CreateTopics, 0..=7, raw create_topics),
+    api!(DeleteTopics, 0..=6, raw delete_topics),
+    api!(InitProducerId, 0..=5, init_producer_id),
+    api!(DescribeConfigs, 0..=4, raw describe_configs),
+    api!(AlterConfigs, 0..=2, alter_configs),
+    api!(CreatePartitions, 0..=3, create_partitions),
+    api!(IncrementalAlterConfigs, 0..=1, incremental_alter_configs),
+    api!(ListPartitionReassignments, 0..=0, list_partition_reassignments),
+    api!(DescribeCluster, 0..=2, describe_cluster),
+    api!(ListConfigResources, 0..=1, list_config_resources),
+    api!(DescribeTopicPartitions, 0..=0, describe_topic_partitions),
 ];
 
 impl Call {

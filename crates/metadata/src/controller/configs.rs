@@ -11,6 +11,8 @@ use crate::{
     check_topic_name,
 };
 
+const CLEANUP: &str = "cleanup.policy";
+
 impl Draft {
     pub(super) fn configure(&mut self, name: String, change: ConfigChange) -> TopicOutcome {
         check_topic_name(&name)?;
@@ -25,6 +27,10 @@ impl Draft {
         // Kafka reports a bad value before a missing topic.
         check(&overrides)?;
         let topic = topic?;
+        if topic.is_internal() && overrides.get(CLEANUP) != topic.overrides.get(CLEANUP) {
+            let fault = format!("{name} holds the cluster's own state, so its {CLEANUP} is fixed");
+            return Err(Refusal::InvalidConfig(fault));
+        }
         if overrides != topic.overrides {
             self.emit(Record::TopicConfigured { topic: topic.id, overrides });
         }

@@ -1,0 +1,111 @@
+//! What the handlers for topics, configs and the cluster have in common.
+
+use std::collections::BTreeSet;
+
+use bytes::{BufMut, Bytes};
+use kafka_protocol::messages::BrokerId;
+use kafka_protocol::protocol::{Encodable, StrBytes};
+use millrace_wire::NodeId;
+
+use crate::Error;
+use crate::net::Close;
+
+/// The kinds of thing that have configs.
+pub(super) mod resource {
+    pub const TOPIC: i8 = 2;
+    pub const BROKER: i8 = 4;
+    pub const BROKER_LOGGER: i8 = 8;
+    pub const CLIENT_METRICS: i8 = 16;
+    pub const GROUP: i8 = 32;
+
+    pub fn is_known(kind: i8) -> bool {
+        [TOPIC, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP].contains(&kind)
+    }
+}
+
+// With no authorizer, a caller may do all that applies. Bit N stands for Kafka's ACL operation N.
+/// Read, write, create, delete, alter, describe, and describe and alter configs.
+pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+/// Create, alter, describe, cluster action, describe and alter configs, and idempotent write.
+pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+/// A few bytes of request can ask for kilobytes of configs. Past this much, an answer lists no more.
+pub(super) const MAX_CONFIGS_BYTES: usize = 48 << 20;
+
+/// A message may quote its request, and must still fit a string of the protocol.
+const MAX_MESSAGE_BYTES: usize = 1024;
+
+/// `operations`, or the value for "not asked".
+pub(super) fn operations_if(asked: bool, operations: i32) -> i32 {
+    if asked { operations } else { i32::MIN }
+}
+
+pub(super) fn text<T: From<StrBytes>>(text: impl Into<String>) -> T {
+    StrBytes::from_string(text.into()).into()
+}
+
+pub(super) fn broker_ids(nodes: &[NodeId]) -> Vec<BrokerId> {
+    nodes.iter().map(|node| BrokerId(node.0)).collect()
+}
+
+pub(super) fn node_ids(brokers: &[BrokerId]) -> Vec<NodeId> {
+    brokers.iter().map(|broker| NodeId(broker.0)).collect()
+}
+
+pub(super) fn code_and_message<T>(result: &Result<T, Error>) -> (i16, Option<StrBytes>) {
+    let Err(error) = result else { return (0, None) };
+    let message = error.to_string();
+    (error.code().code(), Some(text(&message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)])))
+}
+
+/// The keys that occur more than once.
+pub(super) fn repeated<K: Ord + Clone>(keys: impl IntoIterator<Item = K>) -> BTreeSet<K> {
+    let mut seen = BTreeSet::new();
+    keys.into_iter().filter(|key| !seen.insert(key.clone())).collect()
+}
+
+/// Keeps the first of the entries that share a key. Kafka acts on none of those, and answers once, so
+/// `convert` sees only the others. Each entry that is kept gets a result.
+pub(super) fn once_each<E, K: Ord + Clone, T>(
+    entries: &mut Vec<E>,
+    key: impl Fn(&E) -> K,
+    convert: impl Fn(&E) -> Result<T, Error>,
+) -> Vec<Result<T, Error>> {
+    let (repeated, mut seen) = (repeated(entries.iter().map(&key)), BTreeSet::new());
+    entries.retain(|entry| seen.insert(key(entry)));
+    let screen = |entry| match repeated.contains(&key(entry)) {
+        true => Err(Error::invalid("the request names this topic more than once")),
+        false => convert(entry),
+    };
+    entries.iter().map(screen).collect()
+}
+
+/// Makes an old request into the next version, which has one more field at its end: a flag.
+pub(super) fn with_flag_unset(body: &[u8]) -> Bytes {
+    [body, &[0]].concat().into()
+}
+
+pub(super) fn put(buffer: &mut Vec<u8>, part: &impl Encodable, version: i16) -> Result<(), Close> {
+    part.encode(buffer, version).map_err(|error| Close::Encode(error.to_string()))
+}
+
+/// Starts an array, for an answer that is encoded an element at a time.
+pub(super) fn put_length(buffer: &mut Vec<u8>, len: usize, flexible: bool) {
+    if !flexible {
+        return buffer.put_i32(len as i32);
+    }
+    let mut rest = len + 1;
+    while rest >= 0x80 {
+        buffer.put_u8(rest as u8 | 0x80);
+        rest >>= 7;
+    }
+    buffer.put_u8(rest as u8);
+}
+
+/// A nullable string of the versions that kafka-protocol lacks.
+pub(super) fn put_text(buffer: &mut Vec<u8>, text: Option<&str>) -> Result<(), Close> {
+    let len = text.map_or(Ok(-1), |text| i16::try_from(text.len()));
+    buffer.put_i16(len.map_err(|error| Close::Encode(error.to_string()))?);
+    buffer.put_slice(text.unwrap_or_default().as_bytes());
+    Ok(())
+}

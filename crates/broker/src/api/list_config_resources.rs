@@ -1,0 +1,32 @@
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::list_config_resources_response::ConfigResource;
+use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
+
+use super::Call;
+use super::admin::{resource, text};
+use crate::Broker;
+
+/// Only topics and brokers have configs. Version 0 asks for subscriptions to client metrics alone.
+pub(super) async fn handle(
+    broker: &Broker,
+    call: &Call,
+    request: ListConfigResourcesRequest,
+) -> ListConfigResourcesResponse {
+    let (kinds, response) = (request.resource_types, ListConfigResourcesResponse::default());
+    if !kinds.iter().copied().all(resource::is_known) {
+        return response.with_error_code(ResponseError::UnsupportedVersion.code());
+    }
+    let is_wanted = |kind| call.version > 0 && (kinds.is_empty() || kinds.contains(&kind));
+    let entry = |kind, name: String| {
+        ConfigResource::default().with_resource_type(kind).with_resource_name(text(name))
+    };
+    let (image, mut resources) = (broker.image(), Vec::new());
+    if is_wanted(resource::BROKER) {
+        resources.extend(image.nodes().map(|node| entry(resource::BROKER, node.id.to_string())));
+    }
+    if is_wanted(resource::TOPIC) {
+        resources
+            .extend(image.topics().map(|topic| entry(resource::TOPIC, topic.name.to_string())));
+    }
+    response.with_config_resources(resources)
+}

@@ -1,0 +1,178 @@
+use std::collections::BTreeSet;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
+use millrace_metadata::{Image, OFFSETS_TOPIC, Partition, Refusal, Topic, is_internal_topic};
+use millrace_quorum::ProposeError;
+use millrace_wire::{NodeId, TopicId};
+
+use super::Call;
+use super::admin::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS, broker_ids, operations_if, text};
+use crate::{Broker, Error, TopicResult};
+
+const FIRST_WITH_LISTENER_NOT_FOUND: i16 = 6;
+const FIRST_WITH_TOPIC_IDS: i16 = 12;
+
+pub(super) async fn handle(
+    broker: &Broker,
+    call: &Call,
+    request: MetadataRequest,
+) -> MetadataResponse {
+    let asked = request.topics.filter(|topics| call.version > 0 || !topics.is_empty());
+    let image = broker.image();
+    let view = View {
+        reachable: reachable(&image, call),
+        version: call.version,
+        operations: operations_if(request.include_topic_authorized_operations, TOPIC_OPERATIONS),
+    };
+    let has_id = |topic: &MetadataRequestTopic| !topic.topic_id.is_nil();
+    let topics = match asked {
+        None => image.topics().map(|topic| view.topic(topic)).collect(),
+        Some(asked) if call.version >= FIRST_WITH_TOPIC_IDS && asked.iter().any(has_id) => {
+            // One id makes Kafka ignore every name.
+            let ids: BTreeSet<_> =
+                asked.into_iter().filter(has_id).map(|t| TopicId(t.topic_id)).collect();
+            ids.into_iter().map(|id| view.by_id(&image, id)).collect()
+        }
+        Some(asked) if asked.iter().any(|topic| has_id(topic) || topic.name.is_none()) => {
+            return invalid(asked);
+        }
+        Some(asked) => {
+            let names =
+                asked.iter().filter_map(|topic| Some(topic.name.as_ref()?.as_str())).collect();
+            let found = find(broker, call, names, request.allow_auto_topic_creation).await;
+            found.into_iter().map(|(name, result)| view.by_name(name, result)).collect()
+        }
+    };
+    let brokers = image.nodes().filter_map(|node| {
+        let endpoint = node.endpoint(&call.caller.listener)?;
+        let entry = MetadataResponseBroker::default().with_node_id(BrokerId(node.id.0));
+        let entry = entry.with_host(text(&endpoint.host)).with_port(endpoint.port.into());
+        Some(entry.with_rack(node.rack.as_ref().map(text)))
+    });
+    let operations =
+        operations_if(request.include_cluster_authorized_operations, CLUSTER_OPERATIONS);
+    MetadataResponse::default()
+        .with_brokers(brokers.collect())
+        .with_cluster_id(Some(text(image.cluster_id().to_string())))
+        // Clients send their admin requests here, and any node takes them.
+        .with_controller_id(BrokerId(broker.id().0))
+        .with_topics(topics)
+        .with_cluster_authorized_operations(operations)
+}
+
+/// Unlike Kafka, which tells the client to ask again, this answers with the topics that it creates.
+async fn find<'a>(
+    broker: &Broker,
+    call: &Call,
+    names: BTreeSet<&'a str>,
+    may_create: bool,
+) -> Vec<(&'a str, TopicResult)> {
+    let may_create = may_create && broker.settings().auto_create_topics_enable;
+    if may_create && names.contains(OFFSETS_TOPIC) {
+        // If this fails, the topic is reported as unknown.
+        let _ = broker.offsets_topic().await;
+    }
+    let (mut found, mut missing) = (Vec::new(), Vec::new());
+    for name in names {
+        match broker.describe_topic(&call.caller, name) {
+            Err(Error::Controller(ProposeError::Refused(Refusal::UnknownTopic(_))))
+                if may_create && !is_internal_topic(name) =>
+            {
+                missing.push(name);
+            }
+            result => found.push((name, result)),
+        }
+    }
+    let created = broker.auto_create_topics(&call.caller, &missing).await;
+    found.extend(missing.into_iter().zip(created));
+    found
+}
+
+fn invalid(asked: Vec<MetadataRequestTopic>) -> MetadataResponse {
+    let code = ResponseError::InvalidRequest.code();
+    let topics = asked.into_iter().map(|topic| {
+        let entry =
+            MetadataResponseTopic::default().with_error_code(code).with_topic_id(topic.topic_id);
+        entry.with_name(Some(topic.name.unwrap_or_default()))
+    });
+    MetadataResponse::default().with_error_code(code).with_topics(topics.collect())
+}
+
+/// The nodes that have an address on the caller's listener, in ascending order.
+pub(super) fn reachable(image: &Image, call: &Call) -> Vec<NodeId> {
+    let nodes = image.nodes().filter(|node| node.endpoint(&call.caller.listener).is_some());
+    nodes.map(|node| node.id).collect()
+}
+
+/// A partition's leader, or why the caller cannot use it.
+pub(super) fn leader(
+    partition: &Partition,
+    reachable: &[NodeId],
+) -> Result<BrokerId, ResponseError> {
+    let leader = partition.leader.ok_or(ResponseError::LeaderNotAvailable)?;
+    reachable.binary_search(&leader).map_err(|_| ResponseError::ListenerNotFound)?;
+    Ok(BrokerId(leader.0))
+}
+
+struct View {
+    reachable: Vec<NodeId>,
+    version: i16,
+    operations: i32,
+}
+
+impl View {
+    fn by_id(&self, image: &Image, id: TopicId) -> MetadataResponseTopic {
+        match image.topic_by_id(id) {
+            Some(topic) => self.topic(topic),
+            None => MetadataResponseTopic::default()
+                .with_error_code(ResponseError::UnknownTopicId.code())
+                .with_name(None)
+                .with_topic_id(id.0),
+        }
+    }
+
+    fn by_name(&self, name: &str, result: TopicResult) -> MetadataResponseTopic {
+        let error = match result.map_err(|error| error.code()) {
+            Ok(topic) => return self.topic(&topic),
+            // The topic may yet be created, and this is how clients are told to ask again.
+            Err(error) if error.is_retriable() => ResponseError::UnknownTopicOrPartition,
+            Err(error) => error,
+        };
+        self.named(name).with_error_code(error.code())
+    }
+
+    fn named(&self, name: &str) -> MetadataResponseTopic {
+        MetadataResponseTopic::default()
+            .with_name(Some(text(name)))
+            .with_is_internal(is_internal_topic(name))
+            .with_topic_authorized_operations(self.operations)
+    }
+
+    fn topic(&self, topic: &Topic) -> MetadataResponseTopic {
+        let partitions =
+            topic.partitions.iter().zip(0..).map(|(placed, index)| self.partition(index, placed));
+        self.named(&topic.name).with_topic_id(topic.id.0).with_partitions(partitions.collect())
+    }
+
+    fn partition(&self, index: i32, partition: &Partition) -> MetadataResponsePartition {
+        let (leader, code) = match leader(partition, &self.reachable) {
+            Ok(leader) => (leader, 0),
+            Err(error) if self.version >= FIRST_WITH_LISTENER_NOT_FOUND => {
+                (BrokerId(-1), error.code())
+            }
+            Err(_) => (BrokerId(-1), ResponseError::LeaderNotAvailable.code()),
+        };
+        MetadataResponsePartition::default()
+            .with_error_code(code)
+            .with_partition_index(index)
+            .with_leader_id(leader)
+            .with_leader_epoch(partition.leader_epoch.0)
+            .with_replica_nodes(broker_ids(&partition.replicas))
+            .with_isr_nodes(broker_ids(&partition.isr))
+    }
+}

@@ -1,0 +1,134 @@
+//! Operations on topics. Each takes many, costs one write to the quorum, and answers for each in order.
+
+use std::sync::Arc;
+
+use millrace_metadata::{
+    ConfigChange, Growth, NewTopic, Overrides, Refusal, Request, Response, Topic, TopicDefaults,
+    TopicRef, check_topic_name, is_internal_topic,
+};
+use millrace_settings::{Description, ValueType};
+
+use crate::{Broker, Caller, Error};
+
+/// Kafka keeps this name for itself, though it is no topic.
+const RESERVED_NAME: &str = "__cluster_metadata";
+
+/// The topic as an operation left it, or as it was when it was deleted.
+pub type TopicResult = Result<Arc<Topic>, Error>;
+
+impl Broker {
+    /// The topics can be written to as soon as this returns.
+    pub async fn create_topics(
+        &self,
+        _caller: &Caller,
+        topics: Vec<NewTopic>,
+        validate_only: bool,
+    ) -> Vec<TopicResult> {
+        let defaults = TopicDefaults {
+            partition_count: self.settings().num_partitions,
+            replication_factor: self.settings().default_replication_factor,
+        };
+        let screen = |topic: NewTopic| match topic.name.as_str() {
+            RESERVED_NAME => Err(Error::invalid(format!("the name {RESERVED_NAME} is reserved"))),
+            // With a user's settings, retention could delete the cluster's own state.
+            name if is_internal_topic(name) => Err(Error::InternalTopic),
+            _ => Ok(topic),
+        };
+        let request = |topics| Request::CreateTopics { topics, defaults, validate_only };
+        on_accepted(topics.into_iter().map(screen).collect(), |topics| self.decide(topics, request))
+            .await
+    }
+
+    /// Creates missing topics with the defaults, where `auto.create.topics.enable` allows it.
+    pub async fn auto_create_topics(&self, caller: &Caller, names: &[&str]) -> Vec<TopicResult> {
+        if !self.settings().auto_create_topics_enable {
+            return names.iter().map(|name| self.describe_topic(caller, name)).collect();
+        }
+        let topics = names.iter().copied().map(NewTopic::named).collect();
+        let results = self.create_topics(caller, topics, false).await;
+        // Many clients may ask for the same new topic at once, and all of them get it.
+        let image = self.image();
+        let settled = |(name, result): (&&str, _)| image.topic(name).cloned().map_or(result, Ok);
+        names.iter().zip(results).map(settled).collect()
+    }
+
+    pub async fn grow_topics(
+        &self,
+        _caller: &Caller,
+        topics: Vec<Growth>,
+        validate_only: bool,
+    ) -> Vec<TopicResult> {
+        self.decide(topics, |topics| Request::GrowTopics { topics, validate_only }).await
+    }
+
+    pub async fn configure_topics(
+        &self,
+        _caller: &Caller,
+        topics: Vec<(String, ConfigChange)>,
+        validate_only: bool,
+    ) -> Vec<TopicResult> {
+        self.decide(topics, |topics| Request::ConfigureTopics { topics, validate_only }).await
+    }
+
+    /// The names are free as soon as this returns; the files go soon after.
+    pub async fn delete_topics(&self, _caller: &Caller, topics: Vec<TopicRef>) -> Vec<TopicResult> {
+        if !self.settings().delete_topic_enable {
+            return vec![Err(Error::DeletionDisabled); topics.len()];
+        }
+        self.decide(topics, Request::DeleteTopics).await
+    }
+
+    pub fn describe_topic(&self, _caller: &Caller, name: &str) -> TopicResult {
+        check_topic_name(name)?;
+        let topic = self.image().topic(name).cloned();
+        topic.ok_or_else(|| Refusal::UnknownTopic(name.to_owned()).into())
+    }
+
+    /// Every topic key, with its effective value and where that comes from.
+    pub fn describe_topic_config(
+        &self,
+        caller: &Caller,
+        name: &str,
+    ) -> Result<Vec<Description>, Error> {
+        Ok(self.settings().describe_topic(&self.describe_topic(caller, name)?.overrides))
+    }
+
+    /// The topic keys that hold lists, each with the value that a topic inherits from this node.
+    pub(crate) fn inherited_lists(&self) -> Overrides {
+        let keys = self.settings().describe_topic(&Overrides::new()).into_iter();
+        let lists = keys.filter(|key| key.value_type == ValueType::List);
+        lists.map(|key| (key.name.to_owned(), key.value.unwrap_or_default())).collect()
+    }
+
+    async fn decide<T>(
+        &self,
+        topics: Vec<T>,
+        request: impl FnOnce(Vec<T>) -> Request,
+    ) -> Vec<TopicResult> {
+        let count = topics.len();
+        if count == 0 {
+            return Vec::new();
+        }
+        match self.propose(request(topics)).await {
+            Ok(Response::Topics(outcomes)) => {
+                outcomes.into_iter().map(|topic| Ok(topic?)).collect()
+            }
+            Ok(other) => unreachable!("a request about topics is not answered with {other:?}"),
+            Err(error) => vec![Err(error.into()); count],
+        }
+    }
+}
+
+/// Runs `operation` once, on the items that are not refused already, and gives each item its result.
+pub(crate) async fn on_accepted<T, F: Future<Output = Vec<TopicResult>>>(
+    items: Vec<Result<T, Error>>,
+    operation: impl FnOnce(Vec<T>) -> F,
+) -> Vec<TopicResult> {
+    let mut accepted = Vec::new();
+    let refusals: Vec<_> =
+        items.into_iter().map(|item| item.map(|item| accepted.push(item))).collect();
+    let mut results = operation(accepted).await.into_iter();
+    let result =
+        |refusal: Result<(), _>| refusal.map_or_else(|error| Some(Err(error)), |()| results.next());
+    refusals.into_iter().filter_map(result).collect()
+}
