@@ -88,7 +88,7 @@ impl From<Error> for ApiError {
         let status = match error {
             Error::Controller(error) => return error.into(),
             Error::UnknownPartition | Error::UnknownTopicId => StatusCode::NOT_FOUND,
-            Error::InternalTopic => StatusCode::FORBIDDEN,
+            Error::InternalTopic | Error::DeletionDisabled => StatusCode::FORBIDDEN,
             Error::Batch(BatchError::TooLarge { .. }) => StatusCode::PAYLOAD_TOO_LARGE,
             Error::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             Error::Offline | Error::Replica(_) => StatusCode::SERVICE_UNAVAILABLE,

@@ -11,7 +11,7 @@ use axum::response::Response;
 use axum::routing::get;
 use axum::{Extension, Json, Router};
 use millrace_broker::{Broker, Caller};
-use millrace_metadata::{Refusal, Topic};
+use millrace_metadata::Topic;
 use millrace_settings::Settings;
 use serde::Serialize;
 use tokio::sync::Semaphore;
@@ -69,12 +69,7 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn topic(&self, name: &str) -> Result<Arc<Topic>, ApiError> {
-        Ok(self
-            .broker
-            .image()
-            .topic(name)
-            .cloned()
-            .ok_or_else(|| Refusal::UnknownTopic(name.to_owned()))?)
+        Ok(self.broker.describe_topic(&self.caller, name)?)
     }
 }
 
@@ -82,8 +77,8 @@ impl Session {
 pub(crate) fn router(api: Arc<Api>) -> Router {
     let (guarded, mut document) = OpenApiRouter::new()
         .routes(routes!(cluster::describe_cluster))
-        .routes(routes!(topics::list_topics))
-        .routes(routes!(topics::describe_topic))
+        .routes(routes!(topics::list_topics, topics::create_topic))
+        .routes(routes!(topics::describe_topic, topics::change_topic, topics::delete_topic))
         .routes(routes!(read::read_messages, write::write_messages))
         .split_for_parts();
     let (open, probes) =
@@ -150,5 +145,9 @@ async fn live() -> Json<Health> {
 /// Whether the node has recovered its data and serves clients
 #[utoipa::path(get, path = "/health/ready", tag = "health", security(()), responses((status = OK, body = Health)))]
 async fn ready(State(api): State<Arc<Api>>) -> Result<Json<Health>, ApiError> {
-    api.ready().map(|_| Json(Health { status: "ready" }))
+    if !api.ready()?.broker.is_ready() {
+        let detail = "A data directory is out of service; the node's log says why.";
+        return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, detail));
+    }
+    Ok(Json(Health { status: "ready" }))
 }

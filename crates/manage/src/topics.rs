@@ -1,15 +1,21 @@
 //! `/topics` and `/topics/T`.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
+use axum::http::StatusCode;
 use axum::{Extension, Json};
-use millrace_broker::TopicKey;
-use millrace_metadata as metadata;
+use millrace_broker::{TopicKey, TopicResult};
+use millrace_metadata::{self as metadata, ConfigChange, ConfigEdit, Growth, TopicRef};
+use millrace_settings::topic_key_type;
 use millrace_wire::{NodeId, PartitionId};
 
 use crate::error::ApiError;
-use crate::extract::{NoParams, Params, TopicName};
-use crate::model::{PageQuery, Partition, PartitionState, Topic, TopicPage, TopicSummary};
+use crate::extract::{Body, NoParams, Params, TopicName};
+use crate::model::{
+    ConfigValue, NewTopic, PageQuery, Partition, PartitionState, Topic, TopicChange, TopicPage,
+    TopicSummary,
+};
 use crate::routes::Session;
 
 const DEFAULT_PAGE: usize = 1000;
@@ -38,6 +44,30 @@ pub(crate) async fn list_topics(
     Ok(Json(TopicPage { topics, next_page_token: rest.next().map(|topic| topic.name) }))
 }
 
+/// Create a topic
+#[utoipa::path(post, path = "/api/v1/topics", tag = "topics",
+    request_body = NewTopic, responses((status = CREATED, body = Topic)))]
+pub(crate) async fn create_topic(
+    Extension(session): Extension<Session>,
+    _: Params<NoParams>,
+    body: Body<NewTopic>,
+) -> Result<(StatusCode, Json<Topic>), ApiError> {
+    let NewTopic { name, partition_count, replication_factor, config, tags } = body.json;
+    if !tags.is_empty() {
+        return Err(ApiError::no_tags());
+    }
+    let overrides = config.into_iter().map(|(key, value)| (key, value.to_string())).collect();
+    let new = metadata::NewTopic {
+        name,
+        partition_count,
+        replication_factor,
+        overrides,
+        assignments: Vec::new(),
+    };
+    let topic = only(session.broker.create_topics(&session.caller, vec![new], false).await)?;
+    Ok((StatusCode::CREATED, describe(&session, &topic)))
+}
+
 /// Describe a topic
 #[utoipa::path(get, path = "/api/v1/topics/{topic}", tag = "topics",
     params(("topic" = String, Path)), responses((status = OK, body = Topic)))]
@@ -47,6 +77,78 @@ pub(crate) async fn describe_topic(
     _: Params<NoParams>,
 ) -> Result<Json<Topic>, ApiError> {
     Ok(describe(&session, &*session.topic(&name)?))
+}
+
+/// Add partitions or change settings
+///
+/// The whole change is checked before any of it is made.
+#[utoipa::path(patch, path = "/api/v1/topics/{topic}", tag = "topics",
+    params(("topic" = String, Path)), request_body = TopicChange, responses((status = OK, body = Topic)))]
+pub(crate) async fn change_topic(
+    Extension(session): Extension<Session>,
+    TopicName(name): TopicName,
+    _: Params<NoParams>,
+    body: Body<TopicChange>,
+) -> Result<Json<Topic>, ApiError> {
+    let Session { broker, caller } = &session;
+    let TopicChange { partition_count, replication_factor, config, tags } = body.json;
+    let mut topic = session.topic(&name)?;
+    if !tags.is_empty() {
+        return Err(ApiError::no_tags());
+    }
+    if replication_factor
+        .is_some_and(|wanted| usize::try_from(wanted) != Ok(topic.replication_factor()))
+    {
+        return Err(ApiError::bad_request(
+            "This version of Millrace cannot change a topic's replication_factor.",
+        ));
+    }
+    // Kafka's API resets an unknown key without a word, which would hide a misspelling.
+    if let Some((key, _)) =
+        config.iter().find(|(key, value)| value.is_none() && topic_key_type(key).is_none())
+    {
+        return Err(ApiError::bad_request(format!("There is no topic setting {key} to reset.")));
+    }
+
+    let growth = partition_count
+        .filter(|wanted| usize::try_from(*wanted) != Ok(topic.partitions.len()))
+        .map(|partition_count| Growth { name: name.clone(), partition_count, assignments: None });
+    if let Some(growth) = &growth {
+        only(broker.grow_topics(caller, vec![growth.clone()], true).await)?;
+    }
+    if !config.is_empty() {
+        let edit = |(key, value): (_, Option<_>)| {
+            (
+                key,
+                value.map_or(ConfigEdit::Unset, |value: ConfigValue| {
+                    ConfigEdit::Set(value.to_string())
+                }),
+            )
+        };
+        let change = ConfigChange::Edit(config.into_iter().map(edit).collect());
+        topic = only(broker.configure_topics(caller, vec![(name, change)], false).await)?;
+    }
+    if let Some(growth) = growth {
+        topic = only(broker.grow_topics(caller, vec![growth], false).await)?;
+    }
+    Ok(describe(&session, &topic))
+}
+
+/// Delete a topic and its messages
+#[utoipa::path(delete, path = "/api/v1/topics/{topic}", tag = "topics",
+    params(("topic" = String, Path)), responses((status = NO_CONTENT)))]
+pub(crate) async fn delete_topic(
+    Extension(session): Extension<Session>,
+    TopicName(name): TopicName,
+    _: Params<NoParams>,
+) -> Result<StatusCode, ApiError> {
+    only(session.broker.delete_topics(&session.caller, vec![TopicRef::Name(name)]).await)?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// The result of an operation that was given one topic.
+fn only(mut results: Vec<TopicResult>) -> Result<Arc<metadata::Topic>, ApiError> {
+    Ok(results.pop().expect("an operation answers for each topic")?)
 }
 
 fn describe(Session { broker, caller }: &Session, topic: &metadata::Topic) -> Json<Topic> {
