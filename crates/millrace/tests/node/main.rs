@@ -1,5 +1,6 @@
 //! Tests of the real binary that need nothing else installed. Each module covers one area.
 
+mod bench;
 mod cli;
 mod http;
 mod http_client;
