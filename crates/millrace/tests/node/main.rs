@@ -2,6 +2,7 @@
 
 mod bench;
 mod cli;
+mod groups;
 mod http;
 mod http_client;
 mod http_messages;
