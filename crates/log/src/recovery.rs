@@ -8,7 +8,7 @@ use millrace_disk::{Disk, FilePath, Op, path};
 use millrace_wire::{Offset, PartitionId, Timestamp};
 
 use crate::catalog::{Head, Loaded, Records};
-use crate::journal::{JOURNAL, Ring, Scanned, scan};
+use crate::journal::{JOURNAL, Ring, Scanned, copies, scan};
 use crate::log::{Partitions, State};
 use crate::partition::Partition;
 use crate::segment::{SEGMENTS, SegmentName, topic_directory};
@@ -113,6 +113,7 @@ impl Log {
         ])
         .await?;
         log.watch(catalog.rewrite(&*log.disk, records)).await?;
+        log.write(copies(&log.disk.list(&path(JOURNAL)).await?).map(Op::Remove).collect()).await?;
         {
             let state = &mut *log.state.lock();
             state.next_generation = last_generation;

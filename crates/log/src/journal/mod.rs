@@ -3,10 +3,12 @@
 //! It knows nothing of batches. Each entry says "these bytes belong at this position of this
 //! segment", so replaying one twice is harmless.
 
+mod copy;
 mod ring;
 mod round;
 mod scan;
 
+pub(crate) use copy::copies;
 pub(crate) use ring::{JOURNAL, Place, Ring};
 pub(crate) use round::{Draft, Entry, Payload};
 pub(crate) use scan::{Scanned, scan};

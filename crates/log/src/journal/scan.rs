@@ -6,7 +6,7 @@ use millrace_disk::{BLOCK, Disk, DiskError, FilePath, Op};
 use millrace_wire::{Timestamp, crc32c};
 
 use super::round::{Header, Round};
-use super::{Entry, Ring};
+use super::{Entry, Ring, copy};
 
 /// An entry to replay.
 pub(crate) struct Scanned {
@@ -25,12 +25,28 @@ pub(crate) struct Scan {
     pub unknown_loss_at: Option<usize>,
 }
 
-struct Found {
-    round: Round,
-    sources: Vec<Option<(FilePath, usize)>>,
+/// Where a round is stored.
+#[derive(Clone)]
+pub(super) struct Located {
+    pub file: FilePath,
+    pub position: usize,
+    pub len: usize,
 }
 
-/// Reads the rounds of the run `salt` from number `from` on, and syncs what it read.
+struct Found {
+    round: Round,
+    place: Located,
+    /// Where each entry's bytes are within the round, unless they are damaged.
+    starts: Vec<Option<usize>>,
+}
+
+impl Found {
+    fn is_whole(&self) -> bool {
+        self.starts.iter().all(Option::is_some)
+    }
+}
+
+/// Reads the rounds of the run `salt` from number `from` on, and makes sure that they are on the disk.
 pub(crate) async fn scan(
     disk: &dyn Disk,
     names: &[String],
@@ -40,30 +56,51 @@ pub(crate) async fn scan(
     let mut rounds = BTreeMap::new();
     for file in files_to_read(disk, names, salt, from).await? {
         disk.run(vec![Op::Sync(file.clone())]).await?;
-        let bytes = disk.read(&file, 0, usize::MAX).await?;
-        let mut position = 0;
-        while position < bytes.len() {
-            let round = Round::decode(&bytes[position..]);
-            let Some(round) =
-                round.filter(|round| round.header.salt == salt && round.header.number >= from)
-            else {
-                position += BLOCK;
-                continue;
-            };
-            let mut next = position + round.payload_start();
-            let sources = round.entries.iter().map(|entry| {
-                let at = next;
-                next += entry.len as usize;
-                bytes
-                    .get(at..next)
-                    .filter(|bytes| crc32c(bytes) == entry.crc)
-                    .map(|_| (file.clone(), at))
-            });
-            position += round.len();
-            rounds.insert(round.header.number, Found { sources: sources.collect(), round });
+        for found in rounds_in(&file, &disk.read(&file, 0, usize::MAX).await?, salt, from) {
+            let number = found.round.header.number;
+            if !rounds.get(&number).is_some_and(Found::is_whole) {
+                rounds.insert(number, found);
+            }
         }
     }
-    Ok(judge(rounds, from))
+    let synced_through =
+        rounds.values().map(|found| found.round.header.synced_through).max().unwrap_or(0);
+    let first_unproven = from.max(synced_through + 1);
+    let unproven: Vec<_> = (first_unproven..)
+        .map_while(|number| rounds.get(&number).filter(|found| found.is_whole()))
+        .collect();
+    if unproven.iter().any(|found| !found.starts.is_empty()) {
+        let places: Vec<_> = unproven.iter().map(|found| found.place.clone()).collect();
+        if let Some(file) = copy::make(disk, names, &places).await? {
+            let mut position = 0;
+            for (found, Located { len, .. }) in rounds.range_mut(first_unproven..).zip(places) {
+                found.1.place = Located { file: file.clone(), position, len };
+                position += len;
+            }
+        }
+    }
+    Ok(judge(rounds, from, synced_through))
+}
+
+fn rounds_in(file: &FilePath, bytes: &[u8], salt: u64, from: u64) -> Vec<Found> {
+    let (mut rounds, mut position) = (Vec::new(), 0);
+    while let Some(rest) = bytes.get(position..) {
+        let is_wanted = |round: &Round| round.header.salt == salt && round.header.number >= from;
+        let Some(round) = Round::decode(rest).filter(is_wanted) else {
+            position += BLOCK;
+            continue;
+        };
+        let mut next = round.payload_start();
+        let starts = round.entries.iter().map(|entry| {
+            let start = next;
+            next += entry.len as usize;
+            rest.get(start..next).filter(|bytes| crc32c(bytes) == entry.crc).map(|_| start)
+        });
+        let place = Located { file: file.clone(), position, len: round.len() };
+        position += place.len;
+        rounds.push(Found { starts: starts.collect(), round, place });
+    }
+    rounds
 }
 
 /// Leaves out the files whose first round shows that all their rounds are stale.
@@ -86,20 +123,21 @@ async fn files_to_read(
         }
     }
     wanted.extend(last_started_before.map(|(_, file)| file));
+    wanted.extend(copy::copies(names));
     Ok(wanted)
 }
 
-fn judge(mut rounds: BTreeMap<u64, Found>, from: u64) -> Scan {
-    let synced_through =
-        rounds.values().map(|found| found.round.header.synced_through).max().unwrap_or(0);
+fn judge(mut rounds: BTreeMap<u64, Found>, from: u64, synced_through: u64) -> Scan {
     let mut scan = Scan::default();
     for number in from.. {
         let is_synced = number <= synced_through;
         match rounds.remove(&number) {
-            Some(found) if is_synced || found.sources.iter().all(Option::is_some) => {
-                let time = found.round.header.time;
-                let entries = found.round.entries.into_iter().zip(found.sources);
-                scan.entries.extend(entries.map(|(entry, source)| Scanned { entry, time, source }));
+            Some(found) if is_synced || found.is_whole() => {
+                let (time, Located { file, position, .. }) = (found.round.header.time, found.place);
+                for (entry, start) in found.round.entries.into_iter().zip(found.starts) {
+                    let source = start.map(|start| (file.clone(), position + start));
+                    scan.entries.push(Scanned { entry, time, source });
+                }
             }
             None if is_synced => match rounds.get(&(number + 1)) {
                 Some(Found { round: next, .. }) => {
