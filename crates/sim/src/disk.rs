@@ -49,7 +49,7 @@ pub struct Traced {
 /// A disk as it was at one instant.
 #[derive(Clone)]
 pub struct Moment {
-    /// What [`SimDisk::step`] was.
+    /// How many steps had ended.
     pub step: usize,
     tree: Tree,
     capacity_bytes: u64,
@@ -288,11 +288,12 @@ impl State {
         // that recording does not change a run.
         let pause = (position + self.random.random_range(0..=fitting.len()) as u64)
             .next_multiple_of(BLOCK as u64);
-        if self.past.is_some() && (position + 1..position + fitting.len() as u64).contains(&pause) {
-            let before = self.now.tree.clone();
-            self.now.tree.file_mut(file)?.write(position, &fitting[..(pause - position) as usize]);
-            self.remember();
-            self.now.tree = before;
+        if let Some(past) = &mut self.past
+            && (position + 1..position + fitting.len() as u64).contains(&pause)
+        {
+            let mut midway = Moment { step: self.now.step - 1, ..self.now.clone() };
+            midway.tree.file_mut(file)?.write(position, &fitting[..(pause - position) as usize]);
+            past.push(midway);
         }
         self.now.tree.file_mut(file)?.write(position, fitting);
         self.traffic.written_bytes += fitting.len() as u64;

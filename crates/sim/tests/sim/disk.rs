@@ -112,7 +112,7 @@ fn moments_lie_between_the_operations_of_a_list_and_inside_a_write() {
     perform(&disk, vec![write("a", 0, 1, 100 * BLOCK), Op::Remove(path("a"))]);
     let seen = disk.moments().into_iter().map(|moment| (moment.step, moment.kill(0).used_bytes()));
     let seen: Vec<_> = seen.map(|(step, used)| (step, used as usize / BLOCK)).collect();
-    assert!(matches!(seen[..], [(0, 0), (1, 1..100), (1, 100), (2, 0)]), "{seen:?}");
+    assert!(matches!(seen[..], [(0, 0), (0, 1..100), (1, 100), (2, 0)]), "{seen:?}");
 }
 
 #[test]

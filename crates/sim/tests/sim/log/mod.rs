@@ -1,0 +1,15 @@
+//! The log, checked against a model of what its owner was promised.
+//!
+//! `model` holds the promises and `node` drives a log while it keeps them up to date. `crashes`
+//! ends seeded `workload`s at every step. The other modules tell one story per test, under the
+//! storage rule that it protects.
+
+mod crashes;
+mod damage;
+mod faults;
+mod model;
+mod node;
+mod promises;
+mod space;
+mod workload;
+mod world;

@@ -1,0 +1,181 @@
+//! Rule 8: full disks and retention.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use millrace_log::{AppendError, Compaction, FullPolicy, LogConfig};
+use millrace_sim::SimDisk;
+use millrace_wire::{Offset, PartitionId, Timestamp};
+use rand::RngExt;
+use tokio::time::sleep;
+
+use super::crashes::each;
+use super::node::{Node, partition, plain, until};
+use super::world::{KIB, World};
+
+const A: PartitionId = partition(0, 0);
+const B: PartitionId = partition(1, 0);
+const INTERNAL: PartitionId = partition(2, 0);
+const CAPACITY: u64 = 6000 * KIB;
+const SECOND: Duration = Duration::from_secs(1);
+
+fn small_world() -> World {
+    let mut world = World::new(0);
+    // The catalog alone may grow by half a megabyte.
+    world.setup.limits.reserve_bytes = 512 * KIB;
+    world.disk.set_capacity(CAPACITY);
+    world
+}
+
+async fn create_all(node: &Node) -> Result<()> {
+    node.create(&[A, B], plain()).await?;
+    node.create(&[INTERNAL], LogConfig { internal: true, ..plain() }).await
+}
+
+/// Appends until it is refused, which must not use up an offset.
+async fn fill(node: &Node, id: PartitionId, len: usize) -> Result<()> {
+    loop {
+        match node.offer(id, len, node.clock.now()) {
+            Ok(()) => node.acknowledged(id).await?,
+            Err(AppendError::Full) => break,
+            Err(error) => bail!(error),
+        }
+    }
+    ensure!(node.log.extent(id).unwrap().end == node.ledger(id).end());
+    Ok(())
+}
+
+/// Retries as a client would.
+async fn produce_patiently(node: &Node, id: PartitionId, len: usize) -> Result<()> {
+    until(|| node.offer(id, len, node.clock.now()).is_ok()).await?;
+    node.acknowledged(id).await
+}
+
+fn start(node: &Node, id: PartitionId) -> i64 {
+    node.log.extent(id).unwrap().start.0
+}
+
+#[test]
+fn rule_8_a_full_disk_refuses_writes_serves_reads_commits_and_deletes_and_recovers() {
+    let mut by_setting = World { disk: SimDisk::new(0), ..small_world() };
+    by_setting.setup.capacity_bytes = Some(CAPACITY);
+    for (world, len) in [(small_world(), 20_000), (small_world(), 3000), (by_setting, 9000)] {
+        let end = world.live(async |node| {
+            create_all(node).await?;
+            fill(node, A, len).await?;
+            ensure!(node.log.extent(A).unwrap().bytes > CAPACITY / 2);
+            sleep(100 * SECOND).await;
+            ensure!(node.disk.used_bytes() <= CAPACITY && start(node, A) == 0);
+            node.check_partition(A).await?;
+            // Far more rounds than there is room for, unless the journal is recycled.
+            node.produce(INTERNAL, &[10; 400]).await?;
+            node.delete_before(A, Offset(node.ledger(A).end().0 / 2)).await?;
+            produce_patiently(node, B, len).await
+        });
+        end.power_cut(0).check().unwrap();
+    }
+}
+
+#[test]
+fn rule_8_a_node_starts_and_deletes_on_a_disk_that_somebody_else_filled() -> Result<()> {
+    let scenes = small_world().scenes(async |node| {
+        create_all(node).await?;
+        node.produce(A, &[20_000; 40]).await?;
+        node.produce(B, &[3000; 20]).await
+    })?;
+    each(&scenes[scenes.len() - 40..], 0, |scene, random| {
+        let world = if random.random() { scene.kill(0) } else { scene.power_cut(random.random()) };
+        world.disk.crowd_to(0);
+        let life = world.scenes(async |node| {
+            ensure!(matches!(node.offer(B, 1, node.clock.now()), Err(AppendError::Full)));
+            node.remove(A.topic).await?;
+            produce_patiently(node, B, 100).await
+        });
+        life.map(drop)
+    })
+}
+
+#[test]
+fn a_disk_that_somebody_else_fills_under_load_loses_nothing_and_recovers_when_they_leave() {
+    for free_bytes in [0, 20 * KIB, 100 * KIB, 400 * KIB] {
+        let end = small_world().live(async |node| {
+            create_all(node).await?;
+            node.produce(A, &[3000; 10]).await?;
+            node.disk.crowd_to(free_bytes);
+            // Whether it refuses in time or a write fails, the owner can open it again.
+            let _ = fill(node, A, 3000).await;
+            let _ = node.close().await;
+            Ok(())
+        });
+        end.power_cut(0).check().unwrap();
+        end.kill(0).live(async |node| {
+            fill(node, A, 3000).await?;
+            node.disk.evict_tenant();
+            produce_patiently(node, A, 3000).await
+        });
+    }
+}
+
+#[test]
+fn rule_8_delete_oldest_takes_the_earliest_stored_across_topics_and_spares_the_protected() {
+    const COMPACTED: PartitionId = partition(3, 0);
+    let mut world = small_world();
+    world.setup.full_policy = FullPolicy::DeleteOldest { high_watermark_percent: 60 };
+    let life = world.inspect(async |node| {
+        create_all(node).await?;
+        let policy = Compaction {
+            min_dirty_ratio: 0.5,
+            min_lag_ms: 0,
+            max_lag_ms: i64::MAX,
+            tombstone_retention_ms: 0,
+        };
+        node.create(&[COMPACTED], LogConfig { compaction: Some(policy), ..plain() }).await?;
+        for id in [INTERNAL, COMPACTED, A] {
+            node.produce(id, &[20_000; 10]).await?;
+        }
+        for _ in 0..400 {
+            produce_patiently(node, B, 20_000).await?;
+            ensure!(start(node, B) == 0 || start(node, A) == 10, "newer records went first");
+        }
+        sleep(100 * SECOND).await;
+        ensure!(node.log.used_bytes() <= CAPACITY * 60 / 100);
+        ensure!([INTERNAL, COMPACTED, A].map(|id| start(node, id)) == [0, 0, 10]);
+        let kept = node.read_from(B, Offset(start(node, B))).await?;
+        ensure!(node.log.used_bytes() > CAPACITY / 2, "only {} records are left", kept.len());
+        node.ledger(B).check_read(Offset(start(node, B)), &kept)
+    });
+    life.unwrap();
+}
+
+#[test]
+fn rule_8_retention_counts_from_when_a_record_was_stored_whatever_its_timestamp() {
+    let a_day_and_a_half = Some(36 * 3_600_000);
+    let stored = World::new(0).live(async |node| {
+        node.create(&[A, B], LogConfig { retention_ms: a_day_and_a_half, ..plain() }).await?;
+        node.offer(A, 100, Timestamp(0))?;
+        node.offer(B, 100, Timestamp(i64::MAX))?;
+        node.acknowledged(B).await
+    });
+    let starts_are = async |node: &Node, expected| {
+        sleep(10 * SECOND).await;
+        ensure!([A, B].map(|id| start(node, id)) == [expected; 2]);
+        Ok(())
+    };
+    let a_day_later = stored.power_cut(0).live(async |node| starts_are(node, 0).await);
+    a_day_later.power_cut(0).live(async |node| starts_are(node, 1).await);
+}
+
+#[test]
+fn retention_by_size_keeps_at_least_that_much_and_at_most_a_segment_more() {
+    let world = World::new(0);
+    world.live(async |node| {
+        node.create(&[A], LogConfig { retention_bytes: Some(100_000), ..plain() }).await?;
+        node.produce(A, &[5000; 100]).await?;
+        sleep(11 * SECOND).await;
+        node.check_partition(A).await
+    });
+    let segments =
+        world.disk.files().into_iter().filter(|(file, _)| file.extension() == Some("log".as_ref()));
+    let bytes: u64 = segments.map(|(_, len)| len).sum();
+    assert!((100_000..140_000).contains(&bytes), "{bytes}");
+}

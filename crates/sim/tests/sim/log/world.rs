@@ -1,0 +1,140 @@
+//! A disk with a log on it, from one life of the process to the next.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use millrace_budget::Budget;
+use millrace_disk::Op;
+use millrace_log::{Clock, FullPolicy, Limits, Options};
+use millrace_sim::{Fault, Moment, SimDisk, run};
+use millrace_wire::Timestamp;
+use tokio::time::Instant;
+
+use super::model::Model;
+use super::node::{Node, Owner};
+
+pub const KIB: u64 = 1 << 10;
+
+#[derive(Clone)]
+pub struct Setup {
+    pub limits: Limits,
+    pub memory_bytes: usize,
+    pub capacity_bytes: Option<u64>,
+    pub full_policy: FullPolicy,
+    /// Operations that the disk only pretends to do.
+    pub ignored: Option<fn(&Op) -> bool>,
+}
+
+impl Default for Setup {
+    /// So small that some hundred kilobytes reach every path.
+    fn default() -> Self {
+        let limits = Limits {
+            journal_file_bytes: 64 * KIB,
+            direct_run_bytes: 12 * KIB,
+            sweep_bytes_per_partition: 2 * KIB,
+            sweep_bytes: (8 * KIB, 32 * KIB),
+            checkpoint_bytes_per_partition: 16 * KIB,
+            checkpoint_bytes: (96 * KIB, 192 * KIB),
+            cache_bytes: 16 * KIB,
+            index_interval_bytes: 256,
+            reserve_bytes: 256 * KIB,
+            ..Limits::new(1 << 20, 1 << 30)
+        };
+        let full_policy = FullPolicy::Reject;
+        Self { limits, memory_bytes: 64 << 20, capacity_bytes: None, full_policy, ignored: None }
+    }
+}
+
+/// What the next life starts from.
+#[derive(Clone)]
+pub struct World {
+    pub disk: SimDisk,
+    pub setup: Setup,
+    pub model: Model,
+    /// Counts from one, and gives each life its salt, its leader epoch and its time of day.
+    pub life: i32,
+}
+
+/// One instant of a life, at which it could end.
+#[derive(Clone)]
+pub struct Scene {
+    pub moment: Moment,
+    world: World,
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        Self { disk: SimDisk::new(seed), setup: Setup::default(), model: Model::default(), life: 1 }
+    }
+
+    /// Opens the log, checks it against the model and does `work`. Returns every instant of that.
+    pub fn scenes(&self, work: impl AsyncFnOnce(&Node) -> Result<()>) -> Result<Vec<Scene>> {
+        self.scenes_of(async |owner| work(&Node::open(self, owner).await?.checked().await?).await)
+    }
+
+    /// Like `scenes`, but returns only the last instant.
+    #[track_caller]
+    pub fn live(&self, work: impl AsyncFnOnce(&Node) -> Result<()>) -> Scene {
+        self.scenes(work).unwrap().pop().unwrap()
+    }
+
+    /// Fails unless the log opens and keeps the model's promises.
+    pub fn check(&self) -> Result<()> {
+        self.scenes(async |_| Ok(())).map(drop)
+    }
+
+    /// Opens the log and checks nothing, for a story in which it cannot keep them all.
+    pub fn inspect<T>(&self, look: impl AsyncFnOnce(&Node) -> Result<T>) -> Result<T> {
+        run(async { look(&Node::open(self, Owner::new(self)).await?).await })
+    }
+
+    pub fn scenes_of(
+        &self,
+        life: impl AsyncFnOnce(Arc<Owner>) -> Result<()>,
+    ) -> Result<Vec<Scene>> {
+        if let Some(is_ignored) = self.setup.ignored {
+            self.disk.inject(move |op| is_ignored(op).then_some(Fault::Ignore));
+        }
+        self.disk.record();
+        let owner = Owner::new(self);
+        run(life(Arc::clone(&owner)))?;
+        let scene = |moment: Moment| {
+            let (model, setup) = (owner.model_at(moment.step), self.setup.clone());
+            Scene {
+                moment,
+                world: Self { disk: self.disk.clone(), setup, model, life: self.life + 1 },
+            }
+        };
+        Ok(self.disk.moments().into_iter().map(scene).collect())
+    }
+
+    /// Each life starts a day after the last. Call this on its runtime.
+    pub fn options(&self) -> Options {
+        let (birth, today) = (Instant::now(), Timestamp(i64::from(self.life) * 86_400_000));
+        Options {
+            budget: Budget::new(self.setup.memory_bytes),
+            clock: Clock::new(move || today.plus_ms(birth.elapsed().as_millis() as i64)),
+            limits: self.setup.limits.clone(),
+            capacity_bytes: self.setup.capacity_bytes,
+            full_policy: self.setup.full_policy,
+            retention_interval: Duration::from_millis(300),
+            compaction_interval: Duration::from_millis(200),
+            producer_expiry_ms: i64::MAX,
+            salt: self.life as u64,
+            removed_topics: self.model.removing.iter().copied().collect(),
+        }
+    }
+}
+
+impl Scene {
+    pub fn power_cut(&self, seed: u64) -> World {
+        let mut world = World { disk: self.moment.power_cut(seed), ..self.world.clone() };
+        world.model.lose_cache();
+        world
+    }
+
+    pub fn kill(&self, seed: u64) -> World {
+        World { disk: self.moment.kill(seed), ..self.world.clone() }
+    }
+}
