@@ -2,8 +2,10 @@
 
 mod bench;
 mod cli;
+mod configs;
 mod groups;
 mod http;
 mod http_client;
 mod http_messages;
 mod serve;
+mod topics;
