@@ -107,13 +107,22 @@ impl<'a> Stage<'a> {
         });
     }
 
-    /// The stored batches of partition 0, up to 1 MiB of them.
+    /// The stored batches of partition 0.
     pub fn batches(&self) -> Vec<BatchHeader> {
         let mut client = self.client();
         let topic = wait_for_some(|| client.find_topic(&self.name));
-        let mut fetched = client.call(12, &requests::fetch(&topic, 0, 0));
-        let records = fetched.responses.remove(0).partitions.remove(0).records.expect("records");
-        split_batches(records).map(|batch| batch.expect("an intact batch").header()).collect()
+        let (mut batches, mut next, end) = (Vec::new(), 0, client.end_offset(&topic, 0));
+        wait_for(|| {
+            let mut fetched = client.call(12, &requests::fetch(&topic, 0, next));
+            let records = fetched.responses.remove(0).partitions.remove(0).records;
+            for batch in split_batches(records.expect("records are never null")) {
+                let header = batch.expect("an intact batch").header();
+                next = header.end_offset().0;
+                batches.push(header);
+            }
+            next == end
+        });
+        batches
     }
 }
 
