@@ -51,13 +51,15 @@ pub(crate) fn measure(trial: &Trial, consumers: usize, server: &mut Running) -> 
             (reader.join().expect("the reader does not panic"), busy)
         });
         let (replay, busy) = (replay?, busy?.consumed.p99_ms);
-        let from_disk = (watched.bytes_read_from_disk()? - read_before) as f64;
+        let read = watched.bytes_read_from_disk()? - read_before;
+        let from_disk = read as f64 / replay.bytes as f64;
         let speed = replay.bytes as f64 / 1e6 / replay.elapsed.as_secs_f64();
         Ok(vec![
             (Metric::MegabytesPerSecond, speed),
             (Metric::DiskMegabytesPerSecond, disk_speed),
-            (Metric::PercentOfDiskSpeed, 100.0 * speed / disk_speed),
-            (Metric::PercentReadFromDisk, 100.0 * from_disk / replay.bytes as f64),
+            // What the broker still had in memory earns it nothing.
+            (Metric::PercentOfDiskSpeed, 100.0 * from_disk.min(1.0) * speed / disk_speed),
+            (Metric::PercentReadFromDisk, 100.0 * from_disk),
             (Metric::QuietP99Millis, quiet),
             (Metric::P99Millis, busy),
             (Metric::P99Growth, busy / quiet),

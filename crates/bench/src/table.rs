@@ -42,6 +42,7 @@ struct Judgement {
 pub(crate) struct Results {
     machine: String,
     rounds: u32,
+    most_discarded: u32,
     round_seconds: f64,
     round_bytes: u64,
     total_seconds: u64,
@@ -95,6 +96,7 @@ impl Results {
         Ok(Self {
             machine: machine::describe()?,
             rounds: options.rounds,
+            most_discarded: options.warm_up,
             round_seconds: options.round_time.as_secs_f64(),
             round_bytes: options.round_bytes,
             total_seconds: elapsed.as_secs(),
@@ -148,12 +150,13 @@ fn cell(value: Option<impl ToString>) -> String {
 
 impl fmt::Display for Results {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { machine, rounds, round_seconds, total_seconds, .. } = self;
+        let Self { machine, rounds, most_discarded, round_seconds, total_seconds, .. } = self;
         let megabytes = self.round_bytes / 1_000_000;
         writeln!(f, "{machine}. The run took {total_seconds} s.")?;
         writeln!(
             f,
-            "Median and range of {rounds} rounds, each of {round_seconds} s or {megabytes} MB."
+            "Median and range of {rounds} rounds, each of {round_seconds} s or {megabytes} MB, \
+             after discarding up to {most_discarded}."
         )?;
         writeln!(f, "\n### All figures\n")?;
         self.write_figures(f)?;
