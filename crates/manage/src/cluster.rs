@@ -1,7 +1,6 @@
 //! `/cluster`.
 
 use axum::{Extension, Json};
-use millrace_broker::TopicKey;
 use millrace_wire::NodeId;
 
 use crate::extract::{NoParams, Params};
@@ -14,22 +13,17 @@ pub(crate) async fn describe_cluster(
     Extension(session): Extension<Session>,
     _: Params<NoParams>,
 ) -> Json<Cluster> {
-    let Session { broker, caller } = session;
-    let image = broker.image();
+    let (broker, image) = (&session.broker, session.broker.image());
     let describe = |id: NodeId| {
-        let mut node =
-            Node { id: id.0, alive: id == broker.id(), leaders: 0, replicas: 0, disk_bytes: 0 };
-        let partitions = image.topics().flat_map(|topic| topic.partitions_with_ids());
-        for (held, partition) in
-            partitions.filter(|(_, partition)| partition.replicas.contains(&id))
-        {
-            node.replicas += 1;
-            node.leaders += usize::from(partition.leader == Some(id));
-            node.disk_bytes += broker
-                .offsets(&caller, TopicKey::Id(held.topic), held.index)
-                .map_or(0, |it| it.bytes);
+        let partitions = || image.topics().flat_map(|topic| &topic.partitions);
+        let is_this_node = id == broker.id();
+        Node {
+            id: id.0,
+            alive: is_this_node,
+            leaders: partitions().filter(|partition| partition.leader == Some(id)).count(),
+            replicas: partitions().filter(|partition| partition.replicas.contains(&id)).count(),
+            disk_bytes: if is_this_node { broker.disk_bytes() } else { 0 },
         }
-        node
     };
     let nodes = image.nodes().map(|node| describe(node.id)).collect();
     Json(Cluster { id: image.cluster_id().to_string(), nodes, controller: broker.id().0 })

@@ -95,7 +95,11 @@ impl<T: DeserializeOwned> FromRequest<Arc<Api>> for Body<T> {
                     }
                 })?;
         // Windows editors start a file with a byte order mark.
-        let json = axum::Json::from_bytes(bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes))
+        let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes);
+        if !text.trim_ascii_start().starts_with(b"{") {
+            return Err(ApiError::bad_request("The request's body must be a JSON object."));
+        }
+        let json = axum::Json::from_bytes(text)
             .map_err(|rejection| ApiError::bad_request(rejection.body_text()))?;
         Ok(Self { json: json.0, _room: room })
     }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::{SocketAddr, TcpListener as StdListener};
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -30,6 +30,7 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HEAD_BYTES: usize = 80 << 10;
 /// How long requests under way get to finish when the node stops.
 const STOP_GRACE: Duration = Duration::from_secs(5);
+const LINGER: Duration = Duration::from_secs(10);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// A running HTTP listener. Until [`HttpServer::serve`] it is live, but not ready.
@@ -121,21 +122,25 @@ async fn converse(
         request.extensions_mut().insert(peer);
         routes.call(request)
     });
-    let mut connection = pin!(
-        http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_TIMEOUT)
-            .max_buf_size(MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(stream), service)
-    );
-    let ended = match stopping.run_until_cancelled(connection.as_mut()).await {
-        Some(ended) => ended,
-        None => {
-            connection.as_mut().graceful_shutdown();
-            connection.await
+    let mut connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIMEOUT)
+        .max_buf_size(MAX_HEAD_BYTES)
+        .serve_connection(TokioIo::new(stream), service);
+    match stopping.run_until_cancelled(&mut connection).await {
+        Some(Ok(())) => {
+            // A refused request's body may still be arriving. Closing on it would reset the connection, and a
+            // client that reads only once it has written would never see why it was refused.
+            let (mut stream, mut nowhere) =
+                (connection.into_parts().io.into_inner(), tokio::io::sink());
+            stopping
+                .run_until_cancelled(timeout(LINGER, tokio::io::copy(&mut stream, &mut nowhere)))
+                .await;
         }
-    };
-    if let Err(error) = ended {
-        tracing::debug!("An HTTP connection ended: {error}");
+        Some(Err(error)) => tracing::debug!("An HTTP connection ended: {error}"),
+        None => {
+            Pin::new(&mut connection).graceful_shutdown();
+            let _either_way = connection.await;
+        }
     }
 }

@@ -9,6 +9,8 @@ use serde::de::DeserializeOwned;
 
 const DEFAULT_URL: &str = "http://127.0.0.1:9644";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Shorter than the node's, so that no request goes out on a connection that it is just closing.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 /// Longer than any wait that a command asks the node for.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -52,6 +54,7 @@ impl Client {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .timeout(ANSWER_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT)
             .build()?;
         Ok(Self { http, base, token: variable("MILLRACE_TOKEN"), json: args.json })
     }

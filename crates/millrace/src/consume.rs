@@ -2,7 +2,7 @@
 //!
 //! Each long poll covers a few hundred partitions and returns the positions that the next one starts from.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 use std::time::Duration;
@@ -23,6 +23,7 @@ const NEW_PARTITION_CHECK: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The topic, which must exist
     #[arg(value_parser = topic_name)]
     topic: String,
     /// Where to start: earliest, latest, an offset, or a time such as 2027-01-31T08:00:00Z
@@ -102,7 +103,7 @@ pub async fn run(client: &Client, args: Args) -> anyhow::Result<()> {
     while reader.wanted > 0 {
         tokio::select! {
             page = reader.polls.join_next() => match page {
-                Some(page) => reader.print_and_go_on(page??)?,
+                Some(page) => reader.print_and_go_on(page??).await?,
                 None => break,
             },
             _ = check.tick(), if follows_new_partitions => {
@@ -157,22 +158,23 @@ impl Reader<'_> {
         self.polls.spawn(async move { client.call(request).await });
     }
 
-    fn print_and_go_on(&mut self, page: MessagePage) -> io::Result<()> {
+    async fn print_and_go_on(&mut self, page: MessagePage) -> io::Result<()> {
         let messages = &page.messages[..page.messages.len().min(self.wanted)];
         self.wanted -= messages.len();
         if self.wanted > 0 && !(page.at_end && self.args.until_end) {
             self.poll(page.next_positions, None);
         }
-        let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+        let mut out = Vec::new();
         for message in messages {
             if self.client.json {
                 serde_json::to_writer(&mut out, message)?;
             } else {
                 self.print(&mut out, message)?;
             }
-            out.write_all(b"\n")?;
+            out.push(b'\n');
         }
-        out.flush()
+        // Off this thread, so that the polls under way finish while a slow reader holds up the output.
+        tokio::task::spawn_blocking(move || io::stdout().write_all(&out)).await?
     }
 
     fn print(&self, out: &mut impl Write, message: &Message) -> io::Result<()> {

@@ -27,6 +27,7 @@ const _: () = assert!(REQUEST_BYTES / FRAMING_BYTES <= MAX_MESSAGES_PER_REQUEST)
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The topic, which must exist
     #[arg(value_parser = topic_name)]
     topic: String,
     /// The key of every message

@@ -12,6 +12,7 @@ pub enum Verb {
     List,
     /// Show a topic's partitions and settings
     Describe {
+        /// The topic's name
         #[arg(value_parser = topic_name)]
         name: String,
         /// Show the settings that are at their defaults too
@@ -20,6 +21,7 @@ pub enum Verb {
     },
     /// Create a topic
     Create {
+        /// The topic's name
         #[arg(value_parser = topic_name)]
         name: String,
         #[command(flatten)]
@@ -29,6 +31,7 @@ pub enum Verb {
     #[command(group = clap::ArgGroup::new("change").required(true).multiple(true)
         .args(["partitions", "replication_factor", "config", "reset"]))]
     Alter {
+        /// The topic's name
         #[arg(value_parser = topic_name)]
         name: String,
         #[command(flatten)]
@@ -39,6 +42,7 @@ pub enum Verb {
     },
     /// Delete a topic and all its messages
     Delete {
+        /// The topic's name
         #[arg(value_parser = topic_name)]
         name: String,
     },

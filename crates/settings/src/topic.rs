@@ -61,7 +61,6 @@ pub struct TopicConfig {
     pub min_insync_replicas: usize,
     /// Already raised to `Fsync` where `flush.messages` or `flush.ms` ask for syncs.
     pub durability: Durability,
-    pub deletion_protection: bool,
 }
 
 impl TopicConfig {
@@ -95,7 +94,6 @@ impl TopicConfig {
             timestamp_after_max_ms: values.get(TIMESTAMP_AFTER_MAX_MS),
             min_insync_replicas: values.get(MIN_INSYNC_REPLICAS),
             durability: if buffered { Durability::Buffered } else { Durability::Fsync },
-            deletion_protection: values.get(DELETION_PROTECTION),
         }
     }
 }

@@ -87,7 +87,7 @@ pub struct NewMessage {
     #[serde(deserialize_with = "Option::deserialize")]
     #[schema(required)]
     pub value: Option<Payload>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "super::or_empty", skip_serializing_if = "Vec::is_empty")]
     pub headers: Vec<Header>,
     /// By default where Java's partitioner puts the key. Keyless messages take turns.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -177,6 +177,7 @@ pub struct MessageQuery {
     pub positions: Option<Positions>,
     /// Start no earlier than the first message at or after this time.
     #[param(value_type = Option<String>, format = DateTime)]
+    #[serde(default, deserialize_with = "query_time")]
     pub time: Option<Timestamp>,
     /// Only messages with this key.
     pub key: Option<String>,
@@ -186,6 +187,15 @@ pub struct MessageQuery {
     /// How long to wait for a first message when there is none. By default 0.
     #[param(minimum = 0, maximum = 300)]
     pub wait_seconds: Option<f64>,
+}
+
+/// In a URL, the unescaped `+` of a zone such as `+02:00` arrives as a space.
+fn query_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let time = text.parse().or_else(|_| text.replace(' ', "+").parse());
+    time.map(Some).map_err(|_| {
+        D::Error::custom("expected a time with its zone, such as 2027-01-31T08:00:00Z")
+    })
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -9,7 +9,7 @@ pub use messages::{
     NewMessages, Position, Positions, Stored,
 };
 pub use payload::Payload;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 pub use topics::{
     ConfigValue, NewTopic, PageQuery, Partition, PartitionState, Topic, TopicChange, TopicPage,
     TopicSummary,
@@ -18,6 +18,13 @@ use utoipa::ToSchema;
 
 /// The largest request body. A message of 10 MiB fits, in base64 too.
 pub const MAX_BODY_BYTES: usize = 16 << 20;
+
+/// Reads null as empty, which is how Go's encoder writes a list or a map that was never filled.
+fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
 
 /// An error, as RFC 9457 shapes it.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -49,6 +56,6 @@ pub struct Node {
     pub leaders: usize,
     /// How many partitions it stores.
     pub replicas: usize,
-    /// The size of their messages.
+    /// The size of its messages and journals.
     pub disk_bytes: u64,
 }

@@ -38,10 +38,10 @@ pub struct NewTopic {
     /// By default the node's `default.replication.factor`.
     #[schema(minimum = 1)]
     pub replication_factor: Option<i16>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::or_empty")]
     pub config: BTreeMap<String, ConfigValue>,
     /// Must be empty: this version has no tags.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::or_empty")]
     pub tags: BTreeMap<String, String>,
 }
 
@@ -56,11 +56,11 @@ pub struct TopicChange {
     #[schema(minimum = 1)]
     pub replication_factor: Option<i16>,
     /// Null returns a setting to its default.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::or_empty")]
     #[schema(value_type = Object)]
     pub config: BTreeMap<String, Option<ConfigValue>>,
     /// Must be empty: this version has no tags.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::or_empty")]
     pub tags: BTreeMap<String, Option<String>>,
 }
 

@@ -3,6 +3,8 @@
 use std::os::unix::fs::PermissionsExt;
 
 use millrace_harness::Node;
+use millrace_manage::HttpServer;
+use millrace_settings::Settings;
 use serde_json::{Value, json};
 
 use crate::http_client::Http;
@@ -11,6 +13,17 @@ pub fn start(settings: &[(&str, &str)]) -> (Node, Http) {
     let node = Node::start(env!("CARGO_BIN_EXE_millrace"), settings);
     let http = Http::of(&node);
     (node, http)
+}
+
+#[tokio::test]
+async fn a_node_that_is_still_starting_is_live_but_not_ready() {
+    let (settings, _) = Settings::load([("http.listener", "127.0.0.1:0")]).unwrap();
+    let server = HttpServer::start(&settings).unwrap();
+    let http = Http { address: server.address().to_string() };
+    http.raw("GET /health/live", &[], "").expect(200);
+    http.raw("GET /health/ready", &[], "").expect_problem(503, "starting");
+    http.get("/topics").expect_problem(503, "starting");
+    server.stop().await;
 }
 
 #[test]
@@ -32,10 +45,10 @@ fn a_topic_is_created_changed_and_deleted() {
     assert_eq!(changed["config"]["retention.ms"], "604800000");
     assert_eq!(http.send("PATCH", "/topics/orders", change).expect(200), changed);
     let cluster = http.get("/cluster").expect(200);
-    assert_eq!(
-        cluster["nodes"],
-        json!([{"id": 7, "alive": true, "leaders": 3, "replicas": 3, "disk_bytes": 0}])
-    );
+    let disk_bytes = cluster["nodes"][0]["disk_bytes"].as_u64().unwrap();
+    let node =
+        json!({"id": 7, "alive": true, "leaders": 3, "replicas": 3, "disk_bytes": disk_bytes});
+    assert_eq!(cluster["nodes"], json!([node]));
     assert_eq!(cluster["controller"], 7);
 
     http.send("DELETE", "/topics/orders", Value::Null).expect_problem(409, "deletion.protection");
@@ -66,7 +79,7 @@ fn a_change_with_one_bad_part_changes_nothing() {
 fn topics_are_listed_in_pages_by_name() {
     let (_node, http) = start(&[]);
     for name in ["c", "a", "b"] {
-        http.post("/topics", json!({"name": name})).expect(201);
+        http.post("/topics", json!({"name": name, "config": null, "tags": {}})).expect(201);
     }
     let first = http.get("/topics?limit=2").expect(200);
     let token = first["next_page_token"].as_str().unwrap();
@@ -84,6 +97,7 @@ fn every_error_is_a_problem_document_that_names_its_cause() {
     for (body, words) in [
         ("{", "JSON"),
         ("{}", "name"),
+        (r#"["t", 1, 1]"#, "object"),
         (r#"{"name": "t", "partitions": 3}"#, "partition_count"),
         (r#"{"name": "t", "partition_count": "many"}"#, "partition_count"),
         (r#"{"name": "t", "partition_count": 0}"#, "artition"),
@@ -103,6 +117,7 @@ fn every_error_is_a_problem_document_that_names_its_cause() {
     http.send("PUT", "/topics", Value::Null).expect_problem(405, "PUT");
     http.raw("POST /api/v1/topics", &["Content-Length: 99999999999"], "")
         .expect_problem(413, "bytes");
+    http.raw("POST /api/v1/topics", &[], &" ".repeat(17 << 20)).expect_problem(413, "bytes");
     assert_eq!(http.get("/topics").expect(200), json!({"topics": []}));
 }
 

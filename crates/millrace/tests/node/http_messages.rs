@@ -1,6 +1,6 @@
 //! The HTTP API: writing and reading messages.
 
-use millrace_harness::{Node, wait_for};
+use millrace_harness::{Node, wait_for_some};
 use serde_json::{Value, json};
 
 use crate::http::start;
@@ -100,16 +100,19 @@ fn filters_combine_and_a_page_says_where_to_go_on() {
 #[test]
 fn a_read_by_time_starts_at_the_first_message_from_then() {
     let (_node, http) = start_with_topic(1, json!({}));
-    write(&http, json!([{"value": "old"}]));
-    let old: jiff::Timestamp =
-        read(&http, "")["messages"][0]["time"].as_str().unwrap().parse().unwrap();
-    let later = old + jiff::SignedDuration::from_millis(1);
-    wait_for(|| jiff::Timestamp::now() > later + jiff::SignedDuration::from_secs(1));
-    write(&http, json!([{"value": "new"}]));
-    assert_eq!(column(&read(&http, &format!("time={old}")), "value"), json!(["old", "new"]));
-    assert_eq!(column(&read(&http, &format!("time={later}")), "value"), json!(["new"]));
-    assert_eq!(column(&read(&http, "time=1960-01-01T00:00:00Z"), "value"), json!(["old", "new"]));
-    assert_eq!(read(&http, "time=2999-01-01T00:00:00Z")["next_offset"], 2);
+    let stamp = || {
+        let offset = write(&http, json!([{"value": ""}]))["messages"][0]["offset"].clone();
+        let page = read(&http, &format!("offset={offset}"));
+        (page["messages"][0]["time"].as_str().unwrap().to_owned(), offset)
+    };
+    let (first_time, _) = stamp();
+    let (time, offset) = wait_for_some(|| Some(stamp()).filter(|(time, _)| *time != first_time));
+    assert_eq!(column(&read(&http, &format!("time={time}")), "offset"), json!([offset]));
+    assert_eq!(read(&http, "time=1960-01-01T00:00:00+02:00")["messages"][0]["offset"], 0);
+    assert_eq!(
+        read(&http, "time=2999-01-01T00:00:00Z")["next_offset"],
+        offset.as_i64().unwrap() + 1
+    );
 }
 
 #[test]
@@ -203,4 +206,35 @@ fn a_bad_filter_is_named() {
     }
     http.get(&format!("{MESSAGES}?partition=0&positions=0:0")).expect_problem(400, "positions");
     http.get(&format!("{MESSAGES}?partition=1")).expect_problem(404, "partition 1");
+}
+
+#[test]
+fn a_search_by_key_is_cut_short_and_can_be_resumed() {
+    let (_node, http) = start_with_topic(1, json!({"compression.type": "lz4"}));
+    // Each message counts for at least 64 bytes, and so does each header.
+    let headers = vec![json!({"key": ""}); 110_000];
+    for _ in 0..10 {
+        write(&http, json!([{"value": "", "headers": headers}]));
+    }
+    write(&http, json!([{"key": "needle", "value": "found"}]));
+    let first = read(&http, "key=needle&wait_seconds=300");
+    assert_eq!((column(&first, "value"), &first["at_end"]), (json!([]), &json!(false)));
+    let rest = read(&http, &format!("key=needle&offset={}", first["next_offset"]));
+    assert_eq!(column(&rest, "value"), json!(["found"]));
+}
+
+#[test]
+fn a_write_that_fills_the_disk_says_which_messages_were_stored() {
+    let (_node, http) = start(&[("disk.capacity.bytes", "67108864")]);
+    http.post("/topics", json!({"name": "t"})).expect(201);
+    let body = json!({"messages": vec![json!({"value": "x".repeat(900_000)}); 7]});
+    let mut acknowledged = 0;
+    let refusal = wait_for_some(|| {
+        let answer = http.post(MESSAGES, body.clone());
+        let places = answer.json["messages"].as_array().into_iter().flatten();
+        acknowledged += places.filter(|place| !place.is_null()).count();
+        (answer.status != 200).then_some(answer)
+    });
+    refusal.expect_problem(507, "full");
+    assert_eq!(http.get("/topics/t").expect(200)["partitions"][0]["latest_offset"], acknowledged);
 }
