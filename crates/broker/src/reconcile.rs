@@ -38,6 +38,7 @@ impl Broker {
     pub(crate) async fn run_reconciler(&self) {
         let mut images = self.quorum.watch();
         let mut logs_before: Vec<Weak<Log>> = Vec::new();
+        let mut hosted = Arc::<Image>::default();
         loop {
             let waiting = std::mem::take(&mut *self.reconciler.waiting.lock());
             // In this order: a log comes back into service only after its partitions got new epochs.
@@ -50,11 +51,9 @@ impl Broker {
                 image.removed_topics().filter(|removed| removed.nodes.contains(&self.id()));
             let removed: BTreeSet<_> = removed.map(|removed| removed.id).collect();
             removed.iter().for_each(|&topic| self.partitions.remove(topic));
-            let is_current = |topic: &Arc<_>, id| {
-                self.partitions.metadata(id).is_some_and(|had| Arc::ptr_eq(&had, topic))
-            };
-            let changed =
-                image.topics().filter(|topic| !(same_logs && is_current(topic, topic.id)));
+            let before = if same_logs { hosted } else { Arc::default() };
+            hosted = Arc::clone(&image);
+            let changed = image.topics_changed_since(&before);
             let changed: Vec<_> =
                 changed.map(|topic| HostedTopic::new(Arc::clone(topic), self.settings())).collect();
             self.host(changed, &logs, all_in_service).await;

@@ -4,6 +4,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use imbl::OrdMap;
+use imbl::ordmap::DiffItem;
 use millrace_wire::{NodeId, PartitionId, ProducerId, TopicId};
 
 use crate::topic::collision_key;
@@ -12,7 +13,7 @@ use crate::{ClusterId, FeatureLevel, Node, Partition, Record, RemovedTopic, Topi
 /// The cluster's metadata at one moment.
 ///
 /// A clone shares everything, and a change copies only the topics that it touches. So a reader finds
-/// what changed between two images by comparing topics with [`Arc::ptr_eq`].
+/// what changed between two images without looking at the rest: see [`Self::topics_changed_since`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
     cluster_id: ClusterId,
@@ -68,6 +69,17 @@ impl Image {
     ) -> impl Iterator<Item = &'a Arc<Topic>> + use<'a> {
         let names = (Bound::Included(Arc::<str>::from(first)), Bound::Unbounded);
         self.ids_by_name.range::<_, Arc<str>>(names).map(|(_, id)| &self.topics[id])
+    }
+
+    /// The topics that `earlier` lacks or has otherwise. It skips what the two images share.
+    pub fn topics_changed_since<'a>(
+        &'a self,
+        earlier: &'a Self,
+    ) -> impl Iterator<Item = &'a Arc<Topic>> {
+        earlier.topics.diff(&self.topics).filter_map(|difference| match difference {
+            DiffItem::Add(_, topic) | DiffItem::Update { new: (_, topic), .. } => Some(topic),
+            DiffItem::Remove(..) => None,
+        })
     }
 
     pub fn partition(&self, id: PartitionId) -> Option<&Partition> {

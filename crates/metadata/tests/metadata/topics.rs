@@ -73,6 +73,17 @@ fn a_topic_only_grows_and_other_topics_keep_their_pointers() {
 }
 
 #[test]
+fn a_reader_is_told_exactly_which_topics_changed() {
+    let mut cluster = Cluster::on_racks("a");
+    cluster.create_all((0..1000).map(|number| topic(&number.to_string(), 1)).collect());
+    let before = cluster.image.clone();
+    cluster.delete("1").unwrap();
+    let changed = [grow(&mut cluster, "500", 2).unwrap(), cluster.create(topic("1", 1)).unwrap()];
+    assert!(cluster.image.topics_changed_since(&before).eq(&changed));
+    assert_eq!(cluster.image.topics_changed_since(&Default::default()).count(), 1000);
+}
+
+#[test]
 fn a_deleted_topic_is_remembered_until_every_node_confirms() {
     let mut cluster = Cluster::on_racks("ab");
     let old = cluster.create(topic("orders", 3)).unwrap();

@@ -144,11 +144,11 @@ impl Files {
         if self.capacity < needed {
             return Err(StoreError::Full);
         }
+        // With its seal synced, a recovery never goes back to the file that is overwritten now.
+        self.home.disk.run(vec![Op::Sync(file(self.current))]).await?;
         self.last_generation += 1;
         (self.current, self.generation, self.end) = (1 - self.current, self.last_generation, 0);
-        self.append(checkpoint).await?;
-        // Only a synced seal keeps a recovery from going back to the other file, which is overwritten next.
-        Ok(self.home.disk.run(vec![Op::Sync(file(self.current))]).await?)
+        self.append(checkpoint).await
     }
 
     /// Syncs the seal, so that any later fault in the last frame shows as damage.

@@ -2,8 +2,9 @@
 
 mod directories;
 mod storage;
+mod turns;
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::cell::Cell;
 
 use millrace_metadata::{NewTopic, Request, Response, TopicDefaults, TopicRef};
 use millrace_quorum::{Applicant, ProposeError, Quorum, StartError};
@@ -12,8 +13,8 @@ use millrace_wire::NodeId;
 use rand::SeedableRng;
 
 async fn start_as(node: i32, disks: &[&SimDisk]) -> Result<Quorum, StartError> {
-    thread_local!(static STARTS: AtomicU64 = const { AtomicU64::new(0) });
-    let random = Random::seed_from_u64(STARTS.with(|starts| starts.fetch_add(1, Relaxed)));
+    thread_local!(static STARTS: Cell<u64> = const { Cell::new(0) });
+    let random = Random::seed_from_u64(STARTS.replace(STARTS.get() + 1));
     let disks: Vec<_> = disks.iter().map(|disk| disk.handle()).collect();
     Quorum::start(&disks, Applicant { id: NodeId(node), rack: None, endpoints: vec![] }, random)
         .await
@@ -25,7 +26,7 @@ async fn start(disks: &[&SimDisk]) -> Quorum {
 
 /// Why the node does not start. It must not have written anything.
 async fn refusal(node: i32, disks: &[&SimDisk]) -> String {
-    let steps = || Vec::from_iter(disks.iter().map(|disk| disk.files()));
+    let steps = || Vec::from_iter(disks.iter().map(|disk| disk.traffic().written_bytes));
     let before = steps();
     let error = start_as(node, disks).await.err().expect("a refusal");
     assert_eq!(steps(), before);
