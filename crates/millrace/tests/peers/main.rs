@@ -1,3 +1,4 @@
 //! Tests of the real binary that need the peers from `scripts/install-peers`.
 
 mod clients;
+mod differential;

@@ -1,0 +1,275 @@
+//! Random sequences of operations. A seed makes the same choices on both brokers while they agree.
+
+use bytes::Bytes;
+use kafka_protocol::messages::{DeleteTopicsRequest, FetchRequest};
+use millrace_harness::Topic;
+use millrace_harness::requests::{metadata, produce};
+use millrace_wire::Codec;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+
+use crate::differential::batches::{CODECS, keyed, large, plain, sequenced, stamped, time};
+use crate::differential::build::{self, APPEND, DELETE, SET, SUBTRACT, TOPIC};
+use crate::differential::cases::{configs, groups, offsets};
+use crate::differential::member::{Member, await_group, describe};
+use crate::differential::probe::Probe;
+use crate::differential::run::Case;
+
+pub const CASES: &[Case] =
+    &[Case::generated("random log", log), Case::generated("random group", group)];
+
+const PARTITIONS: i32 = 3;
+
+struct Dice(Xoshiro256PlusPlus);
+
+impl Dice {
+    fn new(p: &Probe) -> Self {
+        Self(Xoshiro256PlusPlus::seed_from_u64(p.seed))
+    }
+
+    fn below(&mut self, bound: i32) -> i32 {
+        self.0.random_range(0..bound)
+    }
+
+    fn pick<T: Copy>(&mut self, from: &[T]) -> T {
+        *from.choose(&mut self.0).unwrap()
+    }
+
+    /// Now and then one that the topic does not have.
+    fn partition(&mut self) -> i32 {
+        if self.below(20) == 0 { PARTITIONS } else { self.below(PARTITIONS) }
+    }
+
+    /// In or just outside a log that ends at `end`, and mostly near that end.
+    fn offset(&mut self, end: i64) -> i64 {
+        if self.below(3) == 0 {
+            self.0.random_range(-1..=end)
+        } else {
+            end + 1 - i64::from(self.below(8))
+        }
+    }
+}
+
+/// One topic, with what its idempotent producers and its fetch session would remember.
+struct Log {
+    dice: Dice,
+    topic: Topic,
+    ends: [i64; PARTITIONS as usize + 1],
+    /// The epoch and next sequence of two producers on each partition.
+    producers: [[(i16, i32); 2]; PARTITIONS as usize + 1],
+    session: (i32, i32),
+}
+
+fn log(p: &mut Probe) {
+    let mut log = Log::new(p, Dice::new(p));
+    for step in 0..400 {
+        match log.dice.below(200) {
+            0..50 => log.produce(p, step),
+            50..90 => log.produce_in_sequence(p, step),
+            90..120 => log.fetch(p, step),
+            120..150 => log.fetch_in_session(p, step),
+            150..180 => log.look_up(p, step),
+            180..190 => log.delete_records(p, step),
+            190..199 => log.configure(p, step),
+            _ => {
+                let request =
+                    build::delete_topics(p.version::<DeleteTopicsRequest>(), &[&log.topic.name]);
+                p.ask(&format!("{step} delete the topic"), &request);
+                log = Log::new(p, log.dice);
+                p.ask(&format!("{step} create it anew"), &metadata(&[&log.topic.name]));
+            }
+        }
+    }
+}
+
+impl Log {
+    fn new(p: &mut Probe, dice: Dice) -> Self {
+        let topic = p.topic("t", PARTITIONS, &[]);
+        // Brokers differ on purpose over the first batch of a partition.
+        (0..PARTITIONS).for_each(|partition| drop(p.client.offer(&topic, partition, plain(1))));
+        Self { dice, topic, ends: [1; _], producers: Default::default(), session: (0, 0) }
+    }
+
+    /// Returns whether the log grew.
+    fn offer(&mut self, p: &mut Probe, label: &str, partition: i32, batch: Bytes) -> bool {
+        let request = produce(&self.topic, partition, batch).with_acks(self.dice.pick(&[1, -1]));
+        p.ask(&format!("{label} to {partition}"), &request);
+        let end =
+            if partition < PARTITIONS { p.client.end_offset(&self.topic, partition) } else { 0 };
+        std::mem::replace(&mut self.ends[partition as usize], end) < end
+    }
+
+    fn produce(&mut self, p: &mut Probe, step: usize) {
+        let (partition, codec) = (self.dice.partition(), self.dice.pick(&CODECS));
+        let batch = match self.dice.below(8) {
+            0 => large(Codec::None, self.dice.pick(&[300, 5_000, 300_000])),
+            1 => keyed(codec, &[Some(b"k"), None]),
+            _ => {
+                let times: Vec<_> = (0..=self.dice.below(5))
+                    .map(|_| time(step as i64 + i64::from(self.dice.below(40))))
+                    .collect();
+                stamped(codec, &times)
+            }
+        };
+        self.offer(p, &format!("{step} produce {}", codec.name()), partition, batch);
+    }
+
+    fn produce_in_sequence(&mut self, p: &mut Probe, step: usize) {
+        let (partition, producer) = (self.dice.partition(), self.dice.below(2));
+        let (epoch, next) = self.producers[partition as usize][producer as usize];
+        let (epoch, sequence) = match self.dice.below(12) {
+            0 => (epoch + 1, self.dice.pick(&[0, 0, next])),
+            1 => ((epoch - 1).max(0), next),
+            2..6 => (epoch, (next + 2 - self.dice.below(15)).max(0)),
+            _ => (epoch, next),
+        };
+        let label = format!("{step} producer {producer} epoch {epoch} sequence {sequence}");
+        if self.offer(p, &label, partition, sequenced(producer.into(), epoch, sequence, 2)) {
+            self.producers[partition as usize][producer as usize] = (epoch, sequence + 2);
+        }
+    }
+
+    /// A request for a few partitions, and its description.
+    fn draw_fetch(&mut self) -> (FetchRequest, String) {
+        let first = self.dice.partition();
+        let partitions = (0..self.dice.below(4)).map(|nth| (first + nth) % (PARTITIONS + 1));
+        let places: Vec<_> = partitions
+            .map(|index| (&self.topic, index, self.dice.offset(self.ends[index as usize])))
+            .collect();
+        let mut request = build::fetch(&places).with_isolation_level(self.dice.pick(&[0, 1]));
+        let limit = self.dice.pick(&[1, 200, 1_000, 1 << 20]);
+        request
+            .topics
+            .iter_mut()
+            .flat_map(|topic| &mut topic.partitions)
+            .for_each(|it| it.partition_max_bytes = limit);
+        let places: Vec<_> = places.iter().map(|&(_, index, offset)| (index, offset)).collect();
+        (request, format!("{places:?} limit {limit}"))
+    }
+
+    fn fetch(&mut self, p: &mut Probe, step: usize) {
+        let (request, what) = self.draw_fetch();
+        p.fetch(
+            &format!("{step} fetch {what}"),
+            &request.with_max_bytes(self.dice.pick(&[1, i32::MAX])),
+        );
+    }
+
+    fn fetch_in_session(&mut self, p: &mut Probe, step: usize) {
+        let ((request, mut what), (id, epoch)) = (self.draw_fetch(), self.session);
+        let mut request = request.with_session_id(id).with_session_epoch(epoch);
+        if id != 0 && self.dice.below(4) == 0 {
+            let partition = self.dice.partition();
+            request.forgotten_topics_data = build::forgotten(&self.topic, partition);
+            what += &format!(" forget {partition}");
+        }
+        let id = p.fetch(&format!("{step} session epoch {epoch} {what}"), &request).session_id;
+        self.session = if id == 0 { (0, 0) } else { (id, epoch + 1) };
+    }
+
+    fn look_up(&mut self, p: &mut Probe, step: usize) {
+        let (partition, moment) =
+            (self.dice.partition(), time(self.dice.below(step as i32 + 50).into()));
+        let time = self.dice.pick(&[-1, -2, moment, moment, moment]);
+        p.ask(
+            &format!("{step} look up {time} in {partition}"),
+            &build::list_offsets(&[(&self.topic, partition, time)]),
+        );
+        let epoch = self.dice.below(2);
+        p.ask(
+            &format!("{step} end of epoch {epoch}"),
+            &build::epoch_end(&self.topic, partition, 0, epoch),
+        );
+    }
+
+    fn delete_records(&mut self, p: &mut Probe, step: usize) {
+        let partition = self.dice.partition();
+        let offset = self.dice.offset(self.ends[partition as usize]);
+        let request = build::delete_records(&[(&self.topic, partition, offset)]);
+        p.ask(&format!("{step} delete {partition} up to {offset}"), &request);
+    }
+
+    fn configure(&mut self, p: &mut Probe, step: usize) {
+        let change = self.dice.pick(&[
+            (SET, "max.message.bytes", Some("1000")),
+            (DELETE, "max.message.bytes", None),
+            (SET, "segment.bytes", Some("1048576")),
+            (APPEND, "cleanup.policy", Some("compact")),
+            (SUBTRACT, "cleanup.policy", Some("compact")),
+        ]);
+        // Compaction runs when it likes, so it is told to leave these records alone.
+        let changes = [change, (SET, "min.compaction.lag.ms", Some("864000000"))];
+        p.ask(
+            &format!("{step} configure {change:?}"),
+            &build::change_configs(TOPIC, &self.topic.name, &changes),
+        );
+        configs::overrides(p, &format!("{step} configured"), &self.topic.name);
+    }
+}
+
+/// A group of at most two, so that Kafka's choice of a new leader is not left to hash order.
+fn group(p: &mut Probe) {
+    let (mut dice, topic, group) = (Dice::new(p), p.topic("t", PARTITIONS, &[]), p.name("g"));
+    let mut members: Vec<Member> = Vec::new();
+    let mut former = Member::of(&group).with_id("nobody");
+    for step in 0..120 {
+        let place = [(&topic, dice.partition(), step)];
+        let someone = members.choose(&mut dice.0).unwrap_or(&former).clone();
+        match (dice.below(12), &mut members[..]) {
+            (0 | 1, []) => {
+                let mut founder = Member::of(&group);
+                founder.join_now(p, &format!("{step} found"));
+                members.push(founder);
+            }
+            (0 | 1, [leader]) => {
+                let mut newcomer =
+                    Member { metadata: step.to_string().into(), ..Member::of(&group) };
+                leader.admit(p, &mut newcomer);
+                members.push(newcomer);
+            }
+            (0, [leader, follower]) => {
+                follower.metadata = step.to_string().into();
+                let pending = follower.start_join(p, &format!("{step} rejoin"));
+                await_group(p, &group, "PreparingRebalance", 2);
+                groups::poke(p, &format!("{step} preparing"), leader, &topic);
+                leader.join_now(p, &format!("{step} the leader follows"));
+                follower.finish_join(p, &format!("{step} rejoin"), pending);
+            }
+            (2, [_, ..]) => {
+                former = members.remove(dice.below(members.len() as i32) as usize);
+                p.ask(&format!("{step} leave"), &former.leave(p));
+            }
+            (3, [only]) => drop(only.join_now(p, &format!("{step} rejoin alone"))),
+            (4 | 5, [leader, others @ ..]) => {
+                p.ask(
+                    &format!("{step} sync"),
+                    &leader.sync(&[leader, others.first().unwrap_or(&former)]),
+                );
+                others
+                    .iter()
+                    .for_each(|other| drop(p.ask(&format!("{step} sync too"), &other.sync(&[]))));
+            }
+            (6, _) => groups::poke(p, &step.to_string(), &someone, &topic),
+            (7, _) => drop(p.ask(&format!("{step} commit"), &someone.commit(&place))),
+            (8, _) => {
+                drop(p.ask(&format!("{step} commit from outside"), &build::commit(&group, &place)))
+            }
+            (9, _) => drop(
+                p.ask(&format!("{step} delete an offset"), &build::delete_offsets(&group, &place)),
+            ),
+            (10, _) => {
+                drop(p.ask(&format!("{step} delete the group"), &build::delete_groups(&[&group])))
+            }
+            _ => {
+                describe(p, &step.to_string(), &group);
+                offsets::read(
+                    p,
+                    &format!("{step} committed"),
+                    &group,
+                    Some(&[0, 1, 2].map(|index| (&topic, index, 0))),
+                );
+            }
+        }
+    }
+}

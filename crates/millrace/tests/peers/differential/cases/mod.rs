@@ -1,0 +1,33 @@
+//! The scripts. Each sends its requests to one broker, and knows nothing of the right answers.
+
+mod cluster;
+mod configs;
+mod fetch;
+mod generated;
+mod groups;
+mod idempotence;
+mod log;
+mod offsets;
+mod produce;
+mod static_members;
+mod topics;
+
+use crate::differential::run::Case;
+
+pub fn all() -> impl Iterator<Item = &'static Case> {
+    [
+        cluster::CASES,
+        topics::CASES,
+        configs::CASES,
+        produce::CASES,
+        idempotence::CASES,
+        fetch::CASES,
+        log::CASES,
+        groups::CASES,
+        static_members::CASES,
+        offsets::CASES,
+        generated::CASES,
+    ]
+    .into_iter()
+    .flatten()
+}

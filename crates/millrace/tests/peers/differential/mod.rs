@@ -1,0 +1,63 @@
+//! Sends the same requests to Millrace and to Apache Kafka, and compares the answers.
+//!
+//! A script in [`cases`] is played once on each broker through a [`probe::Probe`], which writes down
+//! every answer. The two transcripts must be equal, but for what [`intended`] lists.
+//!
+//! | variable | effect |
+//! |---|---|
+//! | `MILLRACE_DIFF_SEEDS=N` | plays each random script with N seeds |
+//! | `MILLRACE_DIFF_CASE=TEXT` | plays only the cases with TEXT in their name |
+//! | `MILLRACE_DIFF_SHOW=1` | prints Kafka's answers |
+
+mod answer;
+mod batches;
+mod broker;
+mod build;
+mod cases;
+mod documented;
+mod intended;
+mod member;
+mod probe;
+mod report;
+mod run;
+
+use std::env;
+
+use millrace_harness::{Kafka, Node};
+
+use self::broker::Broker;
+
+const MILLRACE: &str = env!("CARGO_BIN_EXE_millrace");
+
+/// For both brokers: sessions short enough to wait for, and a topic default that comes from the node.
+const SETTINGS: &[(&str, &str)] =
+    &[("group.min.session.timeout.ms", "100"), ("log.index.size.max.bytes", "1048576")];
+
+const KAFKA_SETTINGS: &[(&str, &str)] = &[
+    ("controller.quorum.append.linger.ms", "0"),
+    ("group.coordinator.append.linger.ms", "0"),
+    // Retention and the expiry of empty groups would otherwise strike in the middle of a script.
+    ("log.initial.task.delay.ms", "86400000"),
+    ("offsets.retention.check.interval.ms", "86400000"),
+];
+
+#[test]
+fn millrace_answers_as_kafka_does() {
+    let only = env::var("MILLRACE_DIFF_CASE").unwrap_or_default();
+    let cases: Vec<_> = cases::all().filter(|case| case.name.contains(&only)).collect();
+    assert!(!cases.is_empty(), "no case is named {only:?}");
+    let report = {
+        let kafka = Kafka::start(&[SETTINGS, KAFKA_SETTINGS].concat());
+        let millrace = Node::start(MILLRACE, SETTINGS);
+        let report = run::compare(&cases, &Broker::kafka(&kafka), &Broker::millrace(&millrace));
+        if !report.is_clean() {
+            eprintln!("{}", millrace.log_tail());
+        }
+        report
+    };
+    println!("{} answers compared", report.answers_compared);
+    assert!(report.is_clean(), "Millrace and Kafka differ:\n{report}");
+    if only.is_empty() {
+        assert_eq!(report.stale(), [""; 0], "these intended differences no longer show");
+    }
+}
