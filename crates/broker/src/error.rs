@@ -64,7 +64,7 @@ impl Error {
             Self::Batch(error) => error.code(),
             Self::InvalidAcks => ResponseError::InvalidRequiredAcks,
             Self::ZstdTooOld => ResponseError::UnsupportedCompressionType,
-            Self::Transactional => ResponseError::InvalidTxnState,
+            Self::Transactional => ResponseError::TransactionalIdAuthorizationFailed,
             Self::OutOfOrder { .. } => ResponseError::OutOfOrderSequenceNumber,
             Self::FencedProducer { .. } => ResponseError::InvalidProducerEpoch,
             Self::OutOfRange { .. } => ResponseError::OffsetOutOfRange,

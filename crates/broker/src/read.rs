@@ -173,6 +173,7 @@ impl Broker {
         }
         let outcome = |(led, before): (crate::partitions::Led, Offset)| {
             let start = led.log.extent(led.id).ok_or(Error::UnknownPartition)?.start;
+            self.partitions.start_moved(led.id);
             if start >= before { Ok(start) } else { Err(Error::Offline) }
         };
         admitted.into_iter().map(|admitted| admitted.and_then(outcome)).collect()

@@ -9,6 +9,10 @@ use crate::{Codec, Timestamp};
 pub enum BatchError {
     #[error("the bytes end before the record batch does")]
     Truncated,
+    #[error("a partition takes one batch per request")]
+    Several,
+    #[error("only record format v2, of Kafka 0.11 and later, is accepted")]
+    OldFormat,
     #[error("the record batch is corrupt: {0}")]
     Corrupt(&'static str),
     #[error("the record batch is invalid: {0}")]
@@ -55,9 +59,12 @@ impl BatchError {
             Self::Records(errors) if errors.iter().any(|e| e.fault != RecordFault::NoKey) => {
                 ResponseError::InvalidTimestamp
             }
-            Self::Truncated | Self::Invalid(_) | Self::Undecodable(_) | Self::Records(_) => {
-                ResponseError::InvalidRecord
-            }
+            Self::Truncated
+            | Self::Several
+            | Self::OldFormat
+            | Self::Invalid(_)
+            | Self::Undecodable(_)
+            | Self::Records(_) => ResponseError::InvalidRecord,
         }
     }
 

@@ -59,7 +59,7 @@ impl BatchHeader {
     pub fn parse(bytes: &[u8]) -> Result<Self, BatchError> {
         let size = declared_size(bytes)?;
         if *bytes.get(MAGIC_AT).ok_or(BatchError::Truncated)? != MAGIC {
-            return Err(BatchError::Invalid("only record format v2 is accepted"));
+            return Err(BatchError::OldFormat);
         }
         if size < Self::BYTES {
             return Err(BatchError::Corrupt("it is shorter than its header"));

@@ -96,7 +96,7 @@ fn check_header(records: &[u8], rules: &BatchRules) -> Result<BatchHeader, Batch
     match whole_size(rest) {
         Err(BatchError::Truncated) => {}
         Err(error) => return Err(error),
-        Ok(_) => return Err(BatchError::Invalid("a partition takes one batch per request")),
+        Ok(_) => return Err(BatchError::Several),
     }
     if header.base_offset != Offset(0) {
         return Err(BatchError::Invalid("its base offset is not 0"));

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::{Call, decode, epoch_if_given};
 use crate::fetch::{Answer, Cursor, FetchLimits, Session};
 use crate::net::{Close, Outbox};
-use crate::{Broker, TopicKey};
+use crate::{Broker, Error, TopicKey};
 
 const FIRST_FLEXIBLE: i16 = 12;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
@@ -64,7 +64,7 @@ async fn fetch(
     };
     update(&mut session, request, by_id, is_full);
     let answers = broker.fetch(&call.caller, &mut session, limits).await;
-    let id = if epoch == SESSIONLESS || session.len() == 0 {
+    let id = if epoch == SESSIONLESS || (!is_full && session.len() == 0) {
         broker.sessions.close(id);
         0
     } else if is_full {
@@ -86,8 +86,8 @@ fn update(session: &mut Session, request: FetchRequest, by_id: bool, is_full: bo
             let cursor = Cursor {
                 offset: Offset(partition.fetch_offset),
                 max_bytes: partition.partition_max_bytes.max(0) as usize,
-                epoch: epoch_if_given(partition.current_leader_epoch),
-                last_fetched_epoch: epoch_if_given(partition.last_fetched_epoch),
+                epoch: epoch_if_given(partition.current_leader_epoch.max(-1)),
+                last_fetched_epoch: epoch_if_given(partition.last_fetched_epoch.max(-1)),
             };
             (PartitionIndex(partition.partition), cursor)
         });
@@ -152,7 +152,11 @@ impl Encoder {
         if self.version >= 5 {
             buffer.put_i64(start.0);
         }
-        self.length(buffer, (self.read_committed && error_code == 0).then_some(0)); // aborted transactions
+        let lists_aborted_transactions = match answer.range {
+            Ok(_) => self.read_committed && answer.diverging.is_none(),
+            Err(ref error) => matches!(error, Error::UnknownPartition | Error::UnknownTopicId),
+        };
+        self.length(buffer, lists_aborted_transactions.then_some(0));
         if self.version >= 11 {
             buffer.put_i32(-1); // preferred read replica
         }

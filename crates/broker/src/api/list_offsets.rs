@@ -25,9 +25,10 @@ pub(super) async fn handle(
     for topic in &request.topics {
         let mut partitions = Vec::new();
         for partition in &topic.partitions {
-            let found = match mentions[&(&topic.name, partition.partition_index)] {
-                1 => find(broker, call, TopicKey::Name(&topic.name), partition).await,
-                _ => Err(ResponseError::InvalidRequest),
+            let found = match mentions.remove(&(&topic.name, partition.partition_index)) {
+                Some(1) => find(broker, call, TopicKey::Name(&topic.name), partition).await,
+                Some(_) => Err(ResponseError::InvalidRequest),
+                None => continue,
             };
             let response = ListOffsetsPartitionResponse::default()
                 .with_partition_index(partition.partition_index);

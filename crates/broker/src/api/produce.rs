@@ -11,7 +11,7 @@ use kafka_protocol::messages::produce_response::{
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 use kafka_protocol::protocol::StrBytes;
 use millrace_wire::request::RequestHeader;
-use millrace_wire::{BatchHeader, Codec, PartitionIndex, TopicId};
+use millrace_wire::{BatchError, BatchHeader, Codec, PartitionIndex, TopicId};
 use smallvec::SmallVec;
 
 use super::{Held, decode};
@@ -56,7 +56,7 @@ pub(crate) async fn start_produce(
         request.topic_data.iter().map(|topic| topic.partition_data.len()).sum(),
     );
     let mut responses = Vec::with_capacity(request.topic_data.len());
-    for topic in request.topic_data {
+    for topic in request.topic_data.into_iter().filter(|topic| !topic.partition_data.is_empty()) {
         let by_id = version >= FIRST_WITH_TOPIC_IDS;
         let key =
             if by_id { TopicKey::Id(TopicId(topic.topic_id)) } else { TopicKey::Name(&topic.name) };
@@ -73,8 +73,15 @@ pub(crate) async fn start_produce(
                 }
             });
             let mut response = PartitionProduceResponse::default().with_index(partition.index);
-            if let Some(Ok(receipt)) = writes.last().filter(|_| stamps_time) {
-                response.log_append_time_ms = receipt.appended.max_timestamp.0;
+            match writes.last() {
+                Some(Ok(receipt)) if stamps_time => {
+                    response.log_append_time_ms = receipt.appended.max_timestamp.0;
+                }
+                Some(Err(error)) if names_log_start(error) => {
+                    let offsets = broker.offsets(caller, key, PartitionIndex(partition.index));
+                    response.log_start_offset = offsets.map_or(-1, |offsets| offsets.earliest.0);
+                }
+                _ => {}
             }
             partitions.push(response);
         }
@@ -96,6 +103,17 @@ pub(crate) async fn start_produce(
         writes,
         _held: held,
     }))
+}
+
+/// Kafka says where the log starts when it refuses a whole, intact batch for what is in it.
+fn names_log_start(error: &Error) -> bool {
+    use BatchError::{Invalid, Records, Undecodable, UnknownCodec};
+    matches!(
+        error,
+        Error::OutOfOrder { .. }
+            | Error::FencedProducer { .. }
+            | Error::Batch(Invalid(_) | Records(_) | Undecodable(_) | UnknownCodec(_))
+    )
 }
 
 fn is_zstd(records: &[u8]) -> bool {

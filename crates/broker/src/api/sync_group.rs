@@ -1,5 +1,6 @@
 //! SyncGroup.
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 
 use super::Call;
@@ -10,6 +11,10 @@ pub(super) async fn handle(
     call: &Call,
     request: SyncGroupRequest,
 ) -> SyncGroupResponse {
+    if call.version >= 5 && (request.protocol_type.is_none() || request.protocol_name.is_none()) {
+        return SyncGroupResponse::default()
+            .with_error_code(ResponseError::InconsistentGroupProtocol.code());
+    }
     let synced = broker.sync_group(&call.caller, &request).await;
     synced.unwrap_or_else(|error| SyncGroupResponse::default().with_error_code(error.code().code()))
 }

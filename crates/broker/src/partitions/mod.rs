@@ -190,6 +190,13 @@ impl Partitions {
         })
     }
 
+    /// Tells the partition's readers that its start offset has moved.
+    pub fn start_moved(&self, id: PartitionId) {
+        if let Ok(hosted) = self.table.lock().hosted(id) {
+            hosted.watchers.notify();
+        }
+    }
+
     /// What the table has of the topic `id`.
     pub fn metadata(&self, id: TopicId) -> Option<Arc<Topic>> {
         self.table.lock().topics.get(&id).map(|entry| Arc::clone(&entry.topic.metadata))
