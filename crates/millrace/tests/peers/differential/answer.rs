@@ -12,15 +12,8 @@ use uuid::Uuid;
 
 use crate::differential::batches::CHOSEN_PRODUCER_IDS;
 
-/// Text for people, and facts about the machine.
-const IGNORED: &[&str] = &[
-    "error_message",
-    "batch_index_error_message",
-    "documentation",
-    "log_dir",
-    "total_bytes",
-    "usable_bytes",
-];
+/// Text for people.
+const IGNORED: &[&str] = &["error_message", "batch_index_error_message", "documentation"];
 
 /// The fields that tell the entries of a list apart. Kafka lists most things in hash order.
 const IDENTIFYING: &[&str] = &[
@@ -116,7 +109,7 @@ impl Normalizer {
                 self.alias("producer#", leaf)
             }
             ("port", _) if leaf == self.port => "own".to_owned(),
-            ("timestamp" | "last_timestamp" | "log_append_time_ms", Ok(ms)) => self.time(ms),
+            ("timestamp" | "log_append_time_ms", Ok(ms)) => self.time(ms),
             _ => leaf.to_owned(),
         }
     }

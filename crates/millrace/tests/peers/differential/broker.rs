@@ -1,15 +1,17 @@
 //! The two brokers under test, and what it takes to see each one's writes.
 
+use std::ops::DerefMut;
 use std::sync::Mutex;
 
 use kafka_protocol::messages::ApiKey;
-use millrace_harness::{Client, Server, Topic, wait_for};
+use millrace_harness::{Client, Kafka, Node, Server, Topic, wait_for};
 
 use crate::differential::build;
 
 /// A broker that scripts talk to.
 pub struct Broker {
     pub address: String,
+    server: Mutex<Box<dyn DerefMut<Target = Server> + Send>>,
     /// Kafka answers a write before every part of it shows the result. Millrace promises not to,
     /// so it gets no such help.
     marker: Option<Mutex<Marker>>,
@@ -23,17 +25,29 @@ struct Marker {
 }
 
 impl Broker {
-    pub fn millrace(server: &Server) -> Self {
-        Self { address: server.bootstrap(), marker: None }
+    pub fn millrace(server: Node) -> Self {
+        Self { address: server.bootstrap(), server: Mutex::new(Box::new(server)), marker: None }
     }
 
-    pub fn kafka(server: &Server) -> Self {
+    pub fn kafka(server: Kafka) -> Self {
         let mut client = server.client();
         let topic = client.create_topic("marker", 1, &[]);
         wait_for(|| client.call(3, &build::find_coordinator(3, 0, &["marker"])).error_code == 0);
         let mut marker = Marker { client, topic, writes: 0 };
         marker.settle_groups();
-        Self { address: server.bootstrap(), marker: Some(Mutex::new(marker)) }
+        Self {
+            address: server.bootstrap(),
+            server: Mutex::new(Box::new(server)),
+            marker: Some(Mutex::new(marker)),
+        }
+    }
+
+    pub fn restart(&self) {
+        let mut server = self.server.lock().unwrap();
+        server.restart();
+        if let Some(marker) = &self.marker {
+            marker.lock().unwrap().client = server.client();
+        }
     }
 
     /// Waits until a request to `api` will see all that was answered before.

@@ -2,12 +2,7 @@
 //!
 //! A script in [`cases`] is played once on each broker through a [`probe::Probe`], which writes down
 //! every answer. The two transcripts must be equal, but for what [`intended`] lists.
-//!
-//! | variable | effect |
-//! |---|---|
-//! | `MILLRACE_DIFF_SEEDS=N` | plays each random script with N seeds |
-//! | `MILLRACE_DIFF_CASE=TEXT` | plays only the cases with TEXT in their name |
-//! | `MILLRACE_DIFF_SHOW=1` | prints Kafka's answers |
+//! `docs/compatibility.md` has the switches.
 
 mod answer;
 mod batches;
@@ -29,9 +24,13 @@ use self::broker::Broker;
 
 const MILLRACE: &str = env!("CARGO_BIN_EXE_millrace");
 
-/// For both brokers: sessions short enough to wait for, and a topic default that comes from the node.
-const SETTINGS: &[(&str, &str)] =
-    &[("group.min.session.timeout.ms", "100"), ("log.index.size.max.bytes", "1048576")];
+/// For both brokers: sessions short enough to wait for, a topic default that comes from the node, and
+/// one log for all groups.
+const SETTINGS: &[(&str, &str)] = &[
+    ("group.min.session.timeout.ms", "100"),
+    ("log.index.size.max.bytes", "1048576"),
+    ("offsets.topic.num.partitions", "1"),
+];
 
 const KAFKA_SETTINGS: &[(&str, &str)] = &[
     ("controller.quorum.append.linger.ms", "0"),
@@ -46,15 +45,11 @@ fn millrace_answers_as_kafka_does() {
     let only = env::var("MILLRACE_DIFF_CASE").unwrap_or_default();
     let cases: Vec<_> = cases::all().filter(|case| case.name.contains(&only)).collect();
     assert!(!cases.is_empty(), "no case is named {only:?}");
-    let report = {
-        let kafka = Kafka::start(&[SETTINGS, KAFKA_SETTINGS].concat());
-        let millrace = Node::start(MILLRACE, SETTINGS);
-        let report = run::compare(&cases, &Broker::kafka(&kafka), &Broker::millrace(&millrace));
-        if !report.is_clean() {
-            eprintln!("{}", millrace.log_tail());
-        }
-        report
-    };
+    let kafka = Broker::kafka(Kafka::start(&[SETTINGS, KAFKA_SETTINGS].concat()));
+    let millrace = Broker::millrace(Node::start(MILLRACE, SETTINGS));
+    let report = run::compare(&cases, &kafka, &millrace);
+    // Kafka logs a stack trace for every request that it refuses, which would bury the report.
+    drop(kafka);
     println!("{} answers compared", report.answers_compared);
     assert!(report.is_clean(), "Millrace and Kafka differ:\n{report}");
     if only.is_empty() {

@@ -60,6 +60,12 @@ impl<'a> Probe<'a> {
         Client::connect(&self.broker.address)
     }
 
+    /// Stops the broker cleanly and starts it again. Only a case that is played alone may.
+    pub fn restart(&mut self) {
+        self.broker.restart();
+        self.client = self.connect();
+    }
+
     /// A topic or group name that no other run of a script uses.
     pub fn name(&self, name: &str) -> String {
         format!("{}{name}", self.prefix)

@@ -9,7 +9,8 @@ use crate::differential::intended::INTENDED;
 use crate::differential::probe::Step;
 
 const SHOWN_CHARS: usize = 240;
-const SHOWN_PER_STEP: usize = 6;
+const SHOWN_STEPS: usize = 4;
+const SHOWN_RUNS: usize = 3;
 
 /// One field in which two answers differ.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -22,8 +23,8 @@ pub struct Difference {
 #[derive(Default)]
 pub struct Report {
     pub answers_compared: usize,
-    /// The runs that showed each difference, by case and step.
-    unintended: BTreeMap<String, BTreeMap<Difference, Vec<String>>>,
+    /// For each difference, the steps that showed it and their runs. One fault tends to show in many.
+    unintended: BTreeMap<Difference, BTreeMap<String, BTreeSet<String>>>,
     /// Places in `INTENDED`.
     intended_seen: BTreeSet<usize>,
 }
@@ -69,12 +70,8 @@ impl Report {
             self.intended_seen.insert(place);
             return false;
         }
-        self.unintended
-            .entry(step.to_owned())
-            .or_default()
-            .entry(difference)
-            .or_default()
-            .push(run.to_owned());
+        let steps = self.unintended.entry(difference).or_default();
+        steps.entry(step.to_owned()).or_default().insert(run.to_owned());
         true
     }
 
@@ -92,23 +89,20 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (step, differences) in &self.unintended {
-            writeln!(f, "{step}")?;
-            for (Difference { path, kafka, millrace }, runs) in
-                differences.iter().take(SHOWN_PER_STEP)
-            {
-                let runs = runs.join(" ");
-                writeln!(
-                    f,
-                    "    {path}: Kafka {kafka:.SHOWN_CHARS$}, Millrace {millrace:.SHOWN_CHARS$} ({runs})"
-                )?;
-            }
-            if differences.len() > SHOWN_PER_STEP {
-                writeln!(f, "    and {} more", differences.len() - SHOWN_PER_STEP)?;
-            }
+        for (Difference { path, kafka, millrace }, steps) in &self.unintended {
+            writeln!(f, "{path}: Kafka {kafka:.SHOWN_CHARS$}, Millrace {millrace:.SHOWN_CHARS$}")?;
+            let steps = steps.iter().map(|(step, runs)| {
+                format!("{step} ({})", first_of(runs.iter().cloned(), SHOWN_RUNS, " "))
+            });
+            writeln!(f, "    {}", first_of(steps, SHOWN_STEPS, "\n    "))?;
         }
         Ok(())
     }
+}
+
+fn first_of(all: impl ExactSizeIterator<Item = String>, shown: usize, separator: &str) -> String {
+    let more = (all.len() > shown).then(|| format!("and {} more", all.len() - shown));
+    all.take(shown).chain(more).collect::<Vec<_>>().join(separator)
 }
 
 fn differences(path: String, kafka: &Value, millrace: &Value, found: &mut Vec<Difference>) {
@@ -163,8 +157,9 @@ mod tests {
         report.compare("case", "v1", &kafka, &millrace, false);
         assert_eq!(
             report.to_string(),
-            "case: one\n    code: Kafka 3, Millrace 0 (v1)\n    topics[a]: Kafka x, Millrace absent (v1)\n\
-             case: the scripts part\n    next step: Kafka two, Millrace the end (v1)\n"
+            "code: Kafka 3, Millrace 0\n    case: one (v1)\n\
+             next step: Kafka two, Millrace the end\n    case: the scripts part (v1)\n\
+             topics[a]: Kafka x, Millrace absent\n    case: one (v1)\n"
         );
     }
 }

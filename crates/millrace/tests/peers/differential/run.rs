@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
-use std::{env, thread};
+use std::{env, iter, thread};
 
 use kafka_protocol::messages::ApiKey;
 use millrace_harness::Client;
@@ -31,6 +31,8 @@ enum Plays {
     EveryVersionOf(&'static [ApiKey]),
     /// Once for each seed, which also draws a version for each API.
     EverySeed,
+    /// Once, while nothing else is played.
+    Alone,
 }
 
 impl Case {
@@ -44,6 +46,10 @@ impl Case {
 
     pub const fn generated(name: &'static str, script: fn(&mut Probe)) -> Self {
         Self { name, plays: Plays::EverySeed, script }
+    }
+
+    pub const fn alone(name: &'static str, script: fn(&mut Probe)) -> Self {
+        Self { name, plays: Plays::Alone, script }
     }
 
     pub fn sweeps(&self, api: ApiKey) -> bool {
@@ -82,6 +88,12 @@ fn runs_of<'a>(case: &'a Case, ranges: &Ranges) -> Vec<Run<'a>> {
         ranges.iter().map(|(&key, range)| (key, choose(key, range))).collect()
     };
     match case.plays {
+        Plays::Alone => vec![Run {
+            case,
+            name: "once".to_owned(),
+            versions: pick(&mut |_, range| *range.end()),
+            seed: 0,
+        }],
         Plays::EveryVersionOf(apis) => {
             let keys: Vec<_> =
                 apis.iter().map(|&api| api as i16).filter(|key| ranges.contains_key(key)).collect();
@@ -96,7 +108,12 @@ fn runs_of<'a>(case: &'a Case, ranges: &Ranges) -> Vec<Run<'a>> {
                 });
                 let name =
                     keys.iter().map(|key| versions[key].to_string()).collect::<Vec<_>>().join("/");
-                Run { case, name: format!("v{name}"), versions, seed: 0 }
+                Run {
+                    case,
+                    name: if keys.is_empty() { "once".to_owned() } else { format!("v{name}") },
+                    versions,
+                    seed: 0,
+                }
             };
             (0..count).map(run).collect()
         }
@@ -115,29 +132,27 @@ fn runs_of<'a>(case: &'a Case, ranges: &Ranges) -> Vec<Run<'a>> {
 
 pub fn compare(cases: &[&Case], kafka: &Broker, millrace: &Broker) -> Report {
     let ranges = comparable(millrace);
-    let runs = Mutex::new(cases.iter().flat_map(|case| runs_of(case, &ranges)).enumerate());
-    let next_run = || runs.lock().unwrap().next();
+    let (alone, together): (Vec<_>, Vec<_>) = cases
+        .iter()
+        .flat_map(|case| runs_of(case, &ranges))
+        .enumerate()
+        .partition(|(_, run)| matches!(run.case.plays, Plays::Alone));
     let report = Mutex::new(Report::default());
+    let play_on_both = |(number, run): (usize, Run)| {
+        let prefix = format!("run{number:05}-");
+        let (expected, complete) = run.play(kafka, &prefix);
+        assert!(complete, "{} ({}) fails on Kafka", run.case.name, run.name);
+        let (got, _) = run.play(millrace, &prefix);
+        run.show(&expected);
+        // In a random script, all that follows a difference is its echo.
+        let only_first = matches!(run.case.plays, Plays::EverySeed);
+        report.lock().unwrap().compare(run.case.name, &run.name, &expected, &got, only_first);
+    };
+    alone.into_iter().for_each(play_on_both);
+    let queue = Mutex::new(together.into_iter());
     thread::scope(|scope| {
         for _ in 0..WORKERS {
-            scope.spawn(|| {
-                while let Some((number, run)) = next_run() {
-                    let prefix = format!("run{number:05}-");
-                    let (expected, complete) = run.play(kafka, &prefix);
-                    assert!(complete, "{} ({}) fails on Kafka", run.case.name, run.name);
-                    let (got, _) = run.play(millrace, &prefix);
-                    run.show(&expected);
-                    // In a random script, all that follows a difference is its echo.
-                    let only_first = matches!(run.case.plays, Plays::EverySeed);
-                    report.lock().unwrap().compare(
-                        run.case.name,
-                        &run.name,
-                        &expected,
-                        &got,
-                        only_first,
-                    );
-                }
-            });
+            scope.spawn(|| iter::from_fn(|| queue.lock().unwrap().next()).for_each(play_on_both));
         }
     });
     report.into_inner().unwrap()

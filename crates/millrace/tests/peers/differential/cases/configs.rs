@@ -1,8 +1,10 @@
 //! Describing and changing configs, and where each value comes from.
 
-use kafka_protocol::messages::AlterConfigsRequest;
-use kafka_protocol::messages::ApiKey::{AlterConfigs, DescribeConfigs, IncrementalAlterConfigs};
+use kafka_protocol::messages::ApiKey::{
+    AlterConfigs, DescribeConfigs, IncrementalAlterConfigs, ListConfigResources,
+};
 use kafka_protocol::messages::alter_configs_request::{AlterConfigsResource, AlterableConfig};
+use kafka_protocol::messages::{AlterConfigsRequest, ListConfigResourcesRequest};
 use millrace_harness::requests::produce;
 use millrace_harness::text;
 use millrace_wire::Codec;
@@ -19,6 +21,7 @@ pub const CASES: &[Case] = &[
     Case::written("alter configs", &[AlterConfigs], replacing),
     Case::written("incremental configs", &[IncrementalAlterConfigs], changing),
     Case::written("config values", &[], values),
+    Case::written("config resources", &[ListConfigResources], resources),
 ];
 
 /// Writes down the topic's own overrides.
@@ -182,5 +185,18 @@ fn values(p: &mut Probe) {
             p.ask(&label, &change_configs(TOPIC, &name, &[(SET, key, Some(value))]));
             p.ask(&format!("{label}, read back"), &describe_configs(TOPIC, &name, Some(&[key])));
         }
+    }
+}
+
+fn resources(p: &mut Probe) {
+    p.topic("t", 1, &[]);
+    const CLIENT_METRICS: i8 = 16;
+    for kinds in [&[][..], &[TOPIC], &[BROKER, TOPIC, TOPIC], &[CLIENT_METRICS], &[99]] {
+        let request = ListConfigResourcesRequest::default().with_resource_types(kinds.to_vec());
+        p.ask_with(&format!("of kinds {kinds:?}"), &request, |p, response| {
+            response
+                .config_resources
+                .retain(|it| it.resource_type != TOPIC || p.owns(&it.resource_name));
+        });
     }
 }

@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use kafka_protocol::messages::{DeleteTopicsRequest, FetchRequest};
-use millrace_harness::Topic;
 use millrace_harness::requests::{metadata, produce};
+use millrace_harness::{Topic, wait_for};
 use millrace_wire::Codec;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
@@ -94,7 +94,10 @@ impl Log {
     /// Returns whether the log grew.
     fn offer(&mut self, p: &mut Probe, label: &str, partition: i32, batch: Bytes) -> bool {
         let request = produce(&self.topic, partition, batch).with_acks(self.dice.pick(&[1, -1]));
-        p.ask(&format!("{label} to {partition}"), &request);
+        let answer = p.ask(&format!("{label} to {partition}"), &request);
+        // Millrace shows a write only once it is synced, which `acks=1` does not wait for.
+        let base = answer.responses[0].partition_responses[0].base_offset;
+        wait_for(|| base < 0 || p.client.end_offset(&self.topic, partition) > base);
         let end =
             if partition < PARTITIONS { p.client.end_offset(&self.topic, partition) } else { 0 };
         std::mem::replace(&mut self.ends[partition as usize], end) < end

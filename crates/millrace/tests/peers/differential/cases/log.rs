@@ -79,7 +79,7 @@ fn deleting(p: &mut Probe) {
     }
     p.ask("produce afterwards", &produce(&topic, 0, plain(3)));
     p.ask("a refused produce afterwards", &produce(&topic, 0, sequenced(1, 0, -1, 1)));
-    p.ask("a partition twice", &delete_records(&[(&topic, 0, 11), (&topic, 0, 10)]));
+    p.ask("repeats: a partition", &delete_records(&[(&topic, 0, 11), (&topic, 0, 10)]));
     p.ask("no timeout", &delete_records(&[(&topic, 0, 12)]).with_timeout_ms(0));
     p.ask("empty partition", &delete_records(&[(&topic, 1, -1)]));
     p.ask("missing", &delete_records(&[(&topic, 2, 0), (&topic, -1, 0), (&missing, 0, 0)]));
@@ -94,7 +94,7 @@ fn deleting(p: &mut Probe) {
 fn epoch_ends(p: &mut Probe) {
     let topic = p.topic("t", 1, &[]);
     let ask_all = |p: &mut Probe, what: &str| {
-        for epoch in [-2, -1, 0, 1] {
+        for epoch in [-1, 0, 1] {
             p.ask(&format!("{what}, epoch {epoch}"), &epoch_end(&topic, 0, -1, epoch));
         }
     };

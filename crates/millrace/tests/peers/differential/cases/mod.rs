@@ -9,6 +9,7 @@ mod idempotence;
 mod log;
 mod offsets;
 mod produce;
+mod restart;
 mod static_members;
 mod topics;
 
@@ -16,6 +17,7 @@ use crate::differential::run::Case;
 
 pub fn all() -> impl Iterator<Item = &'static Case> {
     [
+        restart::CASES,
         cluster::CASES,
         topics::CASES,
         configs::CASES,

@@ -36,7 +36,7 @@ fn acks(p: &mut Probe) {
 
     let version = p.version::<ProduceRequest>();
     p.client.send(version, &produce(&topic, 0, plain(3)).with_acks(0));
-    p.ask("acks=0 is not answered", &list_offsets(&topic, 0, LATEST));
+    p.ask("acks=0 is not answered", &produce(&topic, 0, plain(1)));
     for (what, request) in [
         ("missing topic", produce(&p.missing_topic(), 0, plain(1))),
         ("bad checksum", produce(&topic, 0, damaged(&plain(1), at::CRC, &[0; 4]))),
@@ -81,15 +81,11 @@ fn addressing(p: &mut Probe) {
         produce(&topic, 0, Bytes::new()).with_topic_data(entries.collect())
     };
     let corrupt = damaged(&plain(1), at::CRC, &[0; 4]);
-    let mixed = [
-        (&topic, 0, plain(1)),
-        (&missing, 0, plain(1)),
-        (&other, 0, corrupt),
-        (&topic, 1, plain(2)),
-    ];
+    let mixed = [(&missing, 0, plain(1)), (&other, 0, corrupt), (&topic, 0, plain(2))];
     p.ask("good and bad together", &together(&mixed));
-    p.ask("a partition twice", &together(&[(&topic, 0, plain(2)), (&topic, 0, plain(3))]));
-    p.fetch("a partition twice, read back", &fetch(&topic, 0, 0));
+    p.ask("repeats: a topic", &together(&[(&topic, 0, plain(1)), (&topic, 1, plain(1))]));
+    p.ask("repeats: a partition", &together(&[(&topic, 0, plain(2)), (&topic, 0, plain(3))]));
+    p.fetch("repeats: read back", &fetch(&topic, 0, 0));
 }
 
 fn codecs(p: &mut Probe) {

@@ -1,16 +1,23 @@
 //! Creating, growing and deleting topics.
 
-use kafka_protocol::messages::ApiKey::{CreatePartitions, CreateTopics, DeleteTopics};
+use kafka_protocol::messages::ApiKey::{
+    CreatePartitions, CreateTopics, DeleteTopics, ListPartitionReassignments,
+};
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsAssignment;
 use kafka_protocol::messages::create_topics_request::{CreatableReplicaAssignment, CreatableTopic};
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
-use kafka_protocol::messages::{BrokerId, CreateTopicsResponse, DeleteTopicsRequest};
-use millrace_harness::requests::{creatable, metadata, produce};
+use kafka_protocol::messages::list_partition_reassignments_request::ListPartitionReassignmentsTopics;
+use kafka_protocol::messages::{
+    BrokerId, CreateTopicsResponse, DeleteTopicsRequest, ListPartitionReassignmentsRequest,
+};
+use millrace_harness::requests::{TIMEOUT_MS, creatable, metadata, produce};
 use millrace_harness::text;
 use uuid::Uuid;
 
 use crate::differential::batches::plain;
-use crate::differential::build::{changed, create_topics, delete_topics, fetch, grow};
+use crate::differential::build::{
+    changed, create_topics, delete_records, delete_topics, fetch, find_coordinator, grow,
+};
 use crate::differential::probe::Probe;
 use crate::differential::run::Case;
 
@@ -19,6 +26,8 @@ pub const CASES: &[Case] = &[
     Case::written("topic names", &[CreateTopics], names),
     Case::written("create partitions", &[CreatePartitions], growing),
     Case::written("delete topics", &[DeleteTopics], deleting),
+    Case::written("internal topics", &[], internal),
+    Case::written("reassignments", &[ListPartitionReassignments], reassignments),
 ];
 
 fn describe(p: &mut Probe, label: &str, names: &[&str]) {
@@ -196,4 +205,30 @@ fn deleting(p: &mut Probe) {
             p.ask(what, &delete_topics(version, &[]).with_topics(list));
         }
     }
+}
+
+fn internal(p: &mut Probe) {
+    let name = "__consumer_offsets";
+    p.client.call(3, &find_coordinator(3, 0, &["g"]));
+    let topic = p.client.find_topic(name).expect("the topic of the groups");
+    p.ask_with("described", &metadata(&[name]), |_, response| {
+        // Its leader epoch tells how a broker counts restarts.
+        response.topics[0].partitions.iter_mut().for_each(|partition| partition.leader_epoch = 0);
+    });
+    p.ask("produce", &produce(&topic, 0, plain(1)));
+    p.ask("delete records", &delete_records(&[(&topic, 0, 0)]));
+    p.ask("grow", &grow(&[(&topic, 2)]).with_validate_only(true));
+    p.ask("create", &create_topics([creatable(name, 1, &[])]));
+}
+
+fn reassignments(p: &mut Probe) {
+    let (topic, missing) = (p.topic("t", 1, &[]), p.missing_topic());
+    let all = ListPartitionReassignmentsRequest::default().with_timeout_ms(TIMEOUT_MS);
+    p.ask("all", &all);
+    let some = [topic, missing].map(|topic| {
+        ListPartitionReassignmentsTopics::default()
+            .with_name(text(&topic.name))
+            .with_partition_indexes(vec![0, 1])
+    });
+    p.ask("some", &all.with_topics(Some(some.to_vec())));
 }
