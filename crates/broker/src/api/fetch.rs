@@ -153,7 +153,7 @@ impl Encoder {
             buffer.put_i64(start.0);
         }
         let lists_aborted_transactions = match answer.range {
-            Ok(_) => self.read_committed && answer.diverging.is_none(),
+            Ok(_) => self.read_committed,
             Err(ref error) => matches!(error, Error::UnknownPartition | Error::UnknownTopicId),
         };
         self.length(buffer, lists_aborted_transactions.then_some(0));

@@ -66,8 +66,12 @@ pub(crate) async fn start_produce(
         for partition in topic.partition_data {
             let records = partition.records.unwrap_or_default();
             writes.push(match (&writable, &acks) {
-                (Err(error), _) | (_, Err(error)) => Err(error.clone()),
+                (Err(error), _) => Err(error.clone()),
+                (Ok(topic), _) if partition.index as usize >= topic.partition_count() => {
+                    Err(Error::UnknownPartition)
+                }
                 _ if version < FIRST_WITH_ZSTD && is_zstd(&records) => Err(Error::ZstdTooOld),
+                (_, Err(error)) => Err(error.clone()),
                 (Ok(topic), Ok(acks)) => {
                     broker.append(topic, PartitionIndex(partition.index), records, *acks).await
                 }
