@@ -112,6 +112,11 @@ pub const INTENDED: &[Intended] = &[
         is: |it| it.is("error_code", "0", "45") || it.is("base_offset", "0", "-1"),
     },
     Intended {
+        what: "A restart forgets nothing about a producer.",
+        steps: &["restart: sequences: the fifth last", "restart: sequences: a gap after deleted"],
+        is: |it| it.path.ends_with("error_code") || it.path.ends_with("base_offset"),
+    },
+    Intended {
         what: "A retried batch gets a log append time only where the topic uses one.",
         steps: ANY_STEP,
         is: |it| {
@@ -127,6 +132,11 @@ pub const INTENDED: &[Intended] = &[
         what: "Records whose offsets are out of order are renumbered.",
         steps: &["offsets out of order, read back"],
         is: |it| it.path.ends_with("records"),
+    },
+    Intended {
+        what: "A successful `read_committed` fetch always has a list of aborted transactions.",
+        steps: &["random log: ", "read committed, no room"],
+        is: |it| it.is("aborted_transactions", "None", "{}"),
     },
     Intended {
         what: "A fetch session reports a deleted topic's id as unknown.",

@@ -92,6 +92,7 @@ fn limits(p: &mut Probe) {
         ("two batches", 2 * batch),
         ("four batches", 4 * batch),
     ];
+    p.fetch("read committed, no room", &all().with_isolation_level(1).with_max_bytes(batch + 1));
     for (what, bytes) in sizes {
         p.fetch(&format!("response limit: {what}"), &all().with_max_bytes(bytes));
         let each = changed(all(), |it| {

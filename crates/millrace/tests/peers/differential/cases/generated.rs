@@ -134,14 +134,14 @@ impl Log {
     }
 
     /// A request for a few partitions, and its description.
-    fn draw_fetch(&mut self) -> (FetchRequest, String) {
+    fn draw_fetch(&mut self, limits: &[i32]) -> (FetchRequest, String) {
         let first = self.dice.partition();
         let partitions = (0..self.dice.below(4)).map(|nth| (first + nth) % (PARTITIONS + 1));
         let places: Vec<_> = partitions
             .map(|index| (&self.topic, index, self.dice.offset(self.ends[index as usize])))
             .collect();
         let mut request = build::fetch(&places).with_isolation_level(self.dice.pick(&[0, 1]));
-        let limit = self.dice.pick(&[1, 200, 1_000, 1 << 20]);
+        let limit = self.dice.pick(limits);
         request
             .topics
             .iter_mut()
@@ -152,7 +152,7 @@ impl Log {
     }
 
     fn fetch(&mut self, p: &mut Probe, step: usize) {
-        let (request, what) = self.draw_fetch();
+        let (request, what) = self.draw_fetch(&[1, 200, 1_000, 1 << 20]);
         p.fetch(
             &format!("{step} fetch {what}"),
             &request.with_max_bytes(self.dice.pick(&[1, i32::MAX])),
@@ -160,10 +160,17 @@ impl Log {
     }
 
     fn fetch_in_session(&mut self, p: &mut Probe, step: usize) {
-        let ((request, mut what), (id, epoch)) = (self.draw_fetch(), self.session);
+        // Every batch fits: which of a session's partitions may go over its limit is the broker's choice.
+        let ((request, mut what), (id, epoch)) =
+            (self.draw_fetch(&[400_000, 1 << 20]), self.session);
         let mut request = request.with_session_id(id).with_session_epoch(epoch);
-        if id != 0 && self.dice.below(4) == 0 {
-            let partition = self.dice.partition();
+        let partition = self.dice.partition();
+        let is_named = request
+            .topics
+            .iter()
+            .flat_map(|topic| &topic.partitions)
+            .any(|it| it.partition == partition);
+        if id != 0 && !is_named && self.dice.below(2) == 0 {
             request.forgotten_topics_data = build::forgotten(&self.topic, partition);
             what += &format!(" forget {partition}");
         }

@@ -32,6 +32,7 @@ fn acks(p: &mut Probe) {
         p.ask(&format!("acks={acks}"), &produce(&topic, 0, plain(2)).with_acks(acks));
     }
     p.ask("no timeout", &produce(&topic, 0, plain(1)).with_acks(1).with_timeout_ms(0));
+    p.ask("bad acks to a missing partition", &produce(&topic, 1, plain(1)).with_acks(2));
     p.ask("bad acks to a missing topic", &produce(&p.missing_topic(), 0, plain(1)).with_acks(2));
 
     let version = p.version::<ProduceRequest>();
@@ -126,7 +127,6 @@ fn bad_batches(p: &mut Probe) {
         ("magic 1", damaged(&good, at::MAGIC, &[1])),
         ("magic 3", damaged(&good, at::MAGIC, &[3])),
         ("a base offset", damaged(&good, at::BASE_OFFSET, &5i64.to_be_bytes())),
-        ("an unknown codec", forged(&good, at::ATTRIBUTES, &[0, 7])),
         ("a control batch", forged(&good, at::ATTRIBUTES, &[0, 0x20])),
         ("a transactional batch", forged(&good, at::ATTRIBUTES, &[0, 0x10])),
         ("no records", BatchBuilder::new(Codec::None).finish()),
@@ -163,6 +163,10 @@ fn bad_batches(p: &mut Probe) {
                 &produce(&topic, 0, forged(&plain(3), at::ATTRIBUTES, &[0, number])),
             );
         }
+    }
+    // Before version 7, Kafka trips over it while it looks for zstd.
+    if p.version::<ProduceRequest>() >= 7 {
+        p.ask("an unknown codec", &produce(&topic, 0, forged(&good, at::ATTRIBUTES, &[0, 7])));
     }
     p.ask("nothing was written", &list_offsets(&topic, 0, LATEST));
 }
