@@ -32,7 +32,7 @@ fn delete(client: &mut Client, version: i16, name: &str) -> Option<E> {
 fn sizes(client: &mut Client) -> Vec<String> {
     let topics = client.call(13, &MetadataRequest::default().with_topics(None)).topics.into_iter();
     topics
-        .map(|topic| format!("{}:{}", topic.name.unwrap().as_str(), topic.partitions.len()))
+        .map(|topic| format!("{}:{}", topic.name.expect("a name").as_str(), topic.partitions.len()))
         .collect()
 }
 
