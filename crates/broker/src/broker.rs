@@ -130,6 +130,12 @@ impl Broker {
         NodeId(self.settings.node_id)
     }
 
+    /// The most that the configs, members or offsets in one answer may weigh. A few bytes of
+    /// request can ask for the same large thing many times.
+    pub(crate) fn max_answer_bytes(&self) -> usize {
+        (self.budget.limit() / 4).min(64 << 20)
+    }
+
     pub fn settings(&self) -> &Settings {
         &self.settings
     }

@@ -5,7 +5,7 @@
 //!
 //! The budget is divided by height. Caches shed above [`Budget::cache_limit`]; large takers wait
 //! near the limit, which leaves small ones a reserve; and the taker that has waited longest may
-//! overdraw, so that a full node always drains.
+//! overdraw, so that a full node always drains. What it overdraws is not taken from the reserve.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -25,6 +25,8 @@ pub struct Budget(Arc<Shared>);
 struct Shared {
     limit: usize,
     used: AtomicUsize,
+    /// The part of `used` that was taken with the overdraft.
+    overdrawn: AtomicUsize,
     /// Takers that wait, and the one that has overdrawn.
     starved: AtomicUsize,
     released: Notify,
@@ -37,6 +39,7 @@ impl Budget {
         Self(Arc::new(Shared {
             limit,
             used: AtomicUsize::new(0),
+            overdrawn: AtomicUsize::new(0),
             starved: AtomicUsize::new(0),
             released: Notify::new(),
             pressed: Notify::new(),
@@ -50,6 +53,15 @@ impl Budget {
 
     pub fn used(&self) -> usize {
         self.0.used.load(SeqCst)
+    }
+
+    /// Whether even the reserve is spent.
+    pub fn is_exhausted(&self) -> bool {
+        !self.has_in_reserve(0)
+    }
+
+    fn has_in_reserve(&self, bytes: usize) -> bool {
+        self.used() + bytes <= self.limit() + self.0.overdrawn.load(SeqCst)
     }
 
     /// The use above which caches must shed what they can.
@@ -100,8 +112,9 @@ impl Charge {
     /// Takes `bytes` more, if they fit now.
     pub fn try_grow(&mut self, bytes: usize) -> bool {
         let limit = self.budget.limit();
-        let ceiling = if self.bytes + bytes <= SMALL_BYTES { limit } else { limit - limit / 16 };
-        let fits = self.overdraft.is_some() || self.budget.used() + bytes <= ceiling;
+        let fits = self.overdraft.is_some()
+            || self.budget.used() + bytes <= limit - limit / 16
+            || (self.bytes + bytes <= SMALL_BYTES && self.budget.has_in_reserve(bytes));
         if fits {
             self.add(bytes);
         }
@@ -140,6 +153,9 @@ impl Charge {
     /// Counts `bytes` more that are already in use, whatever the limit says.
     pub fn add(&mut self, bytes: usize) {
         self.bytes += bytes;
+        if self.overdraft.is_some() {
+            self.budget.0.overdrawn.fetch_add(bytes, SeqCst);
+        }
         let before = self.budget.0.used.fetch_add(bytes, SeqCst);
         if (before..before + bytes).contains(&self.budget.cache_limit()) {
             self.budget.0.pressed.notify_waiters();
@@ -151,6 +167,9 @@ impl Drop for Charge {
     fn drop(&mut self) {
         let shared = &self.budget.0;
         shared.used.fetch_sub(self.bytes, SeqCst);
+        if self.overdraft.is_some() {
+            shared.overdrawn.store(0, SeqCst);
+        }
         if shared.starved.load(SeqCst) > 0 {
             shared.released.notify_waiters();
         }
@@ -216,6 +235,17 @@ mod tests {
         let _held = budget.charge(15 * MIB);
         assert!(!budget.charge(0).try_grow(SMALL_BYTES + 1));
         assert!(budget.charge(0).try_grow(SMALL_BYTES));
+    }
+
+    #[test]
+    fn an_overdraft_leaves_the_reserve_to_small_takers() {
+        let budget = Budget::new(16 * MIB);
+        let _held = budget.charge(15 * MIB);
+        let overdrawn = poll(pin!(budget.reserve(50 * MIB))).unwrap();
+        assert!(budget.charge(0).try_grow(SMALL_BYTES));
+        drop(overdrawn);
+        let _rest = budget.charge(MIB);
+        assert!(!budget.charge(0).try_grow(1));
     }
 
     #[test]

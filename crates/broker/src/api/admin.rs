@@ -29,9 +29,6 @@ pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 /// Create, alter, describe, cluster action, describe and alter configs, and idempotent write.
 pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
-/// A few bytes of request can ask for kilobytes of configs. Past this much, an answer lists no more.
-pub(super) const MAX_CONFIGS_BYTES: usize = 48 << 20;
-
 /// A message may quote its request, and must still fit a string of the protocol.
 const MAX_MESSAGE_BYTES: usize = 1024;
 

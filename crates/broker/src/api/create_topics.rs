@@ -12,8 +12,7 @@ use millrace_wire::PartitionIndex;
 
 use super::Call;
 use super::admin::{
-    MAX_CONFIGS_BYTES, code_and_message, node_ids, once_each, put, put_length, put_text, text,
-    with_flag_unset,
+    code_and_message, node_ids, once_each, put, put_length, put_text, text, with_flag_unset,
 };
 use super::decode::decode;
 use crate::net::{Close, Outbox};
@@ -52,7 +51,7 @@ pub(super) async fn answer(
         for (asked, result) in request.topics.into_iter().zip(results) {
             let entry = entry(asked.name, &result);
             let entry = match result.ok().filter(|_| flexible) {
-                Some(topic) if buffer.len() - start < MAX_CONFIGS_BYTES => {
+                Some(topic) if buffer.len() - start < broker.max_answer_bytes() => {
                     entry.with_configs(Some(configs(broker, &topic)))
                 }
                 Some(_) => {

@@ -9,9 +9,7 @@ use kafka_protocol::messages::describe_configs_response::{
 use millrace_settings::{Description, Source};
 
 use super::Call;
-use super::admin::{
-    MAX_CONFIGS_BYTES, code_and_message, put, put_length, put_text, resource, text, with_flag_unset,
-};
+use super::admin::{code_and_message, put, put_length, put_text, resource, text, with_flag_unset};
 use super::decode::decode;
 use crate::net::{Close, Outbox};
 use crate::{Broker, Error};
@@ -41,7 +39,7 @@ pub(super) async fn answer(
         for asked in &request.resources {
             let described = match unknown {
                 Some(kind) => Err(Error::invalid(format!("there is no resource type {kind}"))),
-                None if buffer.len() - start >= MAX_CONFIGS_BYTES => Err(Error::invalid(
+                None if buffer.len() - start >= broker.max_answer_bytes() => Err(Error::invalid(
                     "the answer is too large; ask about fewer resources at a time",
                 )),
                 None => describe(broker, call, asked),

@@ -33,7 +33,7 @@ impl Broker {
         _caller: &Caller,
         groups: &[&str],
     ) -> Vec<Result<GroupView, GroupError>> {
-        let mut room = AnswerRoom::new();
+        let mut room = AnswerRoom::new(self);
         self.ask_groups(
             groups,
             |group| group,

@@ -34,8 +34,6 @@ use crate::Broker;
 const LOAD_PATIENCE: Duration = Duration::from_secs(5);
 /// The most that one commit, or one group's members with their assignments, may weigh.
 const MAX_WRITE_BYTES: usize = 32 << 20;
-/// The most that the descriptions or offsets in one answer may weigh.
-const MAX_ANSWER_BYTES: usize = 64 << 20;
 
 /// A node's group coordinators.
 pub(crate) struct Groups {
@@ -65,12 +63,12 @@ impl Groups {
     }
 }
 
-/// What is left of [`MAX_ANSWER_BYTES`]. A short request can ask for the same large thing many times.
+/// What is left of [`Broker::max_answer_bytes`].
 struct AnswerRoom(usize);
 
 impl AnswerRoom {
-    fn new() -> Self {
-        Self(MAX_ANSWER_BYTES)
+    fn new(broker: &Broker) -> Self {
+        Self(broker.max_answer_bytes())
     }
 
     /// Once something has not fitted, nothing does.

@@ -80,7 +80,7 @@ impl Broker {
         _caller: &Caller,
         queries: &[OffsetQuery<'_>],
     ) -> Vec<Result<Vec<FetchedTopic>, GroupError>> {
-        let mut room = AnswerRoom::new();
+        let mut room = AnswerRoom::new(self);
         self.ask_groups(
             queries,
             |query| query.group,

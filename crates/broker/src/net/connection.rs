@@ -26,8 +26,10 @@ use crate::{Broker, Caller};
 const MAX_PRODUCING: usize = 64;
 /// A frame that gains less than this within the stall timeout has stalled.
 const PROGRESS_BYTES: u64 = 4 << 10;
-/// While memory is short, a client that takes nothing of its answer for this long loses it.
+/// While memory is short, a frame or an answer may stall for only this long.
 const PRESSED_STALL: Duration = Duration::from_secs(2);
+/// While memory is exhausted, an answer that holds more than this is not kept for a slow client.
+const LARGE_ANSWER_BYTES: usize = 1 << 20;
 
 struct Connection<'a> {
     broker: &'a Broker,
@@ -38,6 +40,8 @@ struct Connection<'a> {
     outbox: Outbox,
     requests: u64,
     progress: Progress,
+    /// Whether the timer runs at its pace for an unfinished frame.
+    is_watching_frame: bool,
 }
 
 /// A connection's counts when it was last seen to make progress.
@@ -68,6 +72,7 @@ pub(super) async fn serve(
         outbox: Outbox::default(),
         requests: 0,
         progress: Progress { at: Instant::now(), requests: 0, received: 0, was_in_frame: false },
+        is_watching_frame: false,
     };
     let Err(close) = connection.run(stopping).await;
     match close {
@@ -77,7 +82,7 @@ pub(super) async fn serve(
         _ => tracing::warn!("closing the connection from {}: {close}", connection.caller.host),
     }
     // Writes that have their offsets are answered, so that the client need not send them again.
-    if !matches!(close, Close::Io(_) | Close::Stalled) {
+    if !matches!(close, Close::Io(_) | Close::Stalled) && connection.outbox.is_empty() {
         let _ = timeout(PRESSED_STALL, connection.finish_producing()).await;
     }
 }
@@ -94,6 +99,9 @@ impl Connection<'_> {
                 && let Some(frame) = self.frames.next()
             {
                 self.handle(frame, stopping).await?;
+            }
+            if self.frames.has_partial() && !self.is_watching_frame {
+                self.set_tick(tick.as_mut());
             }
             let may_read = self.producing.len() < MAX_PRODUCING;
             tokio::select! {
@@ -177,7 +185,11 @@ impl Connection<'_> {
     }
 
     async fn flush_slowly(&mut self) -> Result<(), Close> {
-        let _charge = self.broker.budget.charge(self.outbox.buffered_bytes());
+        let bytes = self.outbox.buffered_bytes();
+        if bytes > LARGE_ANSWER_BYTES && self.broker.budget.is_exhausted() {
+            return Err(Close::Crowded);
+        }
+        let _charge = self.broker.budget.charge(bytes);
         let mut last_progress = Instant::now();
         while !self.outbox.is_empty() {
             if let Ok(written) = timeout(PRESSED_STALL, self.outbox.write(&mut self.stream)).await {
@@ -193,11 +205,23 @@ impl Connection<'_> {
     /// One coarse timer serves both deadlines, so that a request touches none.
     fn tick_interval(&self) -> Duration {
         let settings = self.broker.settings();
-        settings.frame_stall_timeout.min(settings.connections_max_idle.unwrap_or(Duration::MAX)) / 2
+        let idle = settings.connections_max_idle.unwrap_or(Duration::MAX);
+        let pressed = if self.is_watching_frame { PRESSED_STALL } else { Duration::MAX };
+        settings.frame_stall_timeout.min(idle).min(pressed) / 2
+    }
+
+    fn set_tick(&mut self, tick: Pin<&mut Sleep>) {
+        self.is_watching_frame = self.frames.has_partial();
+        tick.reset(Instant::now() + self.tick_interval());
+    }
+
+    fn stall_timeout(&self) -> Duration {
+        let usual = self.broker.settings().frame_stall_timeout;
+        if self.broker.budget.is_pressed() { usual.min(PRESSED_STALL) } else { usual }
     }
 
     fn check_progress(&mut self, tick: Pin<&mut Sleep>) -> Result<(), Close> {
-        tick.reset(Instant::now() + self.tick_interval());
+        self.set_tick(tick);
         let Progress { at: since, requests, received, was_in_frame } = self.progress;
         let in_frame = self.frames.has_partial();
         let is_waiting_for_us = self.frames.is_held_back || !self.producing.is_empty();
@@ -207,7 +231,7 @@ impl Connection<'_> {
             let (requests, received) = (self.requests, self.frames.received);
             self.progress =
                 Progress { at: Instant::now(), requests, received, was_in_frame: in_frame };
-        } else if in_frame && since.elapsed() >= self.broker.settings().frame_stall_timeout {
+        } else if in_frame && since.elapsed() >= self.stall_timeout() {
             return Err(Close::Stalled);
         } else if self.is_idle_since(since) {
             return Err(Close::Idle);

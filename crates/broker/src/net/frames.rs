@@ -101,7 +101,7 @@ impl Frames {
 
     /// Reads into the thread's scratch space, so that waiting for a frame costs no memory.
     async fn read_start(&mut self, stream: &mut (impl AsyncRead + Unpin)) -> Result<usize, Close> {
-        if self.budget.used() > self.budget.limit() {
+        if self.budget.is_exhausted() {
             self.is_held_back = true;
             self.charge.grow(BUFFER_OVERHEAD).await;
         }

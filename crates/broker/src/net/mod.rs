@@ -25,7 +25,7 @@ pub(crate) enum Close {
     FrameSize { len: i32, limit: usize },
     #[error(transparent)]
     Request(#[from] millrace_wire::request::RequestError),
-    #[error("its request names very many things, and others like it take half of memory.max.bytes")]
+    #[error("its request or answer is very large, and others hold the memory for it")]
     Crowded,
     #[error("version {version} of API {api_key} is not served")]
     Unsupported { api_key: i16, version: i16 },
