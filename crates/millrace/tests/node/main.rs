@@ -4,6 +4,7 @@ mod bench;
 mod cli;
 mod configs;
 mod groups;
+mod hostile;
 mod http;
 mod http_client;
 mod http_messages;
