@@ -51,10 +51,15 @@ impl Broker {
             return Err(Error::InternalTopic);
         }
         let now = self.now();
-        let batch = match check_produced_if_light(records, &topic.rules, now) {
+        let frame = records.as_ptr().addr()..records.as_ptr().addr() + records.len();
+        let mut batch = match check_produced_if_light(records, &topic.rules, now) {
             Ok(checked) => checked?,
             Err(records) => Box::pin(self.check_heavy(topic, records, now)).await?,
         };
+        // A batch that had to change is a copy, which the frame's charge does not cover.
+        if !frame.contains(&batch.body().as_ptr().addr()) {
+            batch = batch.kept_by(|copy| self.budget.charge(copy.len()).pin(copy));
+        }
         if batch.header().transactional {
             return Err(Error::Transactional);
         }

@@ -72,6 +72,12 @@ impl Batch {
         self.leader_epoch = epoch;
     }
 
+    /// Puts the batch's bytes in the care of `keep`, which must give the same bytes back.
+    #[must_use]
+    pub fn kept_by(self, keep: impl FnOnce(Bytes) -> Bytes) -> Self {
+        Self { bytes: keep(self.bytes), ..self }
+    }
+
     /// The start of the wire form.
     #[inline]
     pub fn prefix(&self) -> [u8; PREFIX_BYTES] {

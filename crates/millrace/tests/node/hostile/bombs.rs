@@ -4,7 +4,7 @@ use std::thread;
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
-use millrace_harness::now;
+use millrace_harness::{now, requests, wait_for};
 use millrace_wire::{BatchBuilder, Codec};
 
 use super::{MIB, Target};
@@ -46,6 +46,18 @@ fn a_batch_that_merely_compresses_well_is_stored() {
     }
     let messages = target.bystander.fetch_all(&topic, 0).into_iter();
     assert_eq!(messages.map(|m| m.value.unwrap().len()).collect::<Vec<_>>(), [10 * MIB; 4]);
+    target.assert_unharmed();
+}
+
+#[test]
+fn batches_that_their_topic_decompresses_count_against_the_budget() {
+    let mut target = Target::start(&[]);
+    let topic = target.bystander.create_topic("plain", 1, &[("compression.type", "uncompressed")]);
+    let mut batch = BatchBuilder::new(Codec::Zstd);
+    batch.push(now(), None, Some(&[0; 900_000]), &[]);
+    let request = requests::produce(&topic, 0, batch.finish()).with_acks(0);
+    (0..300).for_each(|_| target.bystander.send(12, &request));
+    wait_for(|| target.bystander.end_offset(&topic, 0) == 300);
     target.assert_unharmed();
 }
 
