@@ -115,7 +115,8 @@ impl Broker {
         loop {
             let state = directory.state.lock().clone();
             if let State::InService(log) = state {
-                tracing::error!("{root} is out of service: {}", log.ended().await);
+                let error = log.ended().await;
+                tracing::error!("{root} is out of service: {error}");
             }
             // Its failure is known already.
             let _ = self.close_log(directory).await;
