@@ -198,8 +198,14 @@ impl Log {
                     _ => {}
                 }
             }
-            // The file is missing if all its journalled bytes were damaged.
             let file = redo.name.log_path(*id);
+            if redo.whole_to == 0 && known == entries.len() && redo.name != partition.active().name
+            {
+                // It holds only the start of a batch, and no record will ever name it.
+                syncs.push(vec![Op::Remove(file)]);
+                continue;
+            }
+            // The file is missing if all its journalled bytes were damaged.
             syncs.push(vec![
                 Op::Allocate { file: file.clone(), len: 1 },
                 Op::Sync(file.clone()),
