@@ -2,6 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod broker;
 mod compaction;
 mod disk;
 mod log;
+mod quorum;
+mod timeline;

@@ -5,11 +5,12 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use millrace_disk::Op;
 use millrace_sim::{Random, seeds};
+use rand::RngExt;
 use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
 
 use super::workload::{varied_world, work};
 use super::world::{Scene, World};
+use crate::timeline::each;
 
 const ACTIONS: usize = 120;
 
@@ -17,18 +18,6 @@ fn scenes_of_work(world: &World, seed: u64, actions: usize) -> Result<Vec<Scene>
     world.scenes(async |node| {
         work(node, seed, actions).await?;
         if seed.is_multiple_of(4) { node.close().await } else { Ok(()) }
-    })
-}
-
-/// Calls `end` for each scene, with a generator of its own, and says where it failed.
-pub fn each(
-    scenes: &[Scene],
-    seed: u64,
-    end: impl Fn(&Scene, &mut Random) -> Result<()>,
-) -> Result<()> {
-    scenes.iter().zip(0..).try_for_each(|(scene, number)| {
-        let random = &mut Random::seed_from_u64(seed << 32 | number);
-        end(scene, random).with_context(|| format!("seed {seed}, step {}", scene.moment.step))
     })
 }
 
@@ -81,23 +70,25 @@ fn nor_does_a_power_cut_at_any_step_of_the_recovery() -> Result<()> {
     })
 }
 
+/// After a crash, deleting every record must delete every file.
+pub fn leaves_no_files(scene: &Scene, random: &mut Random) -> Result<()> {
+    let emptied = either_crash(scene, random).scenes(async |node| {
+        for id in node.model().partitions.into_keys() {
+            node.produce(id, &[1]).await?;
+            node.delete_before(id, node.ledger(id).end()).await?;
+        }
+        Ok(())
+    })?;
+    let files = emptied.last().unwrap().power_cut(random.random()).disk.files();
+    let left: Vec<_> = files.keys().filter(|file| file.starts_with("segments")).collect();
+    ensure!(left.is_empty(), "{left:?} are left");
+    Ok(())
+}
+
 #[test]
 fn no_crash_leaves_a_file_that_outlives_its_records() -> Result<()> {
-    seeds(1).map(|seed| seed + 3000).try_for_each(|seed| {
-        at_every_step(&varied_world(seed), seed, |scene, random| {
-            let emptied = either_crash(scene, random).scenes(async |node| {
-                for id in node.model().partitions.into_keys() {
-                    node.produce(id, &[1]).await?;
-                    node.delete_before(id, node.ledger(id).end()).await?;
-                }
-                Ok(())
-            })?;
-            let files = emptied.last().unwrap().power_cut(random.random()).disk.files();
-            let left: Vec<_> = files.keys().filter(|file| file.starts_with("segments")).collect();
-            ensure!(left.is_empty(), "{left:?} are left");
-            Ok(())
-        })
-    })
+    let mut seeds = seeds(1).map(|seed| seed + 3000);
+    seeds.try_for_each(|seed| at_every_step(&varied_world(seed), seed, leaves_no_files))
 }
 
 #[test]

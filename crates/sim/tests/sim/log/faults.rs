@@ -10,10 +10,10 @@ use millrace_wire::{Offset, PartitionId};
 use rand::RngExt;
 use tokio::time::sleep;
 
-use super::crashes::each;
 use super::node::{Node, partition, plain};
 use super::workload::{varied_world, work};
 use super::world::{Scene, World};
+use crate::timeline::{each, fail_nth};
 
 const A: PartitionId = partition(9, 0);
 
@@ -23,19 +23,15 @@ fn is_out_of_service(error: &anyhow::Error) -> bool {
         || matches!(error.downcast_ref(), Some(ReadError::Log(_)))
 }
 
-/// Lives until the work is done or the log gives up, with `fault` in the way of the `nth`
-/// operation that `is_target`. `None` if there are not so many.
-fn life_with_fault(
+/// Lives until the work is done or the log gives up, with a failure of the `nth` operation that
+/// `is_target`. `None` if there are not so many.
+fn life_with_failure(
     world: &World,
-    (fault, nth, is_target): (Fault, usize, fn(&Op) -> bool),
+    nth: usize,
+    is_target: fn(&Op) -> bool,
     work: impl AsyncFnOnce(&Node) -> Result<()>,
 ) -> Result<Option<Scene>> {
-    let (hit, was_hit) = std::sync::mpsc::channel();
-    let mut seen = 0;
-    world.disk.inject(move |op| {
-        seen += usize::from(is_target(op));
-        (is_target(op) && seen == nth + 1).then(|| hit.send(op.describe())).map(|_| fault)
-    });
+    let has_failed = fail_nth(&world.disk, nth, is_target);
     let mut scenes = world.scenes_of(async |owner| {
         let life = async {
             let node = Node::open(world, owner).await?.checked().await?;
@@ -44,9 +40,7 @@ fn life_with_fault(
         };
         life.await.or_else(|error| if is_out_of_service(&error) { Ok(()) } else { Err(error) })
     })?;
-    // Shown if the test fails.
-    let victim = was_hit.try_recv().inspect(|victim| println!("{fault:?} {nth}: {victim:?}"));
-    Ok(scenes.pop().filter(|_| victim.is_ok()))
+    Ok(scenes.pop().filter(|_| has_failed()))
 }
 
 /// The owner opens the log anew, over a page cache that shows more than the disk holds.
@@ -64,8 +58,8 @@ fn check_aftermath(end: &Scene, seed: u64, cuts_one_in: u32) -> Result<()> {
 fn a_failure_of_any_operation_costs_nothing_acknowledged() -> Result<()> {
     for seed in seeds(1) {
         for nth in 0.. {
-            let fault = (Fault::Fail, nth, (|op| !matches!(op, Op::FreeSpace)) as fn(&Op) -> bool);
-            let end = life_with_fault(&varied_world(seed), fault, async |node| {
+            let is_target = |op: &Op| !matches!(op, Op::FreeSpace);
+            let end = life_with_failure(&varied_world(seed), nth, is_target, async |node| {
                 work(node, seed, 50).await
             });
             let place = || format!("seed {seed}, failure of operation {nth}");
@@ -86,9 +80,11 @@ fn what_a_failed_sync_left_in_the_cache_is_never_relied_on() -> Result<()> {
     });
     for seed in seeds(6) {
         for nth in 0.. {
-            let fault = (Fault::Fail, nth, (|op| matches!(op, Op::Sync(_))) as fn(&Op) -> bool);
+            let is_target = |op: &Op| matches!(op, Op::Sync(_));
             let world = at_rest.power_cut(seed);
-            let end = life_with_fault(&world, fault, async |node| node.produce(A, &[100]).await)?;
+            let end = life_with_failure(&world, nth, is_target, async |node| {
+                node.produce(A, &[100]).await
+            })?;
             let Some(end) = end else { break };
             check_aftermath(&end, seed, 1).with_context(|| format!("failure of sync {nth}"))?;
         }

@@ -13,12 +13,12 @@ use millrace_wire::{
     Batch, BatchBuilder, Codec, LeaderEpoch, Offset, PartitionId, PartitionIndex, ProducerId,
     Timestamp, TopicId,
 };
-use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 use super::model::{Ledger, Model};
 use super::world::World;
+use crate::timeline::Timeline;
 
 pub const PRODUCERS: [ProducerId; 2] = [ProducerId(7), ProducerId(8)];
 
@@ -41,32 +41,7 @@ pub async fn until(mut condition: impl FnMut() -> bool) -> Result<()> {
     Ok(())
 }
 
-pub struct Owner {
-    disk: SimDisk,
-    /// The model as it was last at each step of the disk.
-    timeline: Mutex<Vec<(usize, Model)>>,
-}
-
-impl Owner {
-    pub fn new(world: &World) -> Arc<Self> {
-        let timeline = Mutex::new(vec![(0, world.model.clone())]);
-        Arc::new(Self { disk: world.disk.clone(), timeline })
-    }
-
-    pub fn model_at(&self, step: usize) -> Model {
-        let timeline = self.timeline.lock();
-        timeline[timeline.partition_point(|(since, _)| *since <= step) - 1].1.clone()
-    }
-
-    fn update<T>(&self, change: impl FnOnce(&mut Model) -> T) -> T {
-        let (step, mut timeline) = (self.disk.step(), self.timeline.lock());
-        if let Some((_, model)) = timeline.last().filter(|(since, _)| *since < step) {
-            let model = model.clone();
-            timeline.push((step, model));
-        }
-        change(&mut timeline.last_mut().unwrap().1)
-    }
-}
+pub type Owner = Timeline<Model>;
 
 impl Replicas for Owner {
     fn advanced(&self, progress: &[Progress]) {
@@ -150,7 +125,7 @@ impl Node {
     }
 
     pub fn model(&self) -> Model {
-        self.owner.model_at(usize::MAX)
+        self.owner.latest()
     }
 
     pub fn ledger(&self, id: PartitionId) -> Arc<Ledger> {

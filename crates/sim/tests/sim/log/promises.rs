@@ -10,9 +10,10 @@ use millrace_wire::{Offset, PartitionId};
 use rand::RngExt;
 use tokio::time::sleep;
 
-use super::crashes::each;
+use super::crashes::leaves_no_files;
 use super::node::{Node, partition, plain, until};
 use super::world::{KIB, Scene, World};
+use crate::timeline::each;
 
 const A: PartitionId = partition(0, 0);
 const B: PartitionId = partition(1, 0);
@@ -137,6 +138,15 @@ fn a_journal_file_that_a_killed_process_created_is_safe_to_use() -> Result<()> {
             node.produce(B, &[100]).await
         })])
     })
+}
+
+#[test]
+fn the_first_part_of_a_long_batch_leaves_no_file_behind() -> Result<()> {
+    let scenes = World::new(0).scenes(async |node| {
+        node.create(&[A], plain()).await?;
+        node.produce(A, &[100, 50_000]).await
+    })?;
+    each(&scenes, 0, leaves_no_files)
 }
 
 /// The bytes that opening reads after a power cut, and after a clean stop.

@@ -9,9 +9,9 @@ use millrace_wire::{Offset, PartitionId, Timestamp};
 use rand::RngExt;
 use tokio::time::sleep;
 
-use super::crashes::each;
 use super::node::{Node, partition, plain, until};
 use super::world::{KIB, World};
+use crate::timeline::each;
 
 const A: PartitionId = partition(0, 0);
 const B: PartitionId = partition(1, 0);

@@ -7,7 +7,7 @@ use anyhow::Result;
 use millrace_budget::Budget;
 use millrace_disk::Op;
 use millrace_log::{Clock, FullPolicy, Limits, Options};
-use millrace_sim::{Fault, Moment, SimDisk, run};
+use millrace_sim::{Fault, SimDisk, run};
 use millrace_wire::Timestamp;
 use tokio::time::Instant;
 
@@ -56,12 +56,7 @@ pub struct World {
     pub life: i32,
 }
 
-/// One instant of a life, at which it could end.
-#[derive(Clone)]
-pub struct Scene {
-    pub moment: Moment,
-    world: World,
-}
+pub type Scene = crate::timeline::Scene<World>;
 
 impl World {
     pub fn new(seed: u64) -> Self {
@@ -86,7 +81,7 @@ impl World {
 
     /// Opens the log and checks nothing, for a story in which it cannot keep them all.
     pub fn inspect<T>(&self, look: impl AsyncFnOnce(&Node) -> Result<T>) -> Result<T> {
-        run(async { look(&Node::open(self, Owner::new(self)).await?).await })
+        run(async { look(&Node::open(self, self.owner()).await?).await })
     }
 
     pub fn scenes_of(
@@ -96,17 +91,18 @@ impl World {
         if let Some(is_ignored) = self.setup.ignored {
             self.disk.inject(move |op| is_ignored(op).then_some(Fault::Ignore));
         }
-        self.disk.record();
-        let owner = Owner::new(self);
+        let owner = self.owner();
         run(life(Arc::clone(&owner)))?;
-        let scene = |moment: Moment| {
-            let (model, setup) = (owner.model_at(moment.step), self.setup.clone());
-            Scene {
-                moment,
-                world: Self { disk: self.disk.clone(), setup, model, life: self.life + 1 },
-            }
-        };
-        Ok(self.disk.moments().into_iter().map(scene).collect())
+        let scenes = owner.scenes().into_iter().map(|scene| {
+            let (disk, setup) = (self.disk.clone(), self.setup.clone());
+            let promised = Self { disk, setup, model: scene.promised, life: self.life + 1 };
+            Scene { moment: scene.moment, promised }
+        });
+        Ok(scenes.collect())
+    }
+
+    fn owner(&self) -> Arc<Owner> {
+        Arc::new(Owner::new(&self.disk, self.model.clone()))
     }
 
     /// Each life starts a day after the last. Call this on its runtime.
@@ -129,12 +125,12 @@ impl World {
 
 impl Scene {
     pub fn power_cut(&self, seed: u64) -> World {
-        let mut world = World { disk: self.moment.power_cut(seed), ..self.world.clone() };
+        let mut world = World { disk: self.moment.power_cut(seed), ..self.promised.clone() };
         world.model.lose_cache();
         world
     }
 
     pub fn kill(&self, seed: u64) -> World {
-        World { disk: self.moment.kill(seed), ..self.world.clone() }
+        World { disk: self.moment.kill(seed), ..self.promised.clone() }
     }
 }
