@@ -3,6 +3,8 @@
 mod bench;
 mod cli;
 mod configs;
+mod crash;
+mod disk_full;
 mod groups;
 mod hostile;
 mod http;
