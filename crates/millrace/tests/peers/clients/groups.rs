@@ -75,14 +75,26 @@ pub fn restarts_static_members_without_a_rebalance(library: &Library) {
     assert_eq!(follower.take_revoked(), BTreeSet::new());
 }
 
+/// A member that loses its coordinator before it commits reads those records again, as it does
+/// with Kafka. What it had committed before the restart must not come back.
 pub fn keeps_consuming_through_a_restart(library: &Library) {
     let mut broker = own_broker();
     let mut feed = Feed::new(&broker, library);
     let mut member = feed.stage.start("consume", json!({}));
     feed.round([&mut member]);
     broker.restart();
-    feed.round([&mut member]);
-    member.finish();
+
+    let sent = feed.write();
+    let mut seen = Vec::new();
+    while seen.len() < sent.len() {
+        let record = member.receive(1).remove(0);
+        assert!(sent.contains(&record), "{record:?} is not new");
+        if !seen.contains(&record) {
+            seen.push(record);
+        }
+    }
+    assert_same(seen, &sent);
+    feed.stage.wait_for_commit(&sent);
 }
 
 /// Writes to a group's topic in rounds.
@@ -102,15 +114,20 @@ impl<'a> Feed<'a> {
         self.stage.start("consume", json!({"instance": instance}))
     }
 
+    /// Adds ten records to each partition.
+    fn write(&mut self) -> Vec<Record> {
+        let sent = records(Record::plain, 0..PARTITIONS, self.end..self.end + 10);
+        self.end += 10;
+        self.stage.append(Codec::None, &sent);
+        sent
+    }
+
     /// Once `members` share the topic evenly, writes to every partition and expects them to read
     /// and commit each new record once. Returns the partitions that each of them read.
     #[track_caller]
     fn round<const N: usize>(&mut self, members: [&mut Driver; N]) -> [BTreeSet<i32>; N] {
         self.stage.wait_for_balance(N, PARTITIONS as usize / N);
-        let sent = records(Record::plain, 0..PARTITIONS, self.end..self.end + 10);
-        self.end += 10;
-        self.stage.append(Codec::None, &sent);
-
+        let sent = self.write();
         let read = members.map(|member| member.receive(sent.len() / N));
         assert_same(read.concat(), &sent);
         self.stage.wait_for_commit(&sent);
