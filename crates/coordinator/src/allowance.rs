@@ -17,6 +17,10 @@ impl Allowance {
         Self { limit: limit_bytes, used: Arc::default() }
     }
 
+    pub fn limit_bytes(&self) -> usize {
+        self.limit
+    }
+
     pub fn used_bytes(&self) -> usize {
         self.used.load(Relaxed)
     }

@@ -4,7 +4,8 @@ use kafka_protocol::messages::describe_groups_response::{DescribedGroup, Describ
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
 use millrace_coordinator::{GroupError, GroupView, MemberRecord};
 
-use super::{Call, text};
+use super::Call;
+use super::admin::text;
 use crate::Broker;
 
 /// Read, Delete, Describe, DescribeConfigs and AlterConfigs: all that can be done to a group.
@@ -44,17 +45,17 @@ fn refused(id: &GroupId, error: GroupError, version: i16) -> DescribedGroup {
 fn described(view: GroupView) -> DescribedGroup {
     DescribedGroup::default()
         .with_group_state(view.summary.state.name().into())
-        .with_protocol_type(text(&view.summary.protocol_type))
+        .with_protocol_type(text(&*view.summary.protocol_type))
         .with_protocol_data(text(view.protocol.as_deref().unwrap_or_default()))
         .with_members(view.members.into_iter().map(member).collect())
 }
 
 fn member(member: MemberRecord) -> DescribedGroupMember {
     DescribedGroupMember::default()
-        .with_member_id(text(&member.id))
+        .with_member_id(text(&*member.id))
         .with_group_instance_id(member.profile.instance_id.as_deref().map(text))
-        .with_client_id(text(&member.profile.client_id))
-        .with_client_host(text(&member.profile.client_host))
+        .with_client_id(text(&*member.profile.client_id))
+        .with_client_host(text(&*member.profile.client_host))
         .with_member_metadata(member.subscription)
         .with_member_assignment(member.assignment)
 }

@@ -5,8 +5,10 @@ use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 use millrace_coordinator::GroupError;
+use millrace_metadata::Node;
 
-use super::{Call, text};
+use super::Call;
+use super::admin::text;
 use crate::Broker;
 
 const GROUP: i8 = 0;
@@ -18,52 +20,56 @@ pub(super) async fn handle(
     call: &Call,
     request: FindCoordinatorRequest,
 ) -> FindCoordinatorResponse {
-    if call.version < 4 {
-        let found = find(broker, call, request.key_type, request.key).await;
-        return FindCoordinatorResponse::default()
-            .with_error_code(found.error_code)
-            .with_error_message(found.error_message)
-            .with_node_id(found.node_id)
-            .with_host(found.host)
-            .with_port(found.port);
-    }
-    let mut coordinators = Vec::with_capacity(request.coordinator_keys.len());
-    for key in request.coordinator_keys {
-        coordinators.push(find(broker, call, request.key_type, key).await);
-    }
-    FindCoordinatorResponse::default().with_coordinators(coordinators)
-}
-
-async fn find(broker: &Broker, call: &Call, key_type: i8, key: StrBytes) -> Coordinator {
-    let found = match key_type {
-        GROUP => find_group(broker, call, &key)
-            .await
-            .map_err(|error| (error.code(), error.to_string().into())),
-        TRANSACTION => Err((
+    let keys = if call.version < 4 { vec![request.key] } else { request.coordinator_keys };
+    let refuse_all =
+        |error, message: &'static str| vec![refusal(error, message.into()); keys.len()];
+    let mut found = match request.key_type {
+        GROUP => find_groups(broker, call, &keys).await,
+        TRANSACTION => refuse_all(
             ResponseError::UnsupportedVersion,
-            "this release of Millrace has no transactions".into(),
-        )),
-        SHARE => Err((
+            "this release of Millrace has no transactions",
+        ),
+        SHARE => refuse_all(
             ResponseError::UnsupportedVersion,
-            "this release of Millrace has no share groups".into(),
-        )),
-        _ => Err((ResponseError::InvalidRequest, "the key type is unknown".into())),
+            "this release of Millrace has no share groups",
+        ),
+        _ => refuse_all(ResponseError::InvalidRequest, "the key type is unknown"),
     };
-    let coordinator = found.unwrap_or_else(|(error, message): (_, StrBytes)| {
-        Coordinator::default()
-            .with_error_code(error.code())
-            .with_error_message(Some(message))
-            .with_node_id(BrokerId(-1))
-            .with_port(-1)
-    });
-    coordinator.with_key(key)
+    let response = FindCoordinatorResponse::default();
+    match found.pop_if(|_| call.version < 4) {
+        Some(only) => response
+            .with_error_code(only.error_code)
+            .with_error_message(only.error_message)
+            .with_node_id(only.node_id)
+            .with_host(only.host)
+            .with_port(only.port),
+        None => response.with_coordinators(
+            found.into_iter().zip(keys).map(|(found, key)| found.with_key(key)).collect(),
+        ),
+    }
 }
 
-async fn find_group(broker: &Broker, call: &Call, group: &str) -> Result<Coordinator, GroupError> {
-    let node = broker.find_group_coordinator(&call.caller, group).await?;
-    let endpoint = node.endpoint(&call.caller.listener).ok_or(GroupError::Unavailable)?;
+async fn find_groups(broker: &Broker, call: &Call, keys: &[StrBytes]) -> Vec<Coordinator> {
+    let groups: Vec<_> = keys.iter().map(StrBytes::as_str).collect();
+    let nodes = broker.find_group_coordinators(&call.caller, &groups).await;
+    let found = nodes.into_iter().map(|node| address(&*node?, &call.caller.listener));
+    found
+        .map(|found| found.unwrap_or_else(|error| refusal(error.code(), error.to_string().into())))
+        .collect()
+}
+
+fn address(node: &Node, listener: &str) -> Result<Coordinator, GroupError> {
+    let endpoint = node.endpoint(listener).ok_or(GroupError::Unavailable)?;
     Ok(Coordinator::default()
         .with_node_id(BrokerId(node.id.0))
-        .with_host(text(&endpoint.host))
+        .with_host(text(&*endpoint.host))
         .with_port(endpoint.port.into()))
+}
+
+fn refusal(error: ResponseError, message: StrBytes) -> Coordinator {
+    Coordinator::default()
+        .with_error_code(error.code())
+        .with_error_message(Some(message))
+        .with_node_id(BrokerId(-1))
+        .with_port(-1)
 }

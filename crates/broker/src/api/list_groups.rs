@@ -5,7 +5,8 @@ use kafka_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 use kafka_protocol::protocol::StrBytes;
 use millrace_coordinator::{GroupError, GroupFilter};
 
-use super::{Call, text};
+use super::Call;
+use super::admin::text;
 use crate::Broker;
 
 pub(super) async fn handle(
@@ -18,8 +19,8 @@ pub(super) async fn handle(
     let listed = broker.list_groups(&call.caller, &GroupFilter::named(&states, &kinds)).await;
     let groups = listed.iter().flatten().map(|group| {
         ListedGroup::default()
-            .with_group_id(text(&group.id))
-            .with_protocol_type(text(&group.protocol_type))
+            .with_group_id(text(&*group.id))
+            .with_protocol_type(text(&*group.protocol_type))
             .with_group_state(group.state.name().into())
             .with_group_type(group.kind.name().into())
     });

@@ -165,8 +165,3 @@ pub(crate) fn dispatch<'a>(
 fn epoch_if_given(epoch: i32) -> Option<LeaderEpoch> {
     (epoch != -1).then_some(LeaderEpoch(epoch))
 }
-
-/// Any of the protocol's string types.
-fn text<T: From<StrBytes>>(text: &str) -> T {
-    StrBytes::from_string(text.to_owned()).into()
-}

@@ -12,7 +12,8 @@ use millrace_coordinator::GroupError;
 use millrace_metadata::TopicRef;
 use millrace_wire::{PartitionIndex, TopicId};
 
-use super::{Call, text};
+use super::Call;
+use super::admin::text;
 use crate::{Broker, FetchedOffset, FetchedTopic, OffsetQuery};
 
 pub(super) async fn handle(
@@ -83,7 +84,7 @@ fn failed(topic: &OffsetFetchRequestTopic, error: GroupError) -> FetchedTopic {
 
 fn topic(topic: FetchedTopic) -> OffsetFetchResponseTopics {
     OffsetFetchResponseTopics::default()
-        .with_name(text(&topic.name))
+        .with_name(text(&*topic.name))
         .with_topic_id(topic.id.0)
         .with_partitions(topic.partitions.into_iter().map(partition).collect())
 }
@@ -96,7 +97,7 @@ fn partition((index, cursor): FetchedOffset) -> OffsetFetchResponsePartitions {
         Ok(Some(cursor)) => partition
             .with_committed_offset(cursor.offset.0)
             .with_committed_leader_epoch(cursor.leader_epoch.0)
-            .with_metadata(Some(text(&cursor.metadata))),
+            .with_metadata(Some(text(&*cursor.metadata))),
         _ => partition.with_committed_offset(-1),
     }
 }

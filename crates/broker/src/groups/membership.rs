@@ -3,9 +3,7 @@
 use kafka_protocol::messages::{JoinGroupResponse, SyncGroupRequest, SyncGroupResponse};
 use millrace_coordinator::{Claim, Coordinator, GroupError, Joiner, Reply, Ticket};
 use millrace_wire::Timestamp;
-use tokio::time::Instant;
 
-use super::LOAD_PATIENCE;
 use crate::{Broker, Caller};
 
 impl Broker {
@@ -69,7 +67,7 @@ impl Broker {
         group: &str,
         request: impl FnOnce(&mut Coordinator, Timestamp, Ticket),
     ) -> Result<Reply, GroupError> {
-        let shard = self.shard_of(group, Instant::now() + LOAD_PATIENCE).await?;
+        let shard = self.shard_of(group).await?;
         let reply = shard.park(self, request).await?;
         reply.release(self, self.commit_deadline()).await
     }

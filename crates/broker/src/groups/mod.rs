@@ -16,6 +16,7 @@ mod tenure;
 mod topic;
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use millrace_coordinator::{Allowance, Config, Coordinator, GroupError};
@@ -28,6 +29,7 @@ use tokio::time::{Instant, timeout_at};
 pub use self::offsets::{FetchedOffset, FetchedTopic, OffsetQuery, OffsetToCommit};
 use self::shard::Shard;
 pub(crate) use self::tenure::run;
+use self::topic::home_of;
 use crate::Broker;
 
 /// How long a request waits for its coordinator to load before the client is told to retry.
@@ -43,6 +45,8 @@ pub(crate) struct Groups {
     shards: OnceLock<Box<[Shard]>>,
     /// Signals that a shard has loaded.
     loaded: Notify,
+    /// Whether the log has said that the allowance is running out.
+    warned_of_memory: AtomicBool,
 }
 
 impl Groups {
@@ -59,7 +63,26 @@ impl Groups {
             max_write_bytes: MAX_WRITE_BYTES,
         };
         let allowance = Allowance::new(settings.memory_max_bytes / 2);
-        Self { config, allowance, shards: OnceLock::new(), loaded: Notify::new() }
+        Self {
+            config,
+            allowance,
+            shards: OnceLock::new(),
+            loaded: Notify::new(),
+            warned_of_memory: AtomicBool::new(false),
+        }
+    }
+
+    /// Clients get a bare error code when groups are out of memory, so the log says why, ahead of time.
+    fn watch_memory(&self) {
+        let (used, limit) = (self.allowance.used_bytes(), self.allowance.limit_bytes());
+        if used < limit / 2 {
+            self.warned_of_memory.store(false, Relaxed);
+        } else if used > limit / 4 * 3 && !self.warned_of_memory.swap(true, Relaxed) {
+            tracing::warn!(
+                "groups hold {used} of the {limit} bytes that they may, and new groups, members and \
+                 offsets will soon be refused; delete groups or raise memory.max.bytes"
+            );
+        }
     }
 }
 
@@ -85,7 +108,7 @@ impl Broker {
         group: &str,
         request: impl FnOnce(&mut Coordinator, Timestamp) -> Result<T, GroupError>,
     ) -> Result<T, GroupError> {
-        let shard = self.shard_of(group, Instant::now() + LOAD_PATIENCE).await?;
+        let shard = self.shard_of(group).await?;
         shard.ask(self, request)?.release(self, self.commit_deadline()).await?
     }
 
@@ -97,10 +120,14 @@ impl Broker {
         group: impl Fn(&I) -> &str,
         mut request: impl FnMut(&mut Coordinator, Timestamp, &I) -> Result<T, GroupError>,
     ) -> Vec<Result<T, GroupError>> {
+        let topic = self.offsets_topic().await;
         let deadline = Instant::now() + LOAD_PATIENCE;
         let mut asked = Vec::with_capacity(items.len());
         for item in items {
-            let shard = self.shard_of(group(item), deadline).await;
+            let shard = async {
+                self.loaded_shard(home_of(group(item), topic.as_deref())?, deadline).await
+            }
+            .await;
             asked.push(shard.and_then(|shard| {
                 shard.ask(self, |coordinator, now| request(coordinator, now, item))
             }));
@@ -114,9 +141,9 @@ impl Broker {
         answers
     }
 
-    async fn shard_of(&self, group: &str, deadline: Instant) -> Result<&Shard, GroupError> {
-        let partition = self.offsets_partition(group).await?;
-        self.loaded_shard(partition, deadline).await
+    async fn shard_of(&self, group: &str) -> Result<&Shard, GroupError> {
+        let partition = home_of(group, self.offsets_topic().await.as_deref())?;
+        self.loaded_shard(partition, Instant::now() + LOAD_PATIENCE).await
     }
 
     /// Waits for the shard of a partition that this node leads.

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use millrace_coordinator::{Commit, Coordinator, Cursor, GroupError, NewCursor, TopicPartition};
 use millrace_metadata::{Image, Topic, TopicRef};
 use millrace_wire::{LeaderEpoch, Offset, PartitionIndex, TopicId};
-use tokio::time::Instant;
 
-use super::{AnswerRoom, LOAD_PATIENCE};
+use super::AnswerRoom;
 use crate::{Broker, Caller};
 
 /// What a fetched offset weighs on its way to the client, apart from its metadata.
@@ -55,7 +54,7 @@ impl Broker {
     ) -> Vec<Result<(), GroupError>> {
         // Topics are looked up after the wait for a load, lest an offset on a topic deleted meanwhile
         // overwrite one on its successor.
-        let shard = self.shard_of(commit.group, Instant::now() + LOAD_PATIENCE).await;
+        let shard = self.shard_of(commit.group).await;
         let image = self.image();
         let (cursors, found) = sift(offsets.iter().map(
             |&OffsetToCommit { topic, index, offset, leader_epoch, metadata }| {

@@ -185,6 +185,7 @@ impl Shard {
         let held_bytes = active.coordinator.held_bytes();
         if held_bytes != active.charge.0 {
             active.charge = (held_bytes, broker.budget().charge(held_bytes));
+            broker.groups.watch_memory();
         }
         if active
             .coordinator

@@ -1,6 +1,5 @@
 //! A shard's life: loaded when this node comes to lead its partition, dropped when that ends.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
@@ -40,16 +39,18 @@ pub(crate) async fn run(broker: &Broker) {
     .await;
 }
 
-/// A deletion that this misses costs only space, until the next deletion or load.
+/// Frees the offsets on topics that are deleted.
 async fn watch_deletions(broker: &Broker, shards: &[Shard]) {
-    let (mut images, mut seen) = (broker.images(), BTreeSet::new());
+    let mut images = broker.images();
+    let mut before = broker.image();
     while images.changed().await.is_ok() {
-        let removed: BTreeSet<_> = broker.image().removed_topics().map(|topic| topic.id).collect();
-        if !removed.is_subset(&seen) {
+        let mut image = broker.image();
+        if before.topics().any(|topic| image.topic_by_id(topic.id).is_none()) {
             sleep(FORGET_PAUSE).await;
+            image = broker.image();
             shards.iter().for_each(|shard| shard.forget_deleted_topics(broker));
         }
-        seen = removed;
+        before = image;
     }
 }
 

@@ -8,22 +8,26 @@ use millrace_wire::PartitionId;
 
 use crate::{Broker, Caller};
 
+/// The partition of the offsets topic that holds a group.
+pub(super) fn home_of(group: &str, topic: Option<&Topic>) -> Result<PartitionId, GroupError> {
+    let topic = topic.ok_or(GroupError::Unavailable)?;
+    Ok(PartitionId { topic: topic.id, index: partition_for(group, topic.partitions.len()) })
+}
+
 impl Broker {
-    /// The node that coordinates a group.
-    pub async fn find_group_coordinator(
+    /// The node that coordinates each group.
+    pub async fn find_group_coordinators(
         &self,
         _caller: &Caller,
-        group: &str,
-    ) -> Result<Arc<Node>, GroupError> {
-        let partition = self.offsets_partition(group).await?;
-        let image = self.image();
-        let leader = image.partition(partition).and_then(|partition| image.node(partition.leader?));
-        leader.cloned().ok_or(GroupError::Unavailable)
-    }
-
-    pub(super) async fn offsets_partition(&self, group: &str) -> Result<PartitionId, GroupError> {
-        let topic = self.offsets_topic().await.ok_or(GroupError::Unavailable)?;
-        Ok(PartitionId { topic: topic.id, index: partition_for(group, topic.partitions.len()) })
+        groups: &[&str],
+    ) -> Vec<Result<Arc<Node>, GroupError>> {
+        let (topic, image) = (self.offsets_topic().await, self.image());
+        let find = |group: &&str| {
+            let partition = image.partition(home_of(group, topic.as_deref())?);
+            let leader = partition.and_then(|partition| image.node(partition.leader?));
+            leader.cloned().ok_or(GroupError::Unavailable)
+        };
+        groups.iter().map(find).collect()
     }
 
     /// The offsets topic, which is created if this is its first use.

@@ -2,3 +2,4 @@
 
 mod clients;
 mod differential;
+mod group_tools;

@@ -5,6 +5,7 @@
 mod broker;
 mod compaction;
 mod disk;
+mod groups;
 mod log;
 mod quorum;
 mod timeline;
