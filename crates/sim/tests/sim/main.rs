@@ -5,7 +5,6 @@
 mod broker;
 mod compaction;
 mod disk;
-mod groups;
 mod log;
 mod quorum;
 mod timeline;

@@ -1,6 +1,7 @@
 //! A whole broker on a simulated disk, used through its operations.
 
 mod clients;
+mod groups;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,7 +27,10 @@ const SECOND: Duration = Duration::from_secs(1);
 const CLAIMED_DISK_BYTES: u64 = 8 << 20;
 
 async fn start(disk: &SimDisk, seed: u64) -> Result<Arc<Broker>> {
-    let (settings, _) = Settings::load([("offsets.topic.num.partitions", "2")])?;
+    let (settings, _) = Settings::load([
+        ("offsets.topic.num.partitions", "2"),
+        ("offsets.topic.segment.bytes", "1048576"),
+    ])?;
     let birth = Instant::now();
     let platform = Platform {
         disks: vec![(disk.handle(), CLAIMED_DISK_BYTES)],

@@ -1,22 +1,20 @@
 //! Committed offsets on a whole broker, whose disk stalls, fails and loses its power.
 
-use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use millrace_broker::{Broker, Caller, Clock, OffsetQuery, OffsetToCommit, Platform};
+use millrace_broker::{Broker, Caller, OffsetQuery, OffsetToCommit};
 use millrace_coordinator::{Claim, Commit, GroupError};
 use millrace_disk::Op;
 use millrace_metadata::TopicRef;
-use millrace_settings::Settings;
 use millrace_sim::{Fault, SimDisk, run, seeds};
-use millrace_wire::{LeaderEpoch, Offset, PartitionIndex, Timestamp};
-use rand::SeedableRng;
-use rand::rngs::StdRng;
-use tokio::runtime::Handle;
-use tokio::time::{Instant, sleep};
+use millrace_wire::{LeaderEpoch, Offset, PartitionIndex};
+use tokio::time::sleep;
+
+use super::clients::caller;
+use super::start;
 
 const TOPIC: &str = "orders";
 
@@ -28,21 +26,7 @@ struct Node {
 impl Node {
     /// Starts on `disk`, and creates the topic unless it is there. `life` must differ between starts.
     async fn start(disk: &SimDisk, life: u64) -> Self {
-        let settings =
-            [("offsets.topic.num.partitions", "2"), ("offsets.topic.segment.bytes", "1048576")];
-        let boot = Instant::now();
-        let platform = Platform {
-            disks: vec![(disk.handle(), 64 << 20)],
-            clock: Clock::new(move || {
-                Timestamp(1 << 40).plus_ms(boot.elapsed().as_millis() as i64)
-            }),
-            random: StdRng::seed_from_u64(life),
-            commit_runtimes: vec![Handle::current()],
-            upkeep_runtime: Handle::current(),
-        };
-        let settings = Settings::load(settings).expect("valid settings").0;
-        let broker = Broker::start(settings, Vec::new(), platform).await.expect("it starts");
-        let caller = Caller { host: Ipv4Addr::LOCALHOST.into(), listener: "PLAINTEXT".into() };
+        let (broker, caller) = (start(disk, life).await.expect("it starts"), caller());
         broker.auto_create_topics(&caller, &[TOPIC]).await.remove(0).expect("the topic");
         Self { broker, caller }
     }
