@@ -141,7 +141,7 @@ impl Client<'_> {
     }
 
     async fn commit(&self, id: TopicId) -> Result<()> {
-        self.broker.find_group_coordinator(&caller(), GROUP).await?;
+        self.broker.find_group_coordinators(&caller(), &[GROUP]).await.remove(0)?;
         let offset = self.topic(id, |topic| {
             let offset = topic.cursor.end().unwrap_or_default() + 1;
             topic.cursor = *topic.cursor.start()..=Some(offset);
@@ -156,7 +156,7 @@ impl Client<'_> {
     }
 
     async fn cursor(&self, id: TopicId) -> Result<Option<Offset>> {
-        self.broker.find_group_coordinator(&caller(), GROUP).await?;
+        self.broker.find_group_coordinators(&caller(), &[GROUP]).await.remove(0)?;
         let query = OffsetQuery { group: GROUP, topics: Some(vec![(TopicRef::Id(id), &[0][..])]) };
         let mut fetched = self.broker.fetch_offsets(&caller(), &[query]).await.remove(0)?;
         Ok(fetched.remove(0).partitions.remove(0).1?.map(|cursor| cursor.offset))
