@@ -26,7 +26,7 @@ macro_rules! scenarios {
     )+};
 }
 
-// A library is left out of a row only where it lacks the feature.
+// A library is left out of a row where it lacks the feature, or where its program cannot show it.
 scenarios! {
     producing::keeps_each_codec:
         java librdkafka franz_go sarama kafka_go kafka_python kafkajs kcat;
