@@ -33,10 +33,14 @@ impl<'a> Output<'a> {
 
     /// Adds the batch, unless it is empty and not the last.
     pub async fn push(&mut self, batch: &Batch) -> Result<(), Halt> {
-        let header = batch.header();
+        let mut header = batch.header();
         let is_last = self.inputs.last().is_some_and(|last| last.end == header.end_offset());
-        if header.record_count == 0 && !is_last {
-            return Ok(());
+        if header.record_count == 0 {
+            if !is_last {
+                return Ok(());
+            }
+            // A lookup of the greatest timestamp must find a record that has it.
+            header.max_timestamp = Timestamp::NONE;
         }
         // Compressing anew can make a batch larger than its producer did.
         self.segment.size.checked_add(header.size as u32).ok_or(Halt::NoRoom)?;

@@ -177,3 +177,15 @@ fn keyless_records_from_before_the_topic_was_compacted_go() {
         assert_eq!(rig.offsets(A).await, [1]);
     });
 }
+
+#[test]
+fn the_greatest_timestamp_is_that_of_a_record_that_is_left() {
+    run(async {
+        let mut rig = Rig::start(config(Compaction { tombstone_retention_ms: 0, ..EAGER })).await;
+        rig.overwrite(A, 1, 1).await;
+        rig.produce(A, Codec::None, &[(Some(2), None)]).await;
+        idle(5).await;
+        let found = rig.log.find_max_time(A, Offset(2)).await.unwrap();
+        assert_eq!(found.map(|found| found.offset), Some(Offset(0)));
+    });
+}
