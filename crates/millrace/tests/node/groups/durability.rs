@@ -109,3 +109,16 @@ fn deleted_groups_stay_deleted_after_a_kill() {
     node.restart();
     assert_eq!(list(&mut node.client()), ["kept"]);
 }
+
+#[test]
+fn an_assignment_far_over_the_message_size_limit_survives_a_kill() {
+    let (mut node, _) = start(&[]);
+    let joined = node.client().call(3, &join_request("g"));
+    let (mut request, assignment) = (sync_request("g", &joined), vec![7; 12 << 20]);
+    request.assignments[0].assignment = assignment.clone().into();
+    assert_eq!(node.client().call(5, &request).error_code, 0);
+    node.kill();
+    node.restart();
+    request.assignments.clear();
+    wait_for(|| node.client().call(5, &request).assignment == assignment);
+}

@@ -2,7 +2,6 @@
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
@@ -25,14 +24,7 @@ pub fn start(settings: &[(&str, &str)]) -> (Node, Uuid) {
 }
 
 pub fn create_topic(client: &mut Client) -> Uuid {
-    let topic = CreatableTopic::default()
-        .with_name(text(TOPIC))
-        .with_num_partitions(2)
-        .with_replication_factor(1);
-    let created =
-        client.call(7, &CreateTopicsRequest::default().with_topics(vec![topic])).topics.remove(0);
-    assert_eq!(created.error_code, 0);
-    created.topic_id
+    client.create_topic(TOPIC, 2, &[]).id
 }
 
 /// A member with its own connection.
@@ -120,6 +112,8 @@ pub fn sync_request(group: &str, joined: &JoinGroupResponse) -> SyncGroupRequest
         .with_group_id(text(group))
         .with_member_id(joined.member_id.clone())
         .with_generation_id(joined.generation_id)
+        .with_protocol_type(Some(text("consumer")))
+        .with_protocol_name(Some(text("range")))
         .with_assignments(plan.collect())
 }
 
