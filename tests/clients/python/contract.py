@@ -1,6 +1,7 @@
 """The parts of the contract in ../README.md that do not depend on the library."""
 
 import json
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -35,11 +36,13 @@ def input_records() -> Iterator[Json]:
             }
 
 
-def watch_input() -> threading.Thread:
-    """A thread that lives until the end of input."""
-    thread = threading.Thread(target=sys.stdin.read, daemon=True)
-    thread.start()
-    return thread
+def at_end_of_input(action: Callable[[], None]) -> None:
+    def watch() -> None:
+        # Not through sys.stdin, whose lock this thread would hold when the program ends first.
+        os.read(sys.stdin.fileno(), 1)
+        action()
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def emit(event: str, value: object) -> None:

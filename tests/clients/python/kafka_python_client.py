@@ -1,5 +1,9 @@
 """Drives kafka-python by the contract in ../README.md."""
 
+import signal
+import threading
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 import kafka
@@ -45,11 +49,13 @@ def consume(options: Json) -> None:
         auto_offset_reset="earliest", heartbeat_interval_ms=200, auto_commit_interval_ms=200, **settings
     )
     consumer.subscribe([options["topic"]], listener=Listener())
-    watcher = contract.watch_input()
-    while watcher.is_alive():
-        for messages in consumer.poll(timeout_ms=100).values():
-            for message in messages:
-                emit_message(message)
+    # A poll that times out during a rejoin can lose the new assignment for good, whatever the
+    # broker. So this waits without a limit, until it is interrupted as by Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        contract.at_end_of_input(partial(signal.pthread_kill, threading.get_ident(), signal.SIGINT))
+        for message in consumer:
+            emit_message(message)
     consumer.close()
 
 

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import threading
 from itertools import groupby
 
 import contract
@@ -59,12 +58,7 @@ def read(options: Json) -> None:
 def relay(command: list[str]) -> None:
     """Prints what kcat consumes until it ends, which the end of input asks it to."""
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
-
-        def stop() -> None:
-            contract.watch_input().join()
-            process.terminate()
-
-        threading.Thread(target=stop, daemon=True).start()
+        contract.at_end_of_input(process.terminate)
         for message in map(json.loads, process.stdout):
             flat = message.get("headers", [])
             headers = zip(flat[::2], flat[1::2], strict=True)

@@ -1,5 +1,6 @@
 """Drives librdkafka, through confluent-kafka, by the contract in ../README.md."""
 
+import threading
 from concurrent.futures import Future
 from typing import Any
 
@@ -39,8 +40,9 @@ def consume(options: Json) -> None:
         settings["partition.assignment.strategy"] = "cooperative-sticky"
     consumer = kafka.Consumer(settings)
     consumer.subscribe([options["topic"]], on_revoke=revoked)
-    watcher = contract.watch_input()
-    while watcher.is_alive():
+    ended = threading.Event()
+    contract.at_end_of_input(ended.set)
+    while not ended.is_set():
         if (message := consumer.poll(0.1)) is not None:
             emit_message(message)
     consumer.close()
