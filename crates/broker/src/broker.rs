@@ -8,6 +8,7 @@ use millrace_budget::Budget;
 use millrace_disk::Disk;
 use millrace_log::Clock;
 use millrace_metadata::{Endpoint, Image, Request, Response};
+use millrace_peer::{Network, Peers};
 use millrace_quorum::{Applicant, ProposeError, Quorum};
 use millrace_settings::Settings;
 use millrace_wire::{NodeId, PartitionId, Timestamp};
@@ -39,6 +40,7 @@ pub struct Caller {
 pub struct Platform {
     /// One for each of `log.dirs`, with the size of its file system.
     pub disks: Vec<(Arc<dyn Disk>, u64)>,
+    pub network: Arc<dyn Network>,
     pub clock: Clock,
     /// Must differ from start to start.
     pub random: StdRng,
@@ -46,6 +48,8 @@ pub struct Platform {
     pub commit_runtimes: Vec<Handle>,
     /// Where sweeps, checkpoints and compaction run.
     pub upkeep_runtime: Handle,
+    /// Where the quorum and the heartbeats run, so that no other work delays them.
+    pub urgent_runtime: Handle,
 }
 
 pub struct Broker {
@@ -53,6 +57,7 @@ pub struct Broker {
     clock: Clock,
     random: Mutex<StdRng>,
     pub(crate) budget: Budget,
+    pub(crate) peers: Peers,
     pub(crate) quorum: Quorum,
     pub(crate) reconciler: Reconciler,
     pub(crate) directories: Directories,
@@ -68,6 +73,7 @@ pub struct Broker {
     pub(crate) read_faults: Mutex<HashMap<PartitionId, String>>,
     this: Weak<Self>,
     runtime: Handle,
+    urgent_runtime: Handle,
     tasks: TaskTracker,
     pub(crate) stopping: CancellationToken,
 }
@@ -79,7 +85,18 @@ impl Broker {
         endpoints: Vec<Endpoint>,
         platform: Platform,
     ) -> Result<Arc<Self>, StartError> {
-        let Platform { disks, clock, mut random, commit_runtimes, upkeep_runtime } = platform;
+        let Platform {
+            disks,
+            network,
+            clock,
+            mut random,
+            commit_runtimes,
+            upkeep_runtime,
+            urgent_runtime,
+        } = platform;
+        let bound = Peers::bind(network, &settings.cluster, StdRng::from_rng(&mut random)).await;
+        let peers =
+            bound.map_err(|source| StartError::listen(&settings.cluster.listener, source))?;
         let id = NodeId(settings.node_id);
         let applicant = Applicant { id, rack: settings.broker_rack.clone(), endpoints };
         let claimed: Vec<_> = disks.iter().map(|(disk, _)| Arc::clone(disk)).collect();
@@ -89,6 +106,7 @@ impl Broker {
         let broker = Arc::new_cyclic(|this| Self {
             budget: Budget::new(memory_bytes),
             reconciler: Reconciler::new(quorum.image()),
+            peers,
             quorum,
             directories: Directories::new(disks, commit_runtimes, upkeep_runtime),
             partitions: Partitions::new(id),
@@ -103,6 +121,7 @@ impl Broker {
             random: Mutex::new(random),
             this: Weak::clone(this),
             runtime: Handle::current(),
+            urgent_runtime,
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
         });
@@ -123,6 +142,7 @@ impl Broker {
         self.tasks.wait().await;
         let clean = self.close_directories().await;
         self.quorum.stop().await;
+        self.peers.close().await;
         clean
     }
 
@@ -178,11 +198,25 @@ impl Broker {
         &self,
         task: impl FnOnce(Arc<Self>) -> F,
     ) {
+        self.spawn_on(&self.runtime, task);
+    }
+
+    /// Like [`Self::spawn`], beside the quorum. The task must never keep that thread busy.
+    pub fn spawn_urgent<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        task: impl FnOnce(Arc<Self>) -> F,
+    ) {
+        self.spawn_on(&self.urgent_runtime, task);
+    }
+
+    pub(crate) fn spawn_on<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        runtime: &Handle,
+        task: impl FnOnce(Arc<Self>) -> F,
+    ) {
         if let Some(broker) = self.this.upgrade() {
-            self.tasks.spawn_on(
-                self.stopping.clone().run_until_cancelled_owned(task(broker)),
-                &self.runtime,
-            );
+            let task = self.stopping.clone().run_until_cancelled_owned(task(broker));
+            self.tasks.spawn_on(task, runtime);
         }
     }
 

@@ -121,3 +121,9 @@ pub enum StartError {
     #[error(transparent)]
     Quorum(#[from] millrace_quorum::StartError),
 }
+
+impl StartError {
+    pub(crate) fn listen(listener: &millrace_settings::Listener, source: std::io::Error) -> Self {
+        Self::Listen { listener: listener.name.clone(), address: listener.bind.to_string(), source }
+    }
+}

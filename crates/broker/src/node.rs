@@ -7,6 +7,7 @@ use std::thread;
 use millrace_disk::{Disk, FileDisk};
 use millrace_log::Clock;
 use millrace_metadata::Endpoint;
+use millrace_peer::Tcp;
 use millrace_settings::Settings;
 use rustix::process::{Resource, getrlimit};
 use tokio::runtime::{Builder, Handle};
@@ -54,10 +55,12 @@ impl Node {
         let network = network.collect::<Result<Vec<_>, _>>()?;
         let platform = Platform {
             disks,
+            network: Arc::new(Tcp),
             clock: Clock::system(),
             random: rand::make_rng(),
             commit_runtimes: network.clone(),
             upkeep_runtime: spawn_runtime("upkeep".into(), &ending)?,
+            urgent_runtime: spawn_runtime("quorum".into(), &ending)?,
         };
         // The other descriptors are for the logs and the quorum.
         let descriptors =

@@ -3,7 +3,9 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::{fmt, io};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Address {
     /// A name or an IP address, without brackets. Empty for every interface.
     pub host: String,
@@ -11,7 +13,7 @@ pub struct Address {
 }
 
 impl Address {
-    pub(crate) fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let (host, port) = text.rsplit_once(':')?;
         let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
         let plausible = host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:%".contains(c));
@@ -20,6 +22,24 @@ impl Address {
 
     pub(crate) fn is_every_interface(&self) -> bool {
         self.host.is_empty() || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
+    }
+
+    /// Whether it says so itself. Names other than `localhost` are not looked up.
+    pub(crate) fn is_loopback(&self) -> bool {
+        self.host.eq_ignore_ascii_case("localhost")
+            || self.host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
+    }
+
+    /// Calls `bind` on each of [`Self::bind_candidates`], up to the first that the machine has.
+    pub fn bind_with<T>(&self, bind: impl Fn(SocketAddr) -> io::Result<T>) -> io::Result<T> {
+        let mut failure = io::ErrorKind::AddrNotAvailable.into();
+        for address in self.bind_candidates()? {
+            match bind(address) {
+                Err(error) if error.kind() != io::ErrorKind::AddrInUse => failure = error,
+                outcome => return outcome,
+            }
+        }
+        Err(failure)
     }
 
     /// The socket addresses to try binding, in order; the first that the machine has is the one to use.

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Address;
+
 /// The most characters of someone's input that a message repeats.
 const MAX_QUOTED_CHARS: usize = 120;
 
@@ -14,6 +16,11 @@ pub enum SettingError {
     UnknownTopicKey { key: String, nearest: Option<&'static str> },
     #[error("{} asks for {feature}, which this version of Millrace does not provide", quote(key))]
     Unsupported { key: String, feature: &'static str },
+    #[error(
+        "{key} names {address}, which is not on loopback. Nodes on several machines must \
+         authenticate each other: give them all the same cluster.secret or cluster.secret.file"
+    )]
+    NeedsSecret { key: &'static str, address: Address },
     #[error("{0}")]
     Syntax(String),
 }
@@ -37,8 +44,15 @@ pub enum Notice {
         key: String,
         nearest: Option<&'static str>,
     },
-    /// `zookeeper.connect` is set, and no voters are.
+    /// `zookeeper.connect` is set, and no other node is named.
     AloneWithoutZooKeeper,
+    /// The node-to-node port was to leave loopback, and there is no secret.
+    KeptOnLoopback {
+        asked: Address,
+    },
+    WeakSecret {
+        chars: usize,
+    },
 }
 
 impl Notice {
@@ -55,8 +69,14 @@ impl fmt::Display for Notice {
             Self::Unknown { key, nearest } => write!(f, "Ignoring unknown setting {}{}", quote(key), suggest(*nearest)),
             Self::AloneWithoutZooKeeper => f.write_str(
                 "zookeeper.connect is not used, so this node is alone, in a cluster of its own. Nodes join each \
-                 other by controller.quorum.voters or --join, which this version does not provide",
+                 other by controller.quorum.voters or --join",
             ),
+            Self::KeptOnLoopback { asked } => write!(
+                f,
+                "The node-to-node port stays on loopback, not on {asked}, because cluster.secret is unset. \
+                 Set it before nodes on other machines join"
+            ),
+            Self::WeakSecret { chars } => write!(f, "cluster.secret may be guessed: use {chars} or more random characters"),
         }
     }
 }

@@ -15,9 +15,12 @@ pub(crate) const REFUSED: &[(&str, &str, &str)] = &[
     ("listener.name.*.allow", "", "an allow list"),
     ("security.inter.broker.protocol", "PLAINTEXT", "TLS or SASL"),
     ("http.ssl.*", "", "HTTPS"),
-    ("cluster.secret*", "", "authentication between nodes"),
+    (
+        "cluster.secret*",
+        "",
+        "authentication by another key than cluster.secret or cluster.secret.file",
+    ),
     ("config.providers", "", "settings from providers"),
-    ("controller.quorum.auto.join.enable", "false", "a cluster of several nodes"),
     ("cordoned.log.dirs", "", "cordoned directories"),
     ("log.cleaner.enable", "true", "a node that never compacts"),
     ("remote.log.storage.system.enable", "false", "cloud storage"),
@@ -40,7 +43,7 @@ pub(crate) const NO_EFFECT: &[&str] = &[
     "offsets.load.buffer.size", "offsets.topic.compression.codec", "offsets.commit.required.acks",
     "producer.id.expiration.check.interval.ms", "metadata.log.*", "metadata.max.*", "internal.*", "unstable.*",
     // Traffic between Kafka's brokers, controllers and ZooKeeper.
-    "inter.broker.listener.name", "inter.broker.protocol.version", "control.plane.listener.name", "replica.*",
+    "controller.quorum.auto.join.enable", "inter.broker.protocol.version", "control.plane.listener.name", "replica.*",
     "replication.quota.*", "alter.log.dirs.*", "auto.leader.rebalance.enable", "leader.imbalance.*",
     "unclean.leader.election.interval.ms", "controlled.shutdown.*", "controller.quorum.*.ms",
     "controller.quorum.*.bytes", "controller.quota.*", "controller.performance.*", "controller.socket.timeout.ms",

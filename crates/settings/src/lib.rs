@@ -7,6 +7,7 @@
 //! Start reading at [`Settings::load`].
 
 mod address;
+mod cluster;
 mod describe;
 #[cfg(test)]
 mod docs;
@@ -16,16 +17,19 @@ mod key;
 mod listeners;
 mod node;
 mod node_keys;
+mod secret;
 mod sources;
 mod topic;
 mod topic_keys;
 mod values;
 
 pub use address::Address;
+pub use cluster::{ClusterSettings, Roles, Seed};
 pub use describe::{Description, Source, Synonym};
 pub use error::{Notice, SettingError};
 pub use key::ValueType;
 pub use listeners::Listener;
-pub use node::{DiskFullPolicy, Secret, Settings};
+pub use node::{DiskFullPolicy, Settings};
+pub use secret::Secret;
 pub use sources::{read_environment, read_properties};
 pub use topic::{Compression, Durability, TopicConfig, check_topic_overrides, topic_key_type};

@@ -1,33 +1,31 @@
-//! From Kafka's listener and quorum keys to the ports that clients use.
+//! From Kafka's listener keys to a node's ports.
 
 use crate::key::{Key, items};
 use crate::node_keys::{
     ADVERTISED_HOST_NAME, ADVERTISED_LISTENERS, ADVERTISED_PORT, CONTROLLER_LISTENERS, HOST_NAME,
-    LISTENERS, PORT, PROCESS_ROLES, PROTOCOL_MAP, QUORUM_BOOTSTRAP, QUORUM_VOTERS,
+    LISTENERS, PORT, PROTOCOL_MAP,
 };
 use crate::values::Values;
-use crate::{Address, SettingError};
+use crate::{Address, SettingError, cluster};
 
-const SEVERAL_NODES: &str = "a cluster of several nodes";
-
-/// A plaintext port for Kafka clients.
+/// A plaintext port.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listener {
     /// In upper case.
     pub name: String,
     pub bind: Address,
-    advertised: Address,
+    pub(crate) advertised: Address,
 }
 
 impl Listener {
-    /// What clients are told to connect to, once the listener is bound to `bound_port`.
+    /// What others are told to connect to, once the listener is bound to `bound_port`.
     pub fn advertised(&self, bound_port: u16) -> Address {
         let port = if self.advertised.port == 0 { bound_port } else { self.advertised.port };
         Address { host: self.advertised.host.clone(), port }
     }
 }
 
-/// The listeners that are not controller listeners. There is at least one.
+/// The listeners that are not controller listeners. A broker has at least one.
 pub(crate) fn client_listeners(values: &Values) -> Result<Vec<Listener>, SettingError> {
     let mut bound = endpoints(values, LISTENERS)?;
     if let (None, [(_, address)]) = (values.given(LISTENERS), bound.as_mut_slice()) {
@@ -53,52 +51,52 @@ pub(crate) fn client_listeners(values: &Values) -> Result<Vec<Listener>, Setting
     }
 
     bound.retain(|(name, _)| !is_controller(values, name));
+    if !cluster::roles(values).broker {
+        return Ok(Vec::new());
+    }
     if bound.is_empty() {
         return Err(
             values.invalid(LISTENERS, "clients need a listener that is not a controller listener")
         );
     }
     let listeners = bound.into_iter().map(|(name, bind)| {
-        let mut advertised = match advertised.iter().find(|(known, _)| *known == name) {
+        let advertised = match advertised.iter().find(|(known, _)| *known == name) {
             Some((_, address)) => address.clone(),
             None => with_older_keys(values, &bind, ADVERTISED_HOST_NAME, ADVERTISED_PORT),
         };
-        if advertised.is_every_interface() {
-            advertised.host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        }
-        Listener { name, bind, advertised }
+        listener(name, bind, advertised)
     });
     Ok(listeners.collect())
 }
 
-/// Refuses settings that make this node a part of a larger cluster: starting alone would split that cluster.
-pub(crate) fn check_sole_voter(values: &Values, node_id: i32) -> Result<(), SettingError> {
-    if values.list(PROCESS_ROLES).count() == 1 {
-        return Err(SettingError::unsupported(
-            PROCESS_ROLES.name,
-            "a node with only one of the two roles",
-        ));
+/// The first of `controller.listener.names`, if it is in `listeners`. `as_voter` is this node's entry
+/// in `controller.quorum.voters`.
+pub(crate) fn controller_listener(
+    values: &Values,
+    as_voter: Option<&Address>,
+) -> Result<Option<Listener>, SettingError> {
+    let Some(name) = values.list(CONTROLLER_LISTENERS).next().map(str::to_uppercase) else {
+        return Ok(as_voter.map(|own| listener("CONTROLLER".to_owned(), own.clone(), own.clone())));
+    };
+    check_plaintext(values, &name)?;
+    let find = |key| Ok(endpoints(values, key)?.into_iter().find(|(known, _)| *known == name));
+    let Some(bind) = find(LISTENERS)?.map(|(_, bind)| bind).or(as_voter.cloned()) else {
+        return Ok(None);
+    };
+    let advertised = find(ADVERTISED_LISTENERS)?.map(|(_, address)| address);
+    let advertised = advertised.unwrap_or_else(|| as_voter.unwrap_or(&bind).clone());
+    Ok(Some(listener(name, bind, advertised)))
+}
+
+fn listener(name: String, bind: Address, mut advertised: Address) -> Listener {
+    if advertised.is_every_interface() {
+        advertised.host = machine_name();
     }
-    for key in [QUORUM_VOTERS, QUORUM_BOOTSTRAP] {
-        if values.list(key).count() > 1 {
-            return Err(SettingError::unsupported(key.name, SEVERAL_NODES));
-        }
-    }
-    if values.list(QUORUM_BOOTSTRAP).any(|server| Address::parse(server).is_none()) {
-        return Err(values.invalid(QUORUM_BOOTSTRAP, "expected HOST:PORT"));
-    }
-    let Some(voter) = values.list(QUORUM_VOTERS).next() else { return Ok(()) };
-    let id = voter
-        .split_once('@')
-        .and_then(|(id, address)| Address::parse(address).and(id.parse::<i32>().ok()));
-    match id {
-        Some(id) if id == node_id => Ok(()),
-        Some(_) => Err(values.invalid(
-            QUORUM_VOTERS,
-            format!("the only voter must be this node, node.id {node_id}"),
-        )),
-        None => Err(values.invalid(QUORUM_VOTERS, "expected ID@HOST:PORT")),
-    }
+    Listener { name, bind, advertised }
+}
+
+pub(crate) fn machine_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 fn endpoints(values: &Values, key: &Key) -> Result<Vec<(String, Address)>, SettingError> {

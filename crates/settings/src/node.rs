@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::thread;
 use std::time::Duration;
-use std::{fmt, fs, thread};
 
 use crate::error::nearest;
 use crate::foreign_keys::{self, Treatment};
 use crate::key::Case;
-use crate::listeners::{check_sole_voter, client_listeners};
+use crate::listeners::client_listeners;
 use crate::node_keys::{self, *};
 use crate::values::Values;
-use crate::{Address, Listener, Notice, SettingError, topic};
+use crate::{Address, ClusterSettings, Listener, Notice, Secret, SettingError, secret, topic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DiskFullPolicy {
@@ -19,29 +19,16 @@ pub enum DiskFullPolicy {
     DeleteOldest,
 }
 
-/// Text that is never logged.
-#[derive(Clone)]
-pub struct Secret(String);
-
-impl Secret {
-    pub fn reveal(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("[hidden]")
-    }
-}
-
 /// Each field is named after its key, which `docs/settings.md` explains.
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub node_id: i32,
+    /// No key gave the id, so a data directory or the cluster may give another.
+    pub node_id_is_default: bool,
     pub broker_rack: Option<String>,
-    /// The listeners for clients. Never empty.
+    /// The listeners for clients. Empty only without the broker role.
     pub listeners: Vec<Listener>,
+    pub cluster: ClusterSettings,
 
     pub http_listener: Address,
     pub http_allowed_hosts: Vec<String>,
@@ -101,20 +88,35 @@ impl Settings {
     ) -> Result<(Self, Vec<Notice>), SettingError> {
         let pairs: BTreeMap<String, String> =
             pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        let (values, notices) = sort_keys(&pairs)?;
-        Ok((Self::from_values(values)?, notices))
+        let (values, mut notices) = sort_keys(&pairs)?;
+        let settings = Self::from_values(values, &mut notices)?;
+        if pairs.contains_key("zookeeper.connect") && settings.cluster.seeds.is_empty() {
+            notices.push(Notice::AloneWithoutZooKeeper);
+        }
+        Ok((settings, notices))
     }
 
-    fn from_values(mut values: Values) -> Result<Self, SettingError> {
+    /// Takes the id that the node has in its cluster, in place of the default.
+    pub fn adopt_node_id(&mut self, id: i32) {
+        self.node_id = id;
+        self.values.set(NODE_ID, id.to_string());
+    }
+
+    fn from_values(mut values: Values, notices: &mut Vec<Notice>) -> Result<Self, SettingError> {
         let node_id = node_id(&values)?;
+        let node_id_is_default = values.given(NODE_ID).is_none()
+            && values.get::<i32>(BROKER_ID) == -1
+            && values.list(QUORUM_VOTERS).next().is_none();
         values.set(NODE_ID, node_id.to_string());
-        check_sole_voter(&values, node_id)?;
+        let listeners = client_listeners(&values)?;
         values.check_order(GROUP_MIN_SESSION_MS, GROUP_MAX_SESSION_MS)?;
         let positive = |key| values.optional::<usize>(key).filter(|number| *number > 0);
         Ok(Self {
             node_id,
+            node_id_is_default,
             broker_rack: values.optional(BROKER_RACK),
-            listeners: client_listeners(&values)?,
+            cluster: ClusterSettings::new(&values, node_id, &listeners, notices)?,
+            listeners,
 
             http_listener: Address::parse(values.text(HTTP_LISTENER))
                 .ok_or_else(|| values.invalid(HTTP_LISTENER, "expected HOST:PORT"))?,
@@ -190,9 +192,6 @@ fn sort_keys(pairs: &BTreeMap<String, String>) -> Result<(Values, Vec<Notice>), 
             }
         }
     }
-    if pairs.contains_key("zookeeper.connect") && values.list(QUORUM_VOTERS).next().is_none() {
-        notices.push(Notice::AloneWithoutZooKeeper);
-    }
     if !no_effect.is_empty() {
         notices.push(Notice::NoEffect(no_effect));
     }
@@ -218,24 +217,11 @@ fn log_dirs(values: &Values) -> Result<Vec<PathBuf>, SettingError> {
 }
 
 fn admin_token(values: &Values) -> Result<Option<Secret>, SettingError> {
-    let (key, token) = match (values.given(HTTP_ADMIN_TOKEN), values.given(HTTP_ADMIN_TOKEN_FILE)) {
-        (None, None) => return Ok(None),
-        (Some(token), None) => (HTTP_ADMIN_TOKEN, token.to_owned()),
-        (None, Some(path)) => {
-            let text = fs::read_to_string(path)
-                .map_err(|why| values.invalid(HTTP_ADMIN_TOKEN_FILE, why.to_string()))?;
-            (HTTP_ADMIN_TOKEN_FILE, text.trim().to_owned())
-        }
-        (Some(_), Some(_)) => {
-            return Err(values.invalid(HTTP_ADMIN_TOKEN_FILE, "http.admin.token is set too"));
-        }
+    let Some((key, token)) = secret::read(values, HTTP_ADMIN_TOKEN, HTTP_ADMIN_TOKEN_FILE)? else {
+        return Ok(None);
     };
     if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-        return Err(SettingError::invalid(
-            key.name,
-            "[hidden]",
-            "expected a token of printable ASCII, without spaces",
-        ));
+        return Err(secret::invalid(key, "expected a token of printable ASCII, without spaces"));
     }
     Ok(Some(Secret(token)))
 }

@@ -5,13 +5,19 @@ use crate::key::{Key, keys};
 use crate::topic_keys::TOPIC_KEYS;
 
 keys! { NODE_KEYS:
-    NODE_ID = "node.id", Int(0), "1", "This node's id.";
+    NODE_ID = "node.id", Int(0), "1", "This node's id. When it is unset, a node keeps the id of its directory, and a new one that joins gets a free id.";
     BROKER_ID = "broker.id", Int(-1), "-1", "The older name of `node.id`.";
     BROKER_RACK = "broker.rack", Text, "", "The rack that clients are told this node is in.";
     PROCESS_ROLES = "process.roles", SomeOf(&["broker", "controller"]), "broker,controller",
-        "A node has both roles; one alone is refused.";
-    QUORUM_VOTERS = "controller.quorum.voters", List, "", "`ID@HOST:PORT` of this node. Other voters are refused.";
-    QUORUM_BOOTSTRAP = "controller.quorum.bootstrap.servers", List, "", "`HOST:PORT` of this node. Several are refused.";
+        "A `broker` holds replicas and serves clients. A `controller` may get a vote in the quorum.";
+    QUORUM_VOTERS = "controller.quorum.voters", List, "",
+        "`ID@HOST:PORT` of the nodes that found the cluster together. Any other node joins them.";
+    QUORUM_BOOTSTRAP = "controller.quorum.bootstrap.servers", List, "", "The same without ids, when `controller.quorum.voters` is unset.";
+    CLUSTER_JOIN = "cluster.join", List, "", "`HOST:PORT` of the node-to-node port of any member. `--join` sets it. Such a node never founds a cluster.";
+    CLUSTER_SECRET = "cluster.secret", Secret, "", "Secrets, separated by commas. Two nodes trust each other if they share one.";
+    CLUSTER_SECRET_FILE = "cluster.secret.file", Text, "", "A file that holds `cluster.secret`, which may also have one secret on each line.";
+    ELECTION_TIMEOUT_MS = "controller.quorum.election.timeout.ms", Between(50, 600_000), "500",
+        "How long the quorum's leader may be silent before another is elected.";
 
     LISTENERS = "listeners", List, "PLAINTEXT://127.0.0.1:9092",
         "`NAME://HOST:PORT` to listen on. An empty host is every interface; port 0 is any free port.";
@@ -21,7 +27,9 @@ keys! { NODE_KEYS:
         "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT",
         "`NAME:PROTOCOL` for each listener. A listener in use must be `PLAINTEXT`.";
     CONTROLLER_LISTENERS = "controller.listener.names", List, "",
-        "The listeners for node-to-node traffic. A sole node does not open them.";
+        "The first is the node-to-node port. Without one, that is 9643, or any free port when 9643 is taken.";
+    INTER_BROKER_LISTENER = "inter.broker.listener.name", Text, "",
+        "With a secret but no controller listener, the node-to-node port is on this listener's host. By default the first.";
     HOST_NAME = "host.name", Text, "", "The host to listen on, when `listeners` is unset.";
     PORT = "port", Between(0, 65_535), "", "The port to listen on, when `listeners` is unset.";
     ADVERTISED_HOST_NAME = "advertised.host.name", Text, "", "The host that clients are told, when `advertised.listeners` is unset.";

@@ -28,24 +28,10 @@ pub(crate) struct Bound {
 impl Bound {
     pub fn new(listener: &Listener, settings: &Settings) -> Result<Self, StartError> {
         let bind_any = || {
-            let mut bound = Err(io::ErrorKind::AddrNotAvailable.into());
-            for address in listener.bind.bind_candidates()? {
-                bound = bind(address, settings);
-                if bound
-                    .as_ref()
-                    .map_or_else(|error| error.kind() == io::ErrorKind::AddrInUse, |_| true)
-                {
-                    break;
-                }
-            }
-            let socket = bound?;
+            let socket = listener.bind.bind_with(|address| bind(address, settings))?;
             Ok(Self { name: listener.name.as_str().into(), address: socket.local_addr()?, socket })
         };
-        bind_any().map_err(|source| StartError::Listen {
-            listener: listener.name.clone(),
-            address: listener.bind.to_string(),
-            source,
-        })
+        bind_any().map_err(|source| StartError::listen(listener, source))
     }
 }
 

@@ -51,7 +51,7 @@ fn without_settings_everything_is_on_loopback() {
 }
 
 #[test]
-fn the_samples_of_kafka_3_and_4_load_with_one_notice() {
+fn the_samples_of_kafka_3_and_4_load_as_one_node() {
     for quorum in [
         "controller.quorum.voters=1@localhost:9093",
         "controller.quorum.bootstrap.servers=localhost:9093",
@@ -59,7 +59,10 @@ fn the_samples_of_kafka_3_and_4_load_with_one_notice() {
         let (settings, notices) = try_load(format!("{KRAFT}{quorum}")).unwrap();
         assert_eq!(listeners(&settings), ["PLAINTEXT :9092 localhost:9092"]);
         assert_eq!(settings.socket_send_buffer_bytes, Some(102_400));
-        assert!(matches!(&notices[..], [Notice::NoEffect(keys)] if keys.len() == 5), "{notices:?}");
+        let [Notice::NoEffect(keys), Notice::KeptOnLoopback { .. }] = &notices[..] else {
+            panic!("{notices:?}");
+        };
+        assert_eq!(keys.len(), 4);
     }
 }
 
@@ -189,9 +192,6 @@ fn a_request_for_protection_or_a_missing_feature_stops_the_start() {
         "Authorizer.Class.Name=x",
         "listener.name.plaintext.allow=10.0.0.0/8",
         "http.ssl.keystore.location=/x",
-        "controller.quorum.voters=1@a:9093,2@b:9093",
-        "controller.quorum.bootstrap.servers=a:9093,b:9093",
-        "process.roles=controller",
         "cloud.url=s3://bucket",
         "remote.log.storage.system.enable=true",
     ] {

@@ -38,6 +38,8 @@ async fn start(disk: &SimDisk, seed: u64) -> Result<Arc<Broker>> {
         random: StdRng::seed_from_u64(seed),
         commit_runtimes: vec![Handle::current()],
         upkeep_runtime: Handle::current(),
+        urgent_runtime: Handle::current(),
+        network: Arc::new(millrace_peer::NoNetwork),
     };
     Ok(Broker::start(settings, Vec::new(), platform).await?)
 }
