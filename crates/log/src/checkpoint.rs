@@ -179,7 +179,12 @@ impl Log {
         }
     }
 
+    /// When two syncs of a file overlap, only one of them is told of an error. So this waits for a
+    /// direct run that is under way, and keeps out the next.
     async fn sync_segments(&self, cuts: &[Cut]) -> Result<(), LogError> {
+        if self.mark_syncing(cuts, true) {
+            self.synced_round().await?;
+        }
         let (mut syncs, mut grown_topics) = (Vec::new(), BTreeSet::new());
         for cut in cuts {
             self.inspect(cut.id, |partition| {
@@ -195,7 +200,21 @@ impl Log {
         syncs.extend(
             grown_topics.into_iter().map(|topic| vec![Op::SyncDir(topic_directory(topic))]),
         );
-        self.write_side_by_side(syncs).await
+        self.write_side_by_side(syncs).await?;
+        self.mark_syncing(cuts, false);
+        Ok(())
+    }
+
+    /// Says whether any of the partitions is being written.
+    fn mark_syncing(&self, cuts: &[Cut], syncing: bool) -> bool {
+        let (mut state, mut any_writing) = (self.state.lock(), false);
+        for cut in cuts {
+            if let Some(partition) = state.partitions.get_mut(&cut.id) {
+                partition.syncing = syncing;
+                any_writing |= partition.writing;
+            }
+        }
+        any_writing
     }
 
     async fn file_indexes(&self, ids: &[PartitionId]) -> Result<(), LogError> {

@@ -46,6 +46,8 @@ pub(crate) struct Partition {
     pub last_synced_round: u64,
     /// Whether a sweep or a round is writing to its segments.
     pub writing: bool,
+    /// Whether a checkpoint is syncing its segments, which no round may do meanwhile.
+    pub syncing: bool,
     /// Whether it is being truncated or removed, and so takes no appends.
     pub frozen: bool,
 }
@@ -105,6 +107,7 @@ impl Partition {
             last_round: 0,
             last_synced_round: 0,
             writing: false,
+            syncing: false,
             frozen: false,
         }
     }

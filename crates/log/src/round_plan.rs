@@ -42,7 +42,11 @@ impl Plan {
         let mut swept = None;
         self.sync |= partition.config.sync;
 
-        if to - from >= direct_run_bytes && from >= origin && !partition.writing {
+        if to - from >= direct_run_bytes
+            && from >= origin
+            && !partition.writing
+            && !partition.syncing
+        {
             self.sync = true;
             // The run's first block is shared with older bytes, which the journal must hold first.
             if partition.last_synced_round >= replay_from && partition.tail.synced > origin {
