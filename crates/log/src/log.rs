@@ -175,6 +175,10 @@ impl Log {
         self.writers.track_future(jobs).await;
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.ended.is_cancelled()
+    }
+
     /// Returns when the log has failed or closed, and says why.
     pub async fn ended(&self) -> LogError {
         self.ended.cancelled().await;

@@ -214,6 +214,9 @@ impl Partitions {
             entry.partitions.iter_mut().zip(logs).zip(metadata.partitions_with_ids())
         {
             if slot.is_none() {
+                // A log that failed since it was chosen may have been dropped already. It would
+                // stay here for good, and pass off what it never stored as committed.
+                let log = log.filter(|log| !log.has_ended());
                 *slot = log.and_then(|log| Hosted::new(self.node, id, log));
             }
             if let Some(hosted) = slot {
