@@ -63,7 +63,7 @@ fn batch_rules(config: &TopicConfig) -> BatchRules {
 
 fn log_config(config: &TopicConfig, internal: bool) -> LogConfig {
     LogConfig {
-        sync: config.durability == Durability::Fsync,
+        sync: internal || config.durability == Durability::Fsync,
         segment_bytes: config.segment_bytes.min(i32::MAX as u64) as u32,
         segment_ms: config.segment_ms,
         retention_ms: config.retention_ms.filter(|_| config.delete),
