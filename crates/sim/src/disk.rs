@@ -22,7 +22,8 @@ pub struct SimDisk(Arc<Mutex<State>>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    /// An I/O error. Some of a write may have been done, and a sync may lose what it covered.
+    /// An I/O error. Some of a write may have been done, and a sync may lose what it covered. Other
+    /// lists may go on for a while before the error is reported.
     Fail,
     /// The operation is held up for this long.
     Stall(Duration),
@@ -175,7 +176,12 @@ impl SimDisk {
             self.dawdle().await;
             let (action, path) = op.describe();
             let failed = |error| DiskError::new(action, Path::new(ROOT).join(path), error);
-            outcomes.push(self.0.lock().attempt(op, fault).map_err(failed)?);
+            let outcome = self.0.lock().attempt(op, fault).map_err(failed);
+            if outcome.is_err() && fault == Some(Fault::Fail) {
+                let millis = self.0.lock().random.random_range(0..100);
+                tokio::time::sleep(Duration::from_millis(millis)).await;
+            }
+            outcomes.push(outcome?);
         }
         self.dawdle().await;
         Ok(outcomes)

@@ -1,6 +1,7 @@
 //! The metadata quorum's files and the directories' identities, under crashes.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use millrace_disk::Op;
 use millrace_metadata::{ClusterId, NewTopic, Request, Response, TopicDefaults, TopicRef};
-use millrace_quorum::{Applicant, Quorum};
+use millrace_quorum::{Applicant, Quorum, StartError};
 use millrace_sim::{Fault, Random, SimDisk, run, seeds};
 use millrace_wire::{LeaderEpoch, NodeId, ProducerId, TopicId};
 use rand::seq::IndexedRandom;
@@ -131,7 +132,7 @@ fn a_failed_write_or_sync_and_a_later_power_cut_lose_no_metadata() -> Result<()>
                 break;
             }
             let scenes = match scenes {
-                Err(error) if error.is::<millrace_quorum::StartError>() => {
+                Err(error) if error.is::<StartError>() => {
                     live(&disk.now().kill(seed), &founded.promised, random.random(), 1)?
                 }
                 scenes => scenes?,
@@ -140,6 +141,30 @@ fn a_failed_write_or_sync_and_a_later_power_cut_lose_no_metadata() -> Result<()>
             each(&chosen, seed, power_cut)?;
         }
     }
+    Ok(())
+}
+
+#[test]
+fn a_flipped_bit_stops_the_start_or_does_no_harm() -> Result<()> {
+    let last = live(&SimDisk::new(0), &Promises::default(), 0, 4)?.pop().unwrap();
+    let mut refusals = 0;
+    for seed in seeds(60) {
+        let (disk, random) = (last.moment.kill(seed), &mut Random::seed_from_u64(seed));
+        let file = Path::new(["identity", "metadata/raft.0"].choose(random).unwrap());
+        let content = disk.content(file).unwrap();
+        let position = loop {
+            let position = random.random_range(0..content.len().min(100_000));
+            if content[position] != 0 {
+                break position as u64;
+            }
+        };
+        disk.flip_bit(file, position, random.random_range(0..8));
+        match live(&disk, &last.promised, seed, 1) {
+            Err(error) if error.is::<StartError>() => refusals += 1,
+            life => drop(life.with_context(|| format!("byte {position} of {}", file.display()))?),
+        }
+    }
+    ensure!(refusals > 0);
     Ok(())
 }
 

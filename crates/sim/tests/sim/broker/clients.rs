@@ -73,12 +73,9 @@ impl Client<'_> {
     }
 
     pub async fn create(&self, name: &str) -> Result<TopicId> {
-        let id = self
-            .broker
-            .create_topics(&caller(), vec![NewTopic::named(name)], false)
-            .await
-            .remove(0)?
-            .id;
+        let overrides = [("durability".to_owned(), "fsync".to_owned())].into_iter().collect();
+        let topics = vec![NewTopic { overrides, ..NewTopic::named(name) }];
+        let id = self.broker.create_topics(&caller(), topics, false).await.remove(0)?.id;
         self.topic(id, |_| ());
         Ok(id)
     }

@@ -30,6 +30,8 @@ async fn start(disk: &SimDisk, seed: u64) -> Result<Arc<Broker>> {
     let (settings, _) = Settings::load([
         ("offsets.topic.num.partitions", "2"),
         ("offsets.topic.segment.bytes", "1048576"),
+        // The clients' topics ask for syncs themselves. Committed offsets must get them unasked.
+        ("log.durability", "buffered"),
     ])?;
     let birth = Instant::now();
     let platform = Platform {
@@ -170,6 +172,62 @@ fn rule_6_a_failed_or_stalled_sync_is_not_acknowledged_and_ends_the_leaders_epoc
         })?;
     }
     Ok(())
+}
+
+/// The other tenant also takes the reserve as soon as it is given up.
+#[test]
+fn rule_8_a_broker_starts_and_deletes_a_topic_with_no_free_byte_and_then_recovers() -> Result<()> {
+    for seed in seeds(12) {
+        let (disk, random) = (SimDisk::new(seed), &mut Random::seed_from_u64(seed));
+        let mut scenes = live(&disk, &Promises::default(), seed, async |client| {
+            let ballast = client.create("ballast").await?;
+            for nonce in 0..6 {
+                let (receipt, _) = client.append(ballast, nonce, 500_000, Acks::All).await?;
+                client.broker.committed(&receipt).await?;
+            }
+            work(client, seed, 4, false).await?;
+            for round in 1..4 {
+                disk.crowd_to(0);
+                work(client, seed + round, 2, true).await?;
+            }
+            Ok(())
+        })?;
+        let last = scenes.pop().unwrap();
+        let disk = crash(&last.moment, random);
+        disk.crowd_to(0);
+        let timeline = &Timeline::new(&disk, last.promised);
+        let life = async {
+            let client = Client { broker: &*start(&disk, !seed).await?, timeline };
+            client.delete(client.broker.image().topic("ballast").unwrap().id).await?;
+            sleep(60 * SECOND).await;
+            client.check().await?;
+            work(&client, !seed, 1, false).await
+        };
+        run(life).with_context(|| format!("seed {seed}"))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_topic_that_is_being_created_when_its_directory_fails_is_served_afterwards() -> Result<()> {
+    let disk = SimDisk::new(0);
+    let story = async |client: &Client<'_>| {
+        let old = client.create("old").await?;
+        disk.inject(|op| match op {
+            Op::Sync(file) if file.starts_with("catalog.b") => Some(Fault::Stall(SECOND / 2)),
+            Op::Sync(file) if file.starts_with("journal") => Some(Fault::Fail),
+            _ => None,
+        });
+        let failing = async {
+            sleep(SECOND / 4).await;
+            client.append(old, 0, 100, Acks::All).await
+        };
+        let (new, _) = tokio::try_join!(biased; client.create("new"), failing)?;
+        disk.inject(|_| None);
+        sleep(60 * SECOND).await;
+        Ok(client.broker.committed(&client.append(new, 1, 100, Acks::All).await?.0).await?)
+    };
+    live(&disk, &Promises::default(), 0, story).map(drop)
 }
 
 #[test]

@@ -4,10 +4,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use millrace_disk::Op;
+use millrace_log::{Limits, LogConfig};
 use millrace_sim::{Random, seeds};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
+use super::node::{partition, plain};
 use super::workload::{varied_world, work};
 use super::world::{Scene, World};
 use crate::timeline::each;
@@ -67,6 +69,24 @@ fn nor_does_a_power_cut_at_any_step_of_the_recovery() -> Result<()> {
             let recovery = either_crash(scene, random).scenes(async |_| Ok(()))?;
             each(&recovery, seed, power_cut).context("in the recovery")
         })
+    })
+}
+
+/// Bounds that small limits never reach: of a round, of a direct run and of one write.
+#[test]
+fn nor_does_a_power_cut_among_batches_of_many_megabytes() -> Result<()> {
+    seeds(1).try_for_each(|seed| {
+        let (mut world, id) = (World::new(seed), partition(0, 0));
+        world.setup.limits = Limits::new(world.setup.memory_bytes, 1 << 40);
+        let scenes = world.scenes(async |node| {
+            node.create(&[id], LogConfig { segment_bytes: 20 << 20, ..plain() }).await?;
+            for lens in [&[100][..], &[6 << 20; 3], &[1 << 20, 5 << 20, 100]] {
+                lens.iter().try_for_each(|len| node.offer(id, *len, node.clock.now()))?;
+                node.acknowledged(id).await?;
+            }
+            Ok(())
+        })?;
+        each(&scenes, seed, power_cut)
     })
 }
 

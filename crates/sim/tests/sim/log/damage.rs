@@ -103,6 +103,25 @@ fn rule_5_after_a_lull_the_same_bad_round_is_damage_and_only_its_partition_stops
     scenes.last().unwrap().power_cut(0).inspect(stays_damaged)
 }
 
+/// Each round lists the entries of the one before, so one lost round can be traced to its owners.
+#[test]
+fn rounds_that_are_wiped_out_stop_their_partitions_or_if_those_are_unknown_all() -> Result<()> {
+    let scene = three_each(idle);
+    for (rounds, expected) in [(1, &[B][..]), (2, &[A, B])] {
+        let world = scene.power_cut(0);
+        let journal = path(files(&world.disk, "journal").next().unwrap());
+        run(world.disk.handle().run(vec![Op::write(journal, 0, vec![0; rounds * BLOCK])]))?;
+        world.inspect(async |node| {
+            for id in [A, B] {
+                let damage = read_until_damage(node, id).await?;
+                ensure!(damage.is_some() == expected.contains(&id), "{rounds}: {id}: {damage:?}");
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
 #[test]
 fn rule_5_a_damaged_segment_reports_its_file_position_and_offset() -> Result<()> {
     let world = three_each(async |node| node.close().await).power_cut(0);

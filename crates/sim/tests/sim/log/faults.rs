@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use millrace_disk::Op;
-use millrace_log::{AppendError, LogError, ReadError};
+use millrace_log::{AppendError, LogConfig, LogError, ReadError};
 use millrace_sim::{Fault, seeds};
 use millrace_wire::{Offset, PartitionId};
 use rand::RngExt;
@@ -87,6 +87,23 @@ fn what_a_failed_sync_left_in_the_cache_is_never_relied_on() -> Result<()> {
             })?;
             let Some(end) = end else { break };
             check_aftermath(&end, seed, 1).with_context(|| format!("failure of sync {nth}"))?;
+        }
+    }
+    Ok(())
+}
+
+/// Only one of two syncs of a file is told of an error, though both cover the same bytes.
+#[test]
+fn a_sync_that_overlaps_a_failed_one_is_not_relied_on() -> Result<()> {
+    for seed in seeds(4) {
+        for nth in 0.. {
+            let is_target = |op: &Op| matches!(op, Op::Sync(file) if file.starts_with("segments"));
+            let end = life_with_failure(&World::new(seed), nth, is_target, async |node| {
+                node.create(&[A], LogConfig { segment_bytes: 1 << 20, ..plain() }).await?;
+                node.produce(A, &[3000, 3000, 3000, 13_000].repeat(12)).await
+            })?;
+            let Some(end) = end else { break };
+            end.power_cut(seed).check().with_context(|| format!("seed {seed}, sync {nth}"))?;
         }
     }
     Ok(())
