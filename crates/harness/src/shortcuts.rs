@@ -9,7 +9,7 @@ use kafka_protocol::messages::{CreateTopicsRequest, DeleteTopicsRequest};
 use millrace_wire::{BatchBuilder, Codec, Timestamp, split_batches};
 
 use crate::requests::{self, EARLIEST, LATEST, TIMEOUT_MS};
-use crate::{Client, Topic, text, wait_for};
+use crate::{Client, Topic, text, wait_for, wait_for_some};
 
 /// A fetched record.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -128,16 +128,7 @@ impl Client {
         let (mut next, end) =
             (self.start_offset(topic, partition), self.end_offset(topic, partition));
         let mut messages = Vec::new();
-        wait_for(|| {
-            while next < end {
-                let fetched = self.fetch_into(&mut messages, topic, partition, next);
-                match fetched {
-                    Some(after) => next = after,
-                    None => return false,
-                }
-            }
-            true
-        });
+        while next < end { next = wait_for_some(|| self.fetch_into(&mut messages, topic, partition, next)); }
         messages
     }
 

@@ -93,12 +93,12 @@ pub const INTENDED: &[Intended] = &[
         is: |it| it.is("error_code", "0", "40") || it.is("value", "\"NaN\"", "\"0.5\""),
     },
     Intended {
-        what: "Internal topics cannot be changed.",
-        steps: &[
-            "internal topics: grow",
-            "internal topics: create",
-            "internal topics: delete records",
-        ],
+what: "One request may create up to 100,000 partitions.",
+steps: &["create topics: 20,000 partitions"],
+is: |it| it.is("error_code", "44", "0") || it.kafka == "-1",
+},
+Intended { what: "Internal topics cannot be changed.",
+        steps: &["internal topics: grow", "internal topics: create"],
         is: |it| it.path.ends_with("error_code") && ["17", "44"].contains(&it.millrace.as_str()),
     },
     Intended {
@@ -139,7 +139,11 @@ pub const INTENDED: &[Intended] = &[
         is: |it| it.is("aborted_transactions", "None", "{}"),
     },
     Intended {
-        what: "A fetch session reports a deleted topic's id as unknown.",
+what: "Compaction keeps no empty batch for a producer's sake.",
+steps: &["compaction: from "],
+is: |it| it.path.ends_with("records") && it.kafka.contains(" x0 "),
+},
+Intended { what: "A fetch session reports a deleted topic's id as unknown.",
         steps: &["fetch sessions: the topic is deleted"],
         is: |it| it.is("error_code", "3", "100"),
     },

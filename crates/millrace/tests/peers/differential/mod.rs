@@ -24,12 +24,13 @@ use self::broker::Broker;
 
 const MILLRACE: &str = env!("CARGO_BIN_EXE_millrace");
 
-/// For both brokers: sessions short enough to wait for, a topic default that comes from the node, and
+/// For both brokers: timers short enough to wait for, a topic default that comes from the node, and
 /// one log for all groups.
 const SETTINGS: &[(&str, &str)] = &[
     ("group.min.session.timeout.ms", "100"),
     ("log.index.size.max.bytes", "1048576"),
     ("offsets.topic.num.partitions", "1"),
+    ("log.cleaner.backoff.ms", "500"),
 ];
 
 const KAFKA_SETTINGS: &[(&str, &str)] = &[

@@ -41,6 +41,7 @@ fn offsets(p: &mut Probe) {
         );
     }
     p.fetch("unknown isolation level", &fetch(&[(&topic, 0, 6)]).with_isolation_level(2));
+    p.fetch("as a debugging tool", &fetch(&[(&topic, 0, 6)]).with_replica_id((-2).into()));
     p.fetch("from a rack", &fetch(&[(&topic, 0, 6)]).with_rack_id(text("rack")));
     p.fetch("missing topic", &fetch(&[(&missing, 0, 0)]));
     p.fetch("no name or id", &fetch(&[(&Topic { name: String::new(), id: Uuid::nil() }, 0, 0)]));

@@ -87,8 +87,14 @@ fn state(p: &mut Probe) {
     ];
     write(p, &topic, 0, &writes);
 
-    let mixed = p.topic("mixed", 1, &[("message.timestamp.type", "LogAppendTime")]);
+    let mixed = p.topic(
+        "mixed",
+        1,
+        &[("message.timestamp.type", "LogAppendTime"), ("max.message.bytes", "500")],
+    );
     p.ask("no producer", &produce(&mixed, 0, plain(1)));
+    p.ask("a first batch that is too large", &produce(&mixed, 0, sequenced(2, 0, 0, 50)));
+    write(p, &mixed, 0, &[("the one behind it", 2, 0, 50, 1)]);
     write(
         p,
         &mixed,

@@ -1,11 +1,13 @@
 //! Questions about a partition's log, and cutting its start.
 
-use kafka_protocol::messages::ApiKey::{DeleteRecords, ListOffsets, OffsetForLeaderEpoch};
-use millrace_harness::Topic;
-use millrace_harness::requests::{EARLIEST, LATEST, produce};
-use millrace_wire::Codec;
+use std::collections::BTreeSet;
 
-use crate::differential::batches::{plain, sequenced, stamped, time};
+use kafka_protocol::messages::ApiKey::{DeleteRecords, ListOffsets, OffsetForLeaderEpoch};
+use millrace_harness::requests::{EARLIEST, LATEST, produce};
+use millrace_harness::{Topic, wait_for};
+use millrace_wire::{BatchBuilder, Codec, Timestamp};
+
+use crate::differential::batches::{keyed, plain, sequenced, stamped, time};
 use crate::differential::build::{changed, delete_records, epoch_end, fetch, list_offsets};
 use crate::differential::probe::Probe;
 use crate::differential::run::Case;
@@ -14,6 +16,7 @@ pub const CASES: &[Case] = &[
     Case::written("list offsets", &[ListOffsets], offsets),
     Case::written("delete records", &[DeleteRecords], deleting),
     Case::written("epoch ends", &[OffsetForLeaderEpoch], epoch_ends),
+    Case::written("compaction", &[], compaction),
 ];
 
 /// The latest, the earliest, the largest timestamp, three that concern tiered storage, and nonsense.
@@ -112,4 +115,49 @@ fn epoch_ends(p: &mut Probe) {
         "a topic twice",
         &changed(epoch_end(&topic, 0, -1, 0), |it| it.topics.extend(it.topics.clone())),
     );
+}
+
+fn compaction(p: &mut Probe) {
+    let configs = [
+        ("cleanup.policy", "compact"),
+        ("segment.bytes", "1048576"),
+        ("min.cleanable.dirty.ratio", "0"),
+    ];
+    let topic = p.topic("t", 1, &configs);
+    let keys = |letters: &'static str| letters.as_bytes().chunks(1).map(Some).collect::<Vec<_>>();
+    let single = |key: &[u8], value: Option<&[u8]>| {
+        let mut batch = BatchBuilder::new(Codec::None);
+        batch.push(Timestamp(time(0)), Some(key), value, &[]);
+        batch.finish()
+    };
+    // The large records at the end close the first segment.
+    let filler = vec![0; 700_000];
+    let batches = [
+        keyed(Codec::None, &keys("abc")),
+        keyed(Codec::Gzip, &keys("ded")),
+        keyed(Codec::Lz4, &keys("ff")),
+        sequenced(1, 0, 0, 2),
+        keyed(Codec::Zstd, &keys("acfk")),
+        single(b"e", None),
+        single(b"x", Some(&filler)),
+        single(b"y", Some(&filler)),
+        single(b"z", Some(&filler)),
+    ];
+    for batch in batches {
+        p.client.offer(&topic, 0, batch);
+    }
+    wait_for(|| {
+        let mut seen = BTreeSet::new();
+        p.client.fetch_all(&topic, 0).into_iter().all(|message| seen.insert(message.key))
+    });
+
+    let survivors: Vec<_> =
+        p.client.fetch_all(&topic, 0).iter().map(|message| message.offset).collect();
+    p.note("survivors", &survivors);
+    for offset in [0, 2, 6, 9] {
+        p.fetch(&format!("from {offset}"), &fetch(&[(&topic, 0, offset)]).with_max_bytes(1));
+    }
+    p.ask("the start", &list_offsets(&[(&topic, 0, EARLIEST)]));
+    p.ask("a time", &list_offsets(&[(&topic, 0, time(0))]));
+    p.ask("retry of a batch that is gone", &produce(&topic, 0, sequenced(1, 0, 0, 2)));
 }

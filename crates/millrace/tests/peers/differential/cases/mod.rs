@@ -1,9 +1,10 @@
 //! The scripts. Each sends its requests to one broker, and knows nothing of the right answers.
 
+mod bad_batches;
 mod cluster;
 mod configs;
 mod fetch;
-mod generated;
+mod random;
 mod groups;
 mod idempotence;
 mod log;
@@ -21,14 +22,14 @@ pub fn all() -> impl Iterator<Item = &'static Case> {
         cluster::CASES,
         topics::CASES,
         configs::CASES,
-        produce::CASES,
+        produce::CASES, bad_batches::CASES,
         idempotence::CASES,
         fetch::CASES,
         log::CASES,
         groups::CASES,
         static_members::CASES,
         offsets::CASES,
-        generated::CASES,
+        random::CASES,
     ]
     .into_iter()
     .flatten()

@@ -17,6 +17,7 @@ pub const CASES: &[Case] = &[
     Case::written("commit offsets", &[OffsetCommit], committing),
     Case::written("fetch committed", &[OffsetFetch], fetching),
     Case::written("delete offsets", &[OffsetDelete], deleting),
+    Case::alone("nameless group", nameless),
 ];
 
 /// Writes down what `group` has committed at `places`, or with `None` anywhere.
@@ -67,8 +68,17 @@ fn committing(p: &mut Probe) {
         p.ask(what, &request);
         read(p, &format!("after {what}"), &group, None);
     }
-    p.ask("no group name", &commit("", &[(&topic, 0, 1)]));
-    read(p, "after no group name", "", Some(&[(&topic, 0, 0)]));
+}
+
+/// Old consumers that assign their own partitions commit to the group with the empty name.
+fn nameless(p: &mut Probe) {
+    let topic = p.topic("t", 1, &[]);
+    describe(p, "at first", "");
+    p.ask("commit", &commit("", &[(&topic, 0, 1)]));
+    read(p, "read back", "", None);
+    describe(p, "with offsets", "");
+    p.ask("delete", &delete_groups(&[""]));
+    read(p, "afterwards", "", None);
 }
 
 fn fetching(p: &mut Probe) {

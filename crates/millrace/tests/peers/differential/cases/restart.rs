@@ -2,8 +2,9 @@
 
 use millrace_harness::requests::{EARLIEST, LATEST, produce};
 use millrace_harness::wait_for;
+use millrace_wire::Codec;
 
-use crate::differential::batches::{sequenced, time};
+use crate::differential::batches::{CODECS, large, sequenced, stamped, time};
 use crate::differential::build::{delete_records, delete_topics, epoch_end, fetch, list_offsets};
 use crate::differential::cases::{configs, offsets};
 use crate::differential::member::{Member, await_group, describe};
@@ -24,10 +25,17 @@ fn script(p: &mut Probe) {
     let member = Member::of(&p.name("g")).with_instance("a").found(p);
     p.call(&member.commit(&[(&topic, 0, 5)]));
 
+    let long = p.topic("long", 1, &[("segment.bytes", "1048576")]);
+    for nth in 0..300 {
+        let times = [time(nth * 10), time(nth * 10 + 25), time(nth * 10 - 40)];
+        p.client.offer(&long, 0, stamped(CODECS[nth as usize % CODECS.len()], &times));
+        p.client.offer(&long, 0, large(Codec::None, 10_000));
+    }
+
     p.restart();
-    for partition in 0..2 {
+    for (topic, partition) in [(&topic, 0), (&topic, 1), (&long, 0)] {
         wait_for(|| {
-            p.call(&list_offsets(&[(&topic, partition, LATEST)])).topics[0].partitions[0].error_code
+            p.call(&list_offsets(&[(topic, partition, LATEST)])).topics[0].partitions[0].error_code
                 == 0
         });
     }
@@ -49,6 +57,14 @@ fn script(p: &mut Probe) {
     p.ask("sequences: a gap after deleted records", &produce(&topic, 1, sequenced(1, 3, 5, 1)));
     p.ask("the first epoch has ended", &epoch_end(&topic, 0, -1, 0));
     p.ask("and is fenced", &epoch_end(&topic, 0, 0, 0));
+
+    // Nothing is in memory now, so these go through segments and their indexes.
+    for offset in (0..1_200).step_by(37) {
+        let request = fetch(&[(&long, 0, offset)]).with_max_bytes(1);
+        p.fetch(&format!("stored, from {offset}"), &request);
+        p.ask(&format!("stored, at {offset}"), &list_offsets(&[(&long, 0, time(offset * 3))]));
+    }
+    p.ask("stored, the largest timestamp", &list_offsets(&[(&long, 0, -3)]));
 
     describe(p, "the group", &member.group);
     offsets::read(p, "its offsets", &member.group, None);

@@ -30,6 +30,9 @@ pub const CASES: &[Case] = &[
     Case::written("reassignments", &[ListPartitionReassignments], reassignments),
 ];
 
+/// Partitions, each with the nodes that are to hold it.
+type Placement = &'static [(i32, &'static [i32])];
+
 fn describe(p: &mut Probe, label: &str, names: &[&str]) {
     p.ask(label, &metadata(names).with_allow_auto_topic_creation(false));
 }
@@ -77,7 +80,10 @@ fn creating(p: &mut Probe) {
         );
     }
 
-    let placements: [(&str, i32, i16, &[(i32, &[i32])]); 8] = [
+    let wide = create_topics([creatable(&p.name("wide"), 20_000, &[])]).with_validate_only(true);
+p.ask_with("20,000 partitions", &wide, without_configs);
+
+let placements: [(&str, i32, i16, Placement); 8] = [
         ("placed", -1, -1, &[(1, &[1]), (0, &[1])]),
         ("placed-and-counted", 1, -1, &[(0, &[1])]),
         ("placed-with-a-factor", -1, 1, &[(0, &[1])]),

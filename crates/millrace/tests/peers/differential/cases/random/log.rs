@@ -1,55 +1,16 @@
-//! Random sequences of operations. A seed makes the same choices on both brokers while they agree.
+//! Writes, reads, lookups, deletions and config changes on one topic.
 
 use bytes::Bytes;
 use kafka_protocol::messages::{DeleteTopicsRequest, FetchRequest};
 use millrace_harness::requests::{metadata, produce};
 use millrace_harness::{Topic, wait_for};
 use millrace_wire::Codec;
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
 
+use super::{Dice, PARTITIONS};
 use crate::differential::batches::{CODECS, keyed, large, plain, sequenced, stamped, time};
 use crate::differential::build::{self, APPEND, DELETE, SET, SUBTRACT, TOPIC};
-use crate::differential::cases::{configs, groups, offsets};
-use crate::differential::member::{Member, await_group, describe};
+use crate::differential::cases::configs;
 use crate::differential::probe::Probe;
-use crate::differential::run::Case;
-
-pub const CASES: &[Case] =
-    &[Case::generated("random log", log), Case::generated("random group", group)];
-
-const PARTITIONS: i32 = 3;
-
-struct Dice(Xoshiro256PlusPlus);
-
-impl Dice {
-    fn new(p: &Probe) -> Self {
-        Self(Xoshiro256PlusPlus::seed_from_u64(p.seed))
-    }
-
-    fn below(&mut self, bound: i32) -> i32 {
-        self.0.random_range(0..bound)
-    }
-
-    fn pick<T: Copy>(&mut self, from: &[T]) -> T {
-        *from.choose(&mut self.0).unwrap()
-    }
-
-    /// Now and then one that the topic does not have.
-    fn partition(&mut self) -> i32 {
-        if self.below(20) == 0 { PARTITIONS } else { self.below(PARTITIONS) }
-    }
-
-    /// In or just outside a log that ends at `end`, and mostly near that end.
-    fn offset(&mut self, end: i64) -> i64 {
-        if self.below(3) == 0 {
-            self.0.random_range(-1..=end)
-        } else {
-            end + 1 - i64::from(self.below(8))
-        }
-    }
-}
 
 /// One topic, with what its idempotent producers and its fetch session would remember.
 struct Log {
@@ -61,7 +22,7 @@ struct Log {
     session: (i32, i32),
 }
 
-fn log(p: &mut Probe) {
+pub fn script(p: &mut Probe) {
     let mut log = Log::new(p, Dice::new(p));
     for step in 0..400 {
         match log.dice.below(200) {
@@ -72,15 +33,14 @@ fn log(p: &mut Probe) {
             150..180 => log.look_up(p, step),
             180..190 => log.delete_records(p, step),
             190..199 => log.configure(p, step),
-            _ => {
-                let request =
-                    build::delete_topics(p.version::<DeleteTopicsRequest>(), &[&log.topic.name]);
-                p.ask(&format!("{step} delete the topic"), &request);
-                log = Log::new(p, log.dice);
-                p.ask(&format!("{step} create it anew"), &metadata(&[&log.topic.name]));
-            }
-        }
-    }
+_ => {
+log.delete(p, &format!("{step} delete the topic"));
+log = Log::new(p, log.dice);
+p.ask(&format!("{step} create it anew"), &metadata(&[&log.topic.name]));
+}
+}
+}
+log.delete(p, "delete the topic at the end");
 }
 
 impl Log {
@@ -90,6 +50,12 @@ impl Log {
         (0..PARTITIONS).for_each(|partition| drop(p.client.offer(&topic, partition, plain(1))));
         Self { dice, topic, ends: [1; _], producers: Default::default(), session: (0, 0) }
     }
+
+/// Closes the session too, since a broker has room for only so many.
+fn delete(&self, p: &mut Probe, label: &str) {
+p.call(&build::fetch(&[]).with_session_id(self.session.0));
+p.ask(label, &build::delete_topics(p.version::<DeleteTopicsRequest>(), &[&self.topic.name]));
+}
 
     /// Returns whether the log grew.
     fn offer(&mut self, p: &mut Probe, label: &str, partition: i32, batch: Bytes) -> bool {
@@ -218,68 +184,3 @@ impl Log {
     }
 }
 
-/// A group of at most two, so that Kafka's choice of a new leader is not left to hash order.
-fn group(p: &mut Probe) {
-    let (mut dice, topic, group) = (Dice::new(p), p.topic("t", PARTITIONS, &[]), p.name("g"));
-    let mut members: Vec<Member> = Vec::new();
-    let mut former = Member::of(&group).with_id("nobody");
-    for step in 0..120 {
-        let place = [(&topic, dice.partition(), step)];
-        let someone = members.choose(&mut dice.0).unwrap_or(&former).clone();
-        match (dice.below(12), &mut members[..]) {
-            (0 | 1, []) => {
-                let mut founder = Member::of(&group);
-                founder.join_now(p, &format!("{step} found"));
-                members.push(founder);
-            }
-            (0 | 1, [leader]) => {
-                let mut newcomer =
-                    Member { metadata: step.to_string().into(), ..Member::of(&group) };
-                leader.admit(p, &mut newcomer);
-                members.push(newcomer);
-            }
-            (0, [leader, follower]) => {
-                follower.metadata = step.to_string().into();
-                let pending = follower.start_join(p, &format!("{step} rejoin"));
-                await_group(p, &group, "PreparingRebalance", 2);
-                groups::poke(p, &format!("{step} preparing"), leader, &topic);
-                leader.join_now(p, &format!("{step} the leader follows"));
-                follower.finish_join(p, &format!("{step} rejoin"), pending);
-            }
-            (2, [_, ..]) => {
-                former = members.remove(dice.below(members.len() as i32) as usize);
-                p.ask(&format!("{step} leave"), &former.leave(p));
-            }
-            (3, [only]) => drop(only.join_now(p, &format!("{step} rejoin alone"))),
-            (4 | 5, [leader, others @ ..]) => {
-                p.ask(
-                    &format!("{step} sync"),
-                    &leader.sync(&[leader, others.first().unwrap_or(&former)]),
-                );
-                others
-                    .iter()
-                    .for_each(|other| drop(p.ask(&format!("{step} sync too"), &other.sync(&[]))));
-            }
-            (6, _) => groups::poke(p, &step.to_string(), &someone, &topic),
-            (7, _) => drop(p.ask(&format!("{step} commit"), &someone.commit(&place))),
-            (8, _) => {
-                drop(p.ask(&format!("{step} commit from outside"), &build::commit(&group, &place)))
-            }
-            (9, _) => drop(
-                p.ask(&format!("{step} delete an offset"), &build::delete_offsets(&group, &place)),
-            ),
-            (10, _) => {
-                drop(p.ask(&format!("{step} delete the group"), &build::delete_groups(&[&group])))
-            }
-            _ => {
-                describe(p, &step.to_string(), &group);
-                offsets::read(
-                    p,
-                    &format!("{step} committed"),
-                    &group,
-                    Some(&[0, 1, 2].map(|index| (&topic, index, 0))),
-                );
-            }
-        }
-    }
-}
