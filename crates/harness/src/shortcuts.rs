@@ -128,7 +128,9 @@ impl Client {
         let (mut next, end) =
             (self.start_offset(topic, partition), self.end_offset(topic, partition));
         let mut messages = Vec::new();
-        while next < end { next = wait_for_some(|| self.fetch_into(&mut messages, topic, partition, next)); }
+        while next < end {
+            next = wait_for_some(|| self.fetch_into(&mut messages, topic, partition, next));
+        }
         messages
     }
 

@@ -151,7 +151,7 @@ fn by_identity(entries: Vec<Value>) -> Value {
         let parts = IDENTIFYING.iter().filter_map(|field| entry[field].as_str());
         let parts: Vec<_> = parts.filter(|part| !unset.iter().any(|unset| unset == part)).collect();
         // A name alone identifies a topic, so that a wrong id beside it shows as just that.
-        let named = entry["topic_id"].is_string().then_some(1).unwrap_or(parts.len());
+        let named = if entry["topic_id"].is_string() { 1 } else { parts.len() };
         let mut key = format!(
             "[{}]",
             parts

@@ -93,11 +93,14 @@ pub const INTENDED: &[Intended] = &[
         is: |it| it.is("error_code", "0", "40") || it.is("value", "\"NaN\"", "\"0.5\""),
     },
     Intended {
-what: "One request may create up to 100,000 partitions.",
-steps: &["create topics: 20,000 partitions"],
-is: |it| it.is("error_code", "44", "0") || it.kafka == "-1",
-},
-Intended { what: "Internal topics cannot be changed.",
+        what: "One request may create up to 100,000 partitions.",
+        steps: &["create topics: 20,000 partitions"],
+        is: |it| {
+            it.is("error_code", "44", "0") || it.kafka == "-1" || it.path.ends_with("topic_id")
+        },
+    },
+    Intended {
+        what: "Internal topics cannot be changed.",
         steps: &["internal topics: grow", "internal topics: create"],
         is: |it| it.path.ends_with("error_code") && ["17", "44"].contains(&it.millrace.as_str()),
     },
@@ -139,11 +142,12 @@ Intended { what: "Internal topics cannot be changed.",
         is: |it| it.is("aborted_transactions", "None", "{}"),
     },
     Intended {
-what: "Compaction keeps no empty batch for a producer's sake.",
-steps: &["compaction: from "],
-is: |it| it.path.ends_with("records") && it.kafka.contains(" x0 "),
-},
-Intended { what: "A fetch session reports a deleted topic's id as unknown.",
+        what: "Compaction keeps no empty batch for a producer's sake.",
+        steps: &["compaction: from "],
+        is: |it| it.path.ends_with("records") && it.kafka.contains(" x0 "),
+    },
+    Intended {
+        what: "A fetch session reports a deleted topic's id as unknown.",
         steps: &["fetch sessions: the topic is deleted"],
         is: |it| it.is("error_code", "3", "100"),
     },

@@ -24,21 +24,22 @@ use self::broker::Broker;
 
 const MILLRACE: &str = env!("CARGO_BIN_EXE_millrace");
 
-/// For both brokers: timers short enough to wait for, a topic default that comes from the node, and
-/// one log for all groups.
 const SETTINGS: &[(&str, &str)] = &[
+    // Short enough to wait for.
     ("group.min.session.timeout.ms", "100"),
-    ("log.index.size.max.bytes", "1048576"),
-    ("offsets.topic.num.partitions", "1"),
     ("log.cleaner.backoff.ms", "500"),
+    // No empty group vanishes in the middle of a script.
+    ("offsets.retention.check.interval.ms", "86400000"),
+    ("offsets.topic.num.partitions", "1"),
+    // One topic default that comes from the node's settings.
+    ("log.index.size.max.bytes", "1048576"),
 ];
 
 const KAFKA_SETTINGS: &[(&str, &str)] = &[
     ("controller.quorum.append.linger.ms", "0"),
     ("group.coordinator.append.linger.ms", "0"),
-    // Retention and the expiry of empty groups would otherwise strike in the middle of a script.
+    // Kafka's retention task also drops the segments of deleted records, at a moment of its own.
     ("log.initial.task.delay.ms", "86400000"),
-    ("offsets.retention.check.interval.ms", "86400000"),
 ];
 
 #[test]

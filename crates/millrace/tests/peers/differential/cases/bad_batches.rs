@@ -107,4 +107,3 @@ fn odd_batches(p: &mut Probe) {
         p.fetch(&format!("{what}, read back"), &fetch(&topic, partition, 0));
     }
 }
-

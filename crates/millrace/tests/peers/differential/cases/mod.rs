@@ -4,12 +4,12 @@ mod bad_batches;
 mod cluster;
 mod configs;
 mod fetch;
-mod random;
 mod groups;
 mod idempotence;
 mod log;
 mod offsets;
 mod produce;
+mod random;
 mod restart;
 mod static_members;
 mod topics;
@@ -22,7 +22,8 @@ pub fn all() -> impl Iterator<Item = &'static Case> {
         cluster::CASES,
         topics::CASES,
         configs::CASES,
-        produce::CASES, bad_batches::CASES,
+        produce::CASES,
+        bad_batches::CASES,
         idempotence::CASES,
         fetch::CASES,
         log::CASES,

@@ -8,9 +8,7 @@ use millrace_harness::{Topic, now, text};
 use millrace_wire::{BatchBuilder, Codec, Timestamp};
 use uuid::Uuid;
 
-use crate::differential::batches::{
-    CODECS, at, damaged, keyed, large, plain, stamped, time,
-};
+use crate::differential::batches::{CODECS, at, damaged, keyed, large, plain, stamped, time};
 use crate::differential::build::changed;
 use crate::differential::probe::Probe;
 use crate::differential::run::Case;

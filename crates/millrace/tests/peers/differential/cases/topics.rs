@@ -81,9 +81,9 @@ fn creating(p: &mut Probe) {
     }
 
     let wide = create_topics([creatable(&p.name("wide"), 20_000, &[])]).with_validate_only(true);
-p.ask_with("20,000 partitions", &wide, without_configs);
+    p.ask_with("20,000 partitions", &wide, without_configs);
 
-let placements: [(&str, i32, i16, Placement); 8] = [
+    let placements: [(&str, i32, i16, Placement); 8] = [
         ("placed", -1, -1, &[(1, &[1]), (0, &[1])]),
         ("placed-and-counted", 1, -1, &[(0, &[1])]),
         ("placed-with-a-factor", -1, 1, &[(0, &[1])]),

@@ -33,14 +33,14 @@ pub fn script(p: &mut Probe) {
             150..180 => log.look_up(p, step),
             180..190 => log.delete_records(p, step),
             190..199 => log.configure(p, step),
-_ => {
-log.delete(p, &format!("{step} delete the topic"));
-log = Log::new(p, log.dice);
-p.ask(&format!("{step} create it anew"), &metadata(&[&log.topic.name]));
-}
-}
-}
-log.delete(p, "delete the topic at the end");
+            _ => {
+                log.delete(p, &format!("{step} delete the topic"));
+                log = Log::new(p, log.dice);
+                p.ask(&format!("{step} create it anew"), &metadata(&[&log.topic.name]));
+            }
+        }
+    }
+    log.delete(p, "delete the topic at the end");
 }
 
 impl Log {
@@ -51,11 +51,14 @@ impl Log {
         Self { dice, topic, ends: [1; _], producers: Default::default(), session: (0, 0) }
     }
 
-/// Closes the session too, since a broker has room for only so many.
-fn delete(&self, p: &mut Probe, label: &str) {
-p.call(&build::fetch(&[]).with_session_id(self.session.0));
-p.ask(label, &build::delete_topics(p.version::<DeleteTopicsRequest>(), &[&self.topic.name]));
-}
+    /// Closes the session too, since a broker has room for only so many.
+    fn delete(&self, p: &mut Probe, label: &str) {
+        p.call(&build::fetch(&[]).with_session_id(self.session.0));
+        p.ask(
+            label,
+            &build::delete_topics(p.version::<DeleteTopicsRequest>(), &[&self.topic.name]),
+        );
+    }
 
     /// Returns whether the log grew.
     fn offer(&mut self, p: &mut Probe, label: &str, partition: i32, batch: Bytes) -> bool {
@@ -183,4 +186,3 @@ p.ask(label, &build::delete_topics(p.version::<DeleteTopicsRequest>(), &[&self.t
         configs::overrides(p, &format!("{step} configured"), &self.topic.name);
     }
 }
-

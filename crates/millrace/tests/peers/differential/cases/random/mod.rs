@@ -10,7 +10,8 @@ use rand::{RngExt, SeedableRng};
 use crate::differential::probe::Probe;
 use crate::differential::run::Case;
 
-pub const CASES: &[Case] = &[Case::generated("random log", log::script), Case::generated("random group", group::script)];
+pub const CASES: &[Case] =
+    &[Case::generated("random log", log::script), Case::generated("random group", group::script)];
 
 const PARTITIONS: i32 = 3;
 
@@ -43,4 +44,3 @@ impl Dice {
         }
     }
 }
-
