@@ -4,6 +4,8 @@
 //! every answer. The two transcripts must be equal, but for what [`intended`] lists.
 //! `docs/compatibility.md` has the switches.
 
+#![allow(clippy::unwrap_used, reason = "a panic fails the test")]
+
 mod answer;
 mod batches;
 mod broker;
