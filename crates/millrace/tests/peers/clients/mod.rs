@@ -6,6 +6,7 @@
 
 mod admin;
 mod broker;
+mod compacted;
 mod groups;
 mod producing;
 mod program;
@@ -51,6 +52,8 @@ scenarios! {
     groups::keeps_consuming_through_a_restart:
         java librdkafka franz_go sarama kafka_go kafka_python kafkajs;
     seeking::seeks_by_offset_and_by_time:
+        java librdkafka franz_go sarama kafka_go kafka_python kcat;
+    compacted::passes_what_compaction_removed:
         java librdkafka franz_go sarama kafka_go kafka_python kcat;
     admin::manages_a_topic:
         librdkafka franz_go sarama kafka_go kafka_python kafkajs;
