@@ -40,6 +40,9 @@ struct Redo {
 
 type Redos = BTreeMap<(PartitionId, Offset), Redo>;
 
+/// For each segment, bytes to write and their positions.
+type Runs = BTreeMap<(PartitionId, Offset), Vec<(u64, Vec<u8>)>>;
+
 impl Log {
     pub async fn open(
         disk: Arc<dyn Disk>,
@@ -199,18 +202,19 @@ impl Log {
                 }
             }
             let file = redo.name.log_path(*id);
-            if redo.whole_to == 0 && known == entries.len() && redo.name != partition.active().name
-            {
+            let is_sound = partition.stored.damage.is_none() && known == entries.len();
+            let resize = if is_sound && redo.name == partition.active().name {
+                // Batches that lie beyond its end could one day pass for those that take their place.
+                Op::Truncate { file: file.clone(), len: partition.active().size.into() }
+            } else if is_sound && redo.whole_to == 0 {
                 // It holds only the start of a batch, and no record will ever name it.
                 syncs.push(vec![Op::Remove(file)]);
                 continue;
-            }
-            // The file is missing if all its journalled bytes were damaged.
-            syncs.push(vec![
-                Op::Allocate { file: file.clone(), len: 1 },
-                Op::Sync(file.clone()),
-                Op::Close(file),
-            ]);
+            } else {
+                // Nothing is cut. The file is missing if all its journalled bytes were damaged.
+                Op::Allocate { file: file.clone(), len: 1 }
+            };
+            syncs.push(vec![resize, Op::Sync(file.clone()), Op::Close(file)]);
         }
         let topics: BTreeSet<_> = redos.keys().map(|(id, _)| id.topic).collect();
         self.write_side_by_side(syncs).await?;
@@ -226,7 +230,7 @@ impl Log {
         redos: &Redos,
     ) -> Result<(), LogError> {
         let mut loaded: Option<(FilePath, Bytes)> = None;
-        let mut runs: BTreeMap<(PartitionId, Offset), Vec<(u64, Vec<u8>)>> = BTreeMap::new();
+        let mut runs = Runs::new();
         let mut gathered = 0;
         for (number, (key, Scanned { entry, source, .. })) in entries.iter().enumerate() {
             if let (Some(key), Some((file, at))) = (key, source)

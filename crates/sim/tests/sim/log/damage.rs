@@ -103,6 +103,32 @@ fn rule_5_after_a_lull_the_same_bad_round_is_damage_and_only_its_partition_stops
     scenes.last().unwrap().power_cut(0).inspect(stays_damaged)
 }
 
+/// A batch that went straight to its segment is lost with its round. Then another of the same size
+/// takes its offset, and the journal's copy of that one is damaged.
+#[test]
+fn a_lost_batch_never_passes_for_its_damaged_successor() -> Result<()> {
+    let mut world = World::new(0);
+    world.setup.limits.sweep_bytes = (1 << 20, 1 << 20);
+    let scenes = world.scenes(async |node| {
+        node.create(&[A], plain()).await?;
+        node.produce(A, &[50]).await?;
+        [50, 20_000].iter().try_for_each(|len| node.offer(A, *len, node.clock.now()))?;
+        node.acknowledged(A).await
+    })?;
+    let before_its_round = scenes.iter().rev().map(|scene| scene.kill(0)).find(|world| {
+        let end = async |node: &Node| Ok(node.log.extent(A).unwrap().end);
+        World { disk: world.disk.now().kill(0), ..world.clone() }.inspect(end).unwrap() == Offset(1)
+    });
+    let second_life = before_its_round.unwrap().live(async |node| {
+        node.produce(A, &[50]).await?;
+        idle(node).await
+    });
+    let world = second_life.power_cut(0);
+    damage_record(&world, "journal", 1);
+    ensure!(world.inspect(async |node| read_until_damage(node, A).await)?.is_some());
+    Ok(())
+}
+
 /// Each round lists the entries of the one before, so one lost round can be traced to its owners.
 #[test]
 fn rounds_that_are_wiped_out_stop_their_partitions_or_if_those_are_unknown_all() -> Result<()> {
