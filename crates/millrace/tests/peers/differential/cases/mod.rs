@@ -1,14 +1,15 @@
 //! The scripts. Each sends its requests to one broker, and knows nothing of the right answers.
 
+mod bad_batches;
 mod cluster;
 mod configs;
 mod fetch;
-mod generated;
 mod groups;
 mod idempotence;
 mod log;
 mod offsets;
 mod produce;
+mod random;
 mod restart;
 mod static_members;
 mod topics;
@@ -22,13 +23,14 @@ pub fn all() -> impl Iterator<Item = &'static Case> {
         topics::CASES,
         configs::CASES,
         produce::CASES,
+        bad_batches::CASES,
         idempotence::CASES,
         fetch::CASES,
         log::CASES,
         groups::CASES,
         static_members::CASES,
         offsets::CASES,
-        generated::CASES,
+        random::CASES,
     ]
     .into_iter()
     .flatten()
