@@ -91,7 +91,7 @@ impl From<AppendError> for Error {
             AppendError::OutOfOrder { expected, got } => Self::OutOfOrder { expected, got },
             AppendError::Fenced { current, got } => Self::FencedProducer { current, got },
             AppendError::Damaged(damage) => Self::Damaged(damage.into()),
-            AppendError::Log(_) => Self::Offline,
+            AppendError::Misplaced { .. } | AppendError::Log(_) => Self::Offline,
         }
     }
 }

@@ -2,9 +2,12 @@
 
 use std::mem::replace;
 
-use millrace_wire::{Batch, LeaderEpoch, Offset, PartitionId, ProducerStamp, Timestamp};
+use millrace_wire::{
+    Batch, BatchHeader, LeaderEpoch, Offset, PartitionId, ProducerStamp, Timestamp,
+};
 
 use crate::log::State;
+use crate::partition::Partition;
 use crate::{AppendError, Log};
 
 /// What a batch costs in memory beside its bytes: its entry in the tail, and its share of a request.
@@ -36,40 +39,54 @@ impl Log {
         append: Append,
     ) -> Result<Appended, AppendError> {
         let mut header = batch.header();
-        let size = header.size as u64;
-        let limits = &self.options.limits;
         let state = &mut *self.state.lock();
-        if let Some(error) = &state.ended {
-            return Err(error.clone().into());
-        }
         let room = state.room(&self.options);
-        let partition = state.partitions.get_mut(&id).filter(|partition| !partition.frozen);
-        let partition = partition.ok_or(AppendError::UnknownPartition)?;
-        if let Some(damage) = &partition.stored.damage {
-            return Err(AppendError::Damaged(damage.clone()));
+        let partition = state.appendable(id)?;
+        let log_start = partition.start;
+        if let Some(stamp) = header.producer {
+            match partition.stored.producers.check(stamp, partition.end()) {
+                Ok(Some(original)) => return Ok(original.appended(log_start)),
+                Err(AppendError::OutOfOrder { .. }) if partition.config.sequence_gaps => {}
+                checked => _ = checked?,
+            }
         }
-        if let Some(stamp) = header.producer
-            && let Some(original) = partition.stored.producers.check(stamp, partition.end())?
-        {
-            return Ok(original.appended(partition.start));
-        }
-        if room < size + self.room_to_leave(partition.config.internal) {
+        if room < header.size as u64 + self.room_to_leave(partition.config.internal) {
             self.hold_place(state, id, header.producer, append.now);
             self.wake.space.notify_one();
             return Err(AppendError::Full);
         }
+        (header.base_offset, header.leader_epoch) = (partition.end(), append.epoch);
+        batch.assign(header.base_offset, append.epoch);
+        state.written_notice_wanted |= append.notice_when_written;
+        self.store(state, id, &header, batch, append.now);
+        Ok(Appended {
+            log_start,
+            base: header.base_offset,
+            end: header.end_offset(),
+            max_timestamp: header.max_timestamp,
+        })
+    }
 
+    /// Puts `batch`, which starts at the partition's end, in its tail.
+    pub(crate) fn store(
+        &self,
+        state: &mut State,
+        id: PartitionId,
+        header: &BatchHeader,
+        batch: Batch,
+        now: Timestamp,
+    ) {
+        let Some(partition) = state.partitions.get_mut(&id) else { return };
+        let size = header.size as u64;
         let active = partition.active();
         let segment_bytes =
             u64::from(partition.config.segment_bytes).min(state.space.max_segment_bytes);
-        let too_old = append.now.ms_since(active.first_stored) >= partition.config.segment_ms;
+        let too_old = now.ms_since(active.first_stored) >= partition.config.segment_ms;
         if too_old || u64::from(active.size) + size > segment_bytes {
             partition.roll();
         }
-        (header.base_offset, header.leader_epoch) = (partition.end(), append.epoch);
-        batch.assign(header.base_offset, append.epoch);
         state.producers -= partition.stored.producers.len();
-        partition.note(&header, append.now, limits.index_interval_bytes);
+        partition.note(header, now, self.options.limits.index_interval_bytes);
         state.producers += partition.stored.producers.len();
         partition.tail.push(batch, state.weight_appended);
 
@@ -88,24 +105,18 @@ impl Log {
         if !replace(&mut partition.listed.changed, true) {
             state.changed.push(id);
         }
-        state.written_notice_wanted |= append.notice_when_written || !partition.config.sync;
+        state.written_notice_wanted |= !partition.config.sync;
         state.weight_appended += size + BATCH_OVERHEAD;
         state.unswept_bytes += size;
         state.bytes_since_checkpoint += size;
         state.space.take(size);
-        let log_start = partition.start;
         self.bound_producers(state);
-        Ok(Appended {
-            log_start,
-            base: header.base_offset,
-            end: header.end_offset(),
-            max_timestamp: header.max_timestamp,
-        })
     }
 
-    /// Says that the owner refused a batch with an error on which its producer retries.
-    pub fn refused(&self, id: PartitionId, batch: &Batch, now: Timestamp) {
-        self.hold_place(&mut self.state.lock(), id, batch.header().producer, now);
+    /// Says that the owner refused a batch with an error on which its producer retries. Returns
+    /// where its original is, if it is a retry itself.
+    pub fn refused(&self, id: PartitionId, batch: &Batch, now: Timestamp) -> Option<Appended> {
+        self.hold_place(&mut self.state.lock(), id, batch.header().producer, now)
     }
 
     fn hold_place(
@@ -114,14 +125,16 @@ impl Log {
         id: PartitionId,
         stamp: Option<ProducerStamp>,
         now: Timestamp,
-    ) {
-        let (Some(stamp), Some(partition)) = (stamp, state.partitions.get_mut(&id)) else { return };
-        if partition.stored.producers.check(stamp, partition.end()).is_ok() {
-            state.producers -= partition.stored.producers.len();
-            partition.stored.producers.hold(stamp, now);
-            state.producers += partition.stored.producers.len();
-            self.bound_producers(state);
+    ) -> Option<Appended> {
+        let (stamp, partition) = (stamp?, state.partitions.get_mut(&id)?);
+        if let Some(original) = partition.stored.producers.check(stamp, partition.end()).ok()? {
+            return Some(original.appended(partition.start));
         }
+        state.producers -= partition.stored.producers.len();
+        partition.stored.producers.hold(stamp, now);
+        state.producers += partition.stored.producers.len();
+        self.bound_producers(state);
+        None
     }
 
     /// Past the limit, forgets the quarter of all producers that have been silent for longest.
@@ -136,6 +149,20 @@ impl Log {
         for partition in state.partitions.values_mut() {
             state.producers -=
                 partition.stored.producers.forget(|last_use| last_use <= newest_stale);
+        }
+    }
+}
+
+impl State {
+    pub(crate) fn appendable(&self, id: PartitionId) -> Result<&Partition, AppendError> {
+        if let Some(error) = &self.ended {
+            return Err(error.clone().into());
+        }
+        let partition = self.partitions.get(&id).filter(|partition| !partition.frozen);
+        let partition = partition.ok_or(AppendError::UnknownPartition)?;
+        match &partition.stored.damage {
+            Some(damage) => Err(AppendError::Damaged(damage.clone())),
+            None => Ok(partition),
         }
     }
 }

@@ -26,6 +26,8 @@ pub(crate) struct Head {
     /// The first round to replay; `None` after a clean stop.
     pub replay_from: Option<u64>,
     pub last_generation: u32,
+    /// What [`Disk::cache_id`] was when that run began.
+    pub cache_id: Option<u128>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -14,7 +14,7 @@ use crate::log::State;
 use crate::partition::Partition;
 use crate::segment::{SegmentName, topic_directory};
 use crate::tail::Tail;
-use crate::{Log, LogError};
+use crate::{Log, LogError, Replicas};
 
 /// After this long without appends the log gives up its cache, open files and spare journal.
 const IDLE: Duration = Duration::from_secs(5);
@@ -40,7 +40,7 @@ impl Log {
             >= wanted.min((state.room(&self.options) / 4).max(limits.journal_file_bytes / 2))
     }
 
-    pub(crate) async fn run_checkpoints(&self) -> Result<(), LogError> {
+    pub(crate) async fn run_checkpoints(&self, replicas: &dyn Replicas) -> Result<(), LogError> {
         let (mut last, mut weight_seen) = (Instant::now(), 0);
         loop {
             let woken = self.until(timeout(IDLE, self.wake.checkpoint.notified())).await?.is_ok();
@@ -50,6 +50,7 @@ impl Log {
             };
             let idle = std::mem::replace(&mut weight_seen, weight) == weight && !woken;
             if due || (changed && (idle || last.elapsed() >= LONGEST_INTERVAL)) {
+                self.note_committed(replicas);
                 self.checkpoint().await?;
                 last = Instant::now();
             }

@@ -117,6 +117,8 @@ pub struct LogConfig {
     pub compaction: Option<Compaction>,
     /// An internal topic may write into the reserve, and is never deleted from for space.
     pub internal: bool,
+    /// Whether a producer's batches are taken whatever their sequence. Retries are still recognized.
+    pub sequence_gaps: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -138,6 +140,7 @@ impl Default for LogConfig {
             retention_bytes: None,
             compaction: None,
             internal: true,
+            sequence_gaps: false,
         }
     }
 }

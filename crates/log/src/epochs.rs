@@ -4,7 +4,7 @@ use millrace_wire::{LeaderEpoch, Offset};
 use serde::{Deserialize, Serialize};
 
 /// Rises in both epoch and offset. An epoch without records has no entry.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Epochs(Vec<(LeaderEpoch, Offset)>);
 
 impl Epochs {
@@ -12,6 +12,11 @@ impl Epochs {
         if self.0.last().is_none_or(|&(last, _)| epoch > last) {
             self.0.push((epoch, offset));
         }
+    }
+
+    /// The newest epoch, and where it starts.
+    pub fn last(&self) -> Option<(LeaderEpoch, Offset)> {
+        self.0.last().copied()
     }
 
     pub fn at(&self, offset: Offset) -> Option<LeaderEpoch> {

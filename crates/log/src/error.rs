@@ -38,6 +38,8 @@ pub enum AppendError {
     OutOfOrder { expected: i32, got: i32 },
     #[error("producer epoch {got} is older than {current}")]
     Fenced { current: i16, got: i16 },
+    #[error("the leader's batch does not continue this replica, which ends at {end}")]
+    Misplaced { end: Offset },
     #[error(transparent)]
     Damaged(Damage),
     #[error(transparent)]

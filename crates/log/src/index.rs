@@ -80,6 +80,12 @@ impl Index {
         }
     }
 
+    /// Forgets the batches from `position` on. Their filed entries can stay: the segment is sealed,
+    /// and they lie beyond every offset and time that is sought in it.
+    pub fn truncate(&mut self, position: u32) {
+        self.recent.retain(|entry| entry.position < position);
+    }
+
     /// Puts `rebuilt`, which covers at least the filed entries, in their place.
     fn repair(&mut self, rebuilt: &Self) {
         let first_recent = self.recent.first().map_or(u32::MAX, |entry| entry.position);

@@ -17,7 +17,7 @@
 //! - After a failed or stalled write nothing more is written. The owner opens the log anew.
 //!
 //! The log owns no thread. Its owner polls [`Log::run_commits`] and [`Log::run_upkeep`].
-//! Start reading at `append`, then `commit`.
+//! Start reading at `append`, then `commit`. What only a follower does is in `follow` and `cut`.
 
 mod append;
 mod catalog;
@@ -25,8 +25,10 @@ mod checkpoint;
 mod commit;
 mod compaction;
 mod config;
+mod cut;
 mod epochs;
 mod error;
+mod follow;
 mod index;
 mod journal;
 mod lifecycle;
@@ -40,6 +42,7 @@ mod round_plan;
 mod segment;
 mod segment_reader;
 mod space;
+mod standing;
 mod sweep;
 mod tail;
 mod time_lookup;
@@ -47,6 +50,7 @@ mod time_lookup;
 pub use append::{Append, Appended};
 pub use config::{Clock, Compaction, FullPolicy, Limits, LogConfig, Options};
 pub use error::{AppendError, Damage, LogError, ReadError};
+pub use follow::Snapshot;
 pub use log::{Extent, Log, Progress, Replicas};
 pub use read::{FileRange, Read, Stored};
 pub use recovery::Recovered;

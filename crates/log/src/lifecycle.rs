@@ -1,16 +1,14 @@
-//! Creating, configuring, trimming, truncating and removing partitions. Each is durable when it returns.
+//! Creating, configuring, trimming and removing partitions. Each is durable when it returns.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use millrace_disk::{Op, path};
-use millrace_wire::{Offset, PartitionId, Timestamp, TopicId};
+use millrace_wire::{Offset, PartitionId, TopicId};
 
 use crate::partition::{Partition, Record};
-use crate::segment::{SEGMENTS, Segment, SegmentName, topic_directory};
-use crate::segment_reader::SegmentReader;
-use crate::tail::Tail;
-use crate::{Log, LogConfig, LogError, ReadError};
+use crate::segment::{SEGMENTS, topic_directory};
+use crate::{Log, LogConfig, LogError};
 
 impl Log {
     /// Gives each partition its settings, first creating those that are not stored here.
@@ -18,21 +16,33 @@ impl Log {
         self: &Arc<Self>,
         partitions: Vec<(PartitionId, Arc<LogConfig>)>,
     ) -> Result<(), LogError> {
-        let mut missing = Vec::new();
+        let (mut missing, mut now_buffered) = (Vec::new(), Vec::new());
         {
             let mut state = self.state.lock();
             for (id, config) in partitions {
-                match state.partitions.get_mut(&id) {
-                    Some(partition) => partition.config = config,
-                    None => missing.push((id, config)),
+                let Some(partition) = state.partitions.get_mut(&id) else {
+                    missing.push((id, config));
+                    continue;
+                };
+                let buffered = !config.sync;
+                partition.config = config;
+                if std::mem::replace(&mut partition.stored.buffered, buffered) != buffered {
+                    state.change(id);
+                    now_buffered.extend(buffered.then_some(id));
                 }
             }
         }
-        if missing.is_empty() {
-            Ok(())
-        } else {
-            self.detach(|log| async move { log.create(missing).await }).await
+        if missing.is_empty() && now_buffered.is_empty() {
+            return Ok(());
         }
+        self.detach(|log| async move {
+            // Recovery must know of it before the owner acknowledges a record that is not synced.
+            if !now_buffered.is_empty() {
+                log.record(&mut *log.catalog.lock().await, &now_buffered).await?;
+            }
+            if missing.is_empty() { Ok(()) } else { log.create(missing).await }
+        })
+        .await
     }
 
     async fn create(
@@ -43,8 +53,9 @@ impl Log {
         let created: Vec<_> = {
             let mut state = self.state.lock();
             missing.retain(|(id, _)| !state.partitions.contains_key(id));
-            let new = |(id, config)| {
-                Box::new(Partition::at_rest(id, Record::new(state.new_generation()), config))
+            let new = |(id, config): (_, Arc<LogConfig>)| {
+                let record = Record::new(state.new_generation(), !config.sync);
+                Box::new(Partition::at_rest(id, record, config))
             };
             missing.into_iter().map(new).collect()
         };
@@ -96,70 +107,13 @@ impl Log {
         if moved.is_empty() { Ok(()) } else { self.record(catalog, &moved).await }
     }
 
-    /// Removes the batch that holds `offset` and all after it, and returns the new end.
-    pub async fn truncate(
-        self: &Arc<Self>,
-        id: PartitionId,
-        offset: Offset,
-    ) -> Result<Offset, ReadError> {
-        self.detach(|log| async move {
-            log.freeze(|partition| partition == id, true);
-            let _reshaping = log.reshaping.lock().await;
-            let end = log.cut(id, offset).await;
-            log.freeze(|partition| partition == id, false);
-            end
-        })
-        .await
-    }
-
-    async fn cut(&self, id: PartitionId, offset: Offset) -> Result<Offset, ReadError> {
-        let catalog = &mut *self.catalog.lock().await;
-        // What survives is synced first: replay will ignore the generation that journalled it.
-        self.record(catalog, &[id]).await?;
-        let found = self
-            .inspect(id, |partition| (partition.segment_from(offset).cloned(), partition.end()));
-        let (segment, end) = found.ok_or(ReadError::UnknownPartition)?;
-        let Some(segment) = segment else { return Ok(end) };
-        let kept = self.part_below(id, &segment, offset).await?;
-        let end = kept.end;
-        {
-            let state = &mut *self.state.lock();
-            let generation = state.new_generation();
-            let partition = state.partitions.get_mut(&id).ok_or(ReadError::UnknownPartition)?;
-            let (bytes, producers) = (partition.bytes(), partition.stored.producers.len());
-            partition.end_with(kept, generation);
-            state.space.release(bytes - partition.bytes());
-            state.producers -= producers - partition.stored.producers.len();
-        }
-        self.record(catalog, &[id]).await?;
-        Ok(end)
-    }
-
-    /// What `segment` is without the batches that reach `offset`.
-    async fn part_below(
-        &self,
-        id: PartitionId,
-        segment: &Segment,
-        offset: Offset,
-    ) -> Result<Segment, ReadError> {
-        let mut kept = Segment::new(segment.name, segment.origin);
-        let mut reader =
-            SegmentReader::new(self, id, segment.name, 0..segment.size.into(), segment.name.base);
-        while let Some(header) = reader.peek().await?.filter(|header| header.end_offset() <= offset)
-        {
-            kept.note(&header, Timestamp::NONE, self.options.limits.index_interval_bytes);
-            reader.skip(&header);
-        }
-        Ok(Segment { first_stored: segment.first_stored, last_stored: segment.last_stored, ..kept })
-    }
-
     /// Removes the topics' partitions and files.
     pub async fn remove_topics(
         self: &Arc<Self>,
         topics: BTreeSet<TopicId>,
     ) -> Result<(), LogError> {
         self.detach(|log| async move {
-            let ids = log.freeze(|partition| topics.contains(&partition.topic), true);
+            let ids = log.freeze_topics(&topics);
             let _reshaping = log.reshaping.lock().await;
             let catalog = &mut *log.catalog.lock().await;
             if !ids.is_empty() {
@@ -195,11 +149,12 @@ impl Log {
         .await
     }
 
-    fn freeze(&self, which: impl Fn(PartitionId) -> bool, frozen: bool) -> Vec<PartitionId> {
+    /// Stops appends to the topics' partitions, and returns those.
+    fn freeze_topics(&self, topics: &BTreeSet<TopicId>) -> Vec<PartitionId> {
         let mut state = self.state.lock();
-        let chosen = state.partitions.values_mut().filter(|partition| which(partition.id));
+        let chosen = state.partitions.values_mut().filter(|it| topics.contains(&it.id.topic));
         let freeze = |partition: &mut Box<Partition>| {
-            partition.frozen = frozen;
+            partition.frozen = true;
             partition.id
         };
         chosen.map(freeze).collect()
@@ -212,28 +167,5 @@ impl Log {
             state.unswept_bytes -= partition.tail.end - partition.tail.swept;
             state.producers -= partition.stored.producers.len();
         }
-    }
-}
-
-impl Partition {
-    /// Makes `kept`, the first part of one of its segments, its last records. It must be at rest.
-    fn end_with(&mut self, kept: Segment, generation: u32) {
-        let (end, stored) = (kept.end, &mut self.stored);
-        let first_cut =
-            stored.segments.partition_point(|segment| segment.name.base < kept.name.base);
-        let cut = stored.segments.drain(first_cut..).map(|segment| segment.name);
-        stored.garbage.extend(cut.filter(|&name| name != kept.name || kept.size == 0));
-        if kept.size > 0 {
-            stored.segments.push_back(kept);
-        }
-        // A new file, so that nothing that was cut lies behind what comes next.
-        stored.segments.push_back(Segment::new(SegmentName::new(end, generation), self.tail.end));
-        stored.generation = generation;
-        stored.start = stored.start.min(end);
-        stored.epochs.truncate(end);
-        stored.producers.truncate(end);
-        stored.compacted.truncate(end);
-        self.start = stored.start;
-        self.tail = Tail::at(self.tail.end);
     }
 }

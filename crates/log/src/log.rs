@@ -1,6 +1,6 @@
 //! The log's shared state, and its start and end.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
@@ -47,6 +47,7 @@ pub(crate) struct Wakeups {
     pub checkpoint: Notify,
     pub space: Notify,
     pub round_done: Notify,
+    pub damage: Notify,
 }
 
 /// The hash has a fixed seed, so that one simulation seed gives one order. Clients do not choose the keys.
@@ -77,6 +78,8 @@ pub(crate) struct State {
     pub producers: usize,
     pub space: Space,
     pub next_generation: u32,
+    /// Damage that the owner has not been told of yet.
+    pub damage_found: BTreeMap<PartitionId, Offset>,
     /// Why appends are refused, if they are.
     pub ended: Option<LogError>,
 }
@@ -87,6 +90,17 @@ pub trait Replicas: Send + Sync {
 
     /// The offset below which records may be expired and compacted.
     fn committed(&self, partition: PartitionId) -> Offset;
+
+    /// The partition cannot be read at `offset`. [`Log::truncate`] to there removes the damage.
+    fn damaged(&self, _partition: PartitionId, _offset: Offset) {}
+
+    /// [`Extent::compacted`] has risen.
+    fn compacted(&self, _partition: PartitionId, _up_to: Offset) {}
+
+    /// The lowest [`Extent::compacted`] of the other replicas. No tombstone above it is dropped.
+    fn compacted_everywhere(&self, _partition: PartitionId) -> Offset {
+        Offset(i64::MAX)
+    }
 }
 
 /// How far a partition has reached the disk.
@@ -106,6 +120,15 @@ pub struct Extent {
     /// The next offset to be given.
     pub end: Offset,
     pub bytes: u64,
+    /// The epoch of the record before `end`. An empty partition may not know it.
+    pub last_epoch: Option<LeaderEpoch>,
+    /// What [`Replicas::committed`] said at the last checkpoint.
+    pub committed: Offset,
+    /// No two records below this share a key.
+    pub compacted: Offset,
+    /// Whether records that were written but not synced may be gone, and may have been acknowledged.
+    /// It stays set until [`Log::loss_reported`].
+    pub may_have_lost: bool,
     /// What recovery found at `end`. Such a partition takes no appends.
     pub damage: Option<Damage>,
 }
@@ -132,6 +155,10 @@ impl Log {
             start: partition.start,
             end: partition.end(),
             bytes: partition.bytes(),
+            last_epoch: partition.stored.epochs.last().map(|(epoch, _)| epoch),
+            committed: partition.stored.committed.max(partition.start).min(partition.end()),
+            compacted: partition.stored.compacted.clean_below.max(partition.start),
+            may_have_lost: partition.stored.may_have_lost,
             damage: partition.stored.damage.clone(),
         })
     }
@@ -166,7 +193,8 @@ impl Log {
         let jobs = async {
             let _ = tokio::join!(
                 self.run_sweeps(),
-                self.run_checkpoints(),
+                self.run_checkpoints(replicas),
+                self.run_damage_reports(replicas),
                 self.run_space(replicas),
                 self.run_retention(replicas),
                 self.run_compaction(replicas),

@@ -31,6 +31,14 @@ pub(crate) struct Record {
     pub producers: Producers,
     pub compacted: Compacted,
     pub damage: Option<Damage>,
+    /// Files that lie behind the damage. They stay until it is repaired.
+    pub stranded: Vec<SegmentName>,
+    /// The owner's high watermark at the last checkpoint.
+    pub committed: Offset,
+    /// Whether its records may be acknowledged before they are synced.
+    pub buffered: bool,
+    /// Whether a recovery may have lost such records, and the owner has yet to report that.
+    pub may_have_lost: bool,
 }
 
 pub(crate) struct Partition {
@@ -75,7 +83,7 @@ impl Span<'_> {
 }
 
 impl Record {
-    pub fn new(generation: u32) -> Self {
+    pub fn new(generation: u32, buffered: bool) -> Self {
         Self {
             generation,
             start: Offset(0),
@@ -85,6 +93,10 @@ impl Record {
             producers: Producers::default(),
             compacted: Compacted::default(),
             damage: None,
+            stranded: Vec::new(),
+            committed: Offset(0),
+            buffered,
+            may_have_lost: false,
         }
     }
 }

@@ -10,18 +10,20 @@ use crate::{AppendError, Appended};
 /// Kafka's producers keep at most this many batches in flight to a partition.
 const REMEMBERED_BATCHES: usize = 5;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Producers(BTreeMap<ProducerId, Box<Producer>>);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Producer {
     epoch: i16,
     next_sequence: i32,
     last_used: Timestamp,
     recent: smallvec::SmallVec<[Sent; REMEMBERED_BATCHES]>,
+    /// Where the newest batch that has dropped out of `recent` starts.
+    forgotten: Option<Offset>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Sent {
     first_sequence: i32,
     last_sequence: i32,
@@ -79,7 +81,7 @@ impl Producers {
             producer.recent.clear();
         }
         if producer.recent.len() == REMEMBERED_BATCHES {
-            producer.recent.remove(0);
+            producer.forgotten = Some(producer.recent.remove(0).base_offset);
         }
         producer.recent.push(Sent {
             first_sequence: stamp.first_sequence,
@@ -91,6 +93,12 @@ impl Producers {
         producer.last_used = now;
     }
 
+    /// Whether this is the last batch of a producer that is still remembered.
+    pub fn is_newest(&self, header: &BatchHeader) -> bool {
+        let newest = header.producer.and_then(|stamp| self.0.get(&stamp.id)?.recent.last());
+        newest.is_some_and(|sent| sent.base_offset == header.base_offset)
+    }
+
     /// Forgets the batches from `end` on, and expects the first of them again.
     pub fn truncate(&mut self, end: Offset) {
         self.0.retain(|_, producer| {
@@ -98,8 +106,8 @@ impl Producers {
             else {
                 return true;
             };
-            // With all that we remember of it cut, earlier batches may be too: its place is unknown.
-            let place_known = first_cut > 0 || producer.recent.len() < REMEMBERED_BATCHES;
+            // If a batch that we no longer remember is cut too, its place is unknown.
+            let place_known = producer.forgotten < Some(end);
             producer.next_sequence = producer.recent[first_cut].first_sequence;
             producer.recent.truncate(first_cut);
             place_known
@@ -123,6 +131,7 @@ impl Producers {
                 next_sequence,
                 last_used,
                 recent: smallvec::SmallVec::new(),
+                forgotten: None,
             })
         };
         self.0.entry(stamp.id).or_insert_with(new)

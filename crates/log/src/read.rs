@@ -115,6 +115,10 @@ impl Log {
                 {
                     read.from = only.end_offset();
                 }
+                Err(ReadError::Damaged(damage)) => {
+                    self.found_damage(id, &damage);
+                    return Err(damage.into());
+                }
                 result => return result,
             }
         }

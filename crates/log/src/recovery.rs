@@ -81,6 +81,7 @@ impl Log {
         let mut partitions = log.load_partitions(records).await?;
         let mut recovered =
             Recovered { unclean: catalog.head.replay_from.is_some(), ..Recovered::default() };
+        let cache_id = log.disk.cache_id();
         if let Some(from) = catalog.head.replay_from {
             let scan = scan(&*log.disk, &journal_files, catalog.head.salt, from).await?;
             if let Some(round) = scan.torn {
@@ -89,6 +90,11 @@ impl Log {
                     log.root().display()
                 );
                 recovered.torn = true;
+            }
+            if cache_id.is_none() || cache_id != catalog.head.cache_id {
+                for partition in partitions.values_mut() {
+                    partition.stored.may_have_lost |= partition.stored.buffered;
+                }
             }
             // Past a loss that cannot be placed, no partition's end can be trusted.
             let known = &scan.entries[..scan.unknown_loss_at.unwrap_or(scan.entries.len())];
@@ -104,7 +110,8 @@ impl Log {
         }
 
         let last_generation = catalog.head.last_generation;
-        catalog.head = Head { salt: log.options.salt, replay_from: Some(1), last_generation };
+        catalog.head =
+            Head { salt: log.options.salt, replay_from: Some(1), last_generation, cache_id };
         let records =
             partitions.values().map(|partition| (partition.id, partition.encode())).collect();
         log.write(vec![
@@ -211,6 +218,9 @@ impl Log {
                 syncs.push(vec![Op::Remove(file)]);
                 continue;
             } else {
+                if !is_sound && redo.name != partition.active().name {
+                    partition.stored.stranded.push(redo.name);
+                }
                 // Nothing is cut. The file is missing if all its journalled bytes were damaged.
                 Op::Allocate { file: file.clone(), len: 1 }
             };

@@ -31,7 +31,8 @@ pub(crate) struct Segment {
     pub size: u32,
     /// The greatest of its records' own timestamps.
     pub max_timestamp: Timestamp,
-    /// When its first and last batches were stored, by this node's clock.
+    /// When its first and last batches were stored, by this node's clock. A replica that
+    /// catches up dates them back, to when its leader stored them.
     pub first_stored: Timestamp,
     pub last_stored: Timestamp,
     pub index: Index,
@@ -94,7 +95,10 @@ impl Segment {
         self.index.note(header.base_offset, self.size, self.max_timestamp, index_interval);
         self.end = header.end_offset();
         self.size += header.size as u32;
-        self.max_timestamp = self.max_timestamp.max(header.max_timestamp);
+        // A lookup of the greatest timestamp must find a record that has it.
+        if header.record_count > 0 {
+            self.max_timestamp = self.max_timestamp.max(header.max_timestamp);
+        }
         self.last_stored = self.last_stored.max(now);
     }
 }

@@ -1,6 +1,6 @@
 //! A whole, checked batch.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use bytes::{Buf, BufMut, Bytes};
 
@@ -164,6 +164,44 @@ impl Batch {
             ..self.header()
         };
         Self::sealed(vec![0; BatchHeader::BYTES], &header)
+    }
+
+    /// A bare header that covers as many of `offsets`, which must not be empty, as one batch can.
+    pub fn filler(offsets: Range<Offset>, leader_epoch: LeaderEpoch) -> Self {
+        let header = BatchHeader {
+            base_offset: offsets.start,
+            last_offset_delta: (offsets.end - offsets.start).min(i32::MAX.into()) as i32 - 1,
+            leader_epoch,
+            ..BatchHeader::EMPTY
+        };
+        Self::sealed(vec![0; BatchHeader::BYTES], &header)
+    }
+
+    /// A copy that starts at `offset`, which it must cover, and names no producer.
+    pub fn starting_at(&self, offset: Offset) -> Result<Self, BatchError> {
+        let whole = self.header();
+        let mut writer = Writer::new(BatchHeader {
+            base_offset: offset,
+            last_offset_delta: (whole.end_offset() - offset - 1) as i32,
+            producer: None,
+            ..whole
+        });
+        self.for_each_record(|record| {
+            if record.offset >= offset {
+                writer.push(&record);
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok(if writer.header.record_count == 0 {
+            Self::filler(offset..whole.end_offset(), whole.leader_epoch)
+        } else {
+            writer.finish()
+        })
+    }
+
+    /// A copy that names no producer.
+    pub fn anonymous(&self) -> Self {
+        Self::sealed(self.bytes.to_vec(), &BatchHeader { producer: None, ..self.header() })
     }
 
     /// Makes a batch of `bytes`, which begin with room for `header`.

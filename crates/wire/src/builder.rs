@@ -4,10 +4,7 @@ use bytes::Bytes;
 
 use crate::codec::Deflater;
 use crate::varint::Varint;
-use crate::{
-    Batch, BatchHeader, Codec, Header, Headers, LeaderEpoch, Offset, ProducerStamp, Record,
-    Timestamp,
-};
+use crate::{Batch, BatchHeader, Codec, Header, Headers, Offset, ProducerStamp, Record, Timestamp};
 
 /// Builds a batch as a producer would send it.
 pub struct BatchBuilder {
@@ -17,20 +14,7 @@ pub struct BatchBuilder {
 
 impl BatchBuilder {
     pub fn new(codec: Codec) -> Self {
-        let header = BatchHeader {
-            base_offset: Offset(0),
-            size: 0,
-            leader_epoch: LeaderEpoch(-1),
-            last_offset_delta: -1,
-            base_timestamp: Timestamp::NONE,
-            max_timestamp: Timestamp::NONE,
-            record_count: 0,
-            codec,
-            producer: None,
-            log_append_time: false,
-            transactional: false,
-            control: false,
-        };
+        let header = BatchHeader { codec, ..BatchHeader::EMPTY };
         Self { writer: Writer::new(header), encoded_headers: Vec::new() }
     }
 

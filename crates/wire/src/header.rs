@@ -53,6 +53,22 @@ pub struct BatchHeader {
 impl BatchHeader {
     pub const BYTES: usize = 61;
 
+    /// Covers no offset, and names no producer.
+    pub(crate) const EMPTY: Self = Self {
+        base_offset: Offset(0),
+        size: 0,
+        leader_epoch: LeaderEpoch(-1),
+        last_offset_delta: -1,
+        base_timestamp: Timestamp::NONE,
+        max_timestamp: Timestamp::NONE,
+        record_count: 0,
+        codec: Codec::None,
+        producer: None,
+        log_append_time: false,
+        transactional: false,
+        control: false,
+    };
+
     /// Reads the header at the front of `bytes`. The rest of the batch need not be there, and
     /// the checksum is not checked.
     #[inline]

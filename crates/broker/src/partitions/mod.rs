@@ -131,7 +131,7 @@ impl Partitions {
         let hosted = table.hosted(id)?;
         hosted.replica.leads(expected)?;
         let epoch =
-            hosted.replica.admit(acks).inspect_err(|_| hosted.log.refused(id, &batch, now))?;
+            hosted.replica.admit(acks).inspect_err(|_| _ = hosted.log.refused(id, &batch, now))?;
         let appended = hosted.log.append(
             id,
             batch,

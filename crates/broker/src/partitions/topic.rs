@@ -75,5 +75,6 @@ fn log_config(config: &TopicConfig, internal: bool) -> LogConfig {
             tombstone_retention_ms: config.delete_retention_ms,
         }),
         internal,
+        sequence_gaps: false,
     }
 }

@@ -10,7 +10,8 @@
 //! - A batch keeps its offset range, and a segment its last batch, if only as a bare header. So a
 //!   consumer at any offset below the end is given a batch that takes it further.
 //! - A tombstone goes only after an earlier pass, complete and recorded, has covered it. By then no
-//!   older record of its key is left to come back.
+//!   older record of its key is left to come back. The same must hold on every other replica, which
+//!   might otherwise never see the tombstone and keep the key.
 //!
 //! `plan` decides what a pass covers, `pass` reads, and `output` writes.
 
@@ -24,7 +25,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use millrace_disk::DiskError;
-use millrace_wire::{Offset, PartitionId};
+use millrace_wire::PartitionId;
 use tokio::time::Instant;
 
 pub(crate) use progress::Compacted;
@@ -77,11 +78,12 @@ impl Log {
                 if damaged.contains_key(&id) {
                     continue;
                 }
-                match self.compact(id, replicas.committed(id)).await {
+                match self.compact(id, replicas).await {
                     Ok(()) | Err(Halt::Overtaken) => {}
                     Err(halt) => {
                         tracing::warn!("cannot compact partition {id}: {halt}");
-                        if matches!(halt, Halt::Damaged(_)) {
+                        if let Halt::Damaged(damage) = halt {
+                            self.found_damage(id, &damage);
                             damaged.insert(id, Instant::now());
                         }
                     }
@@ -97,8 +99,10 @@ impl Log {
     }
 
     /// If the partition is due, runs as many passes as its dirty keys need.
-    async fn compact(&self, id: PartitionId, committed: Offset) -> Result<(), Halt> {
-        let plan_up_to = |limit| self.inspect(id, |p| p.plan(limit, self.options.clock.now()))?;
+    async fn compact(&self, id: PartitionId, replicas: &dyn Replicas) -> Result<(), Halt> {
+        let (committed, everywhere) = (replicas.committed(id), replicas.compacted_everywhere(id));
+        let plan_up_to =
+            |limit| self.inspect(id, |p| p.plan(limit, everywhere, self.options.clock.now()))?;
         self.roll_if_lagging(id);
         let Some(mut plan) = plan_up_to(committed).filter(|plan| plan.due) else { return Ok(()) };
         let goal = plan.dirty.end;
@@ -108,6 +112,7 @@ impl Log {
         while Pass::new(self, id, plan).run().await? < goal {
             plan = plan_up_to(goal).filter(|plan| plan.dirty.end == goal).ok_or(Halt::Overtaken)?;
         }
+        replicas.compacted(id, goal);
         Ok(())
     }
 

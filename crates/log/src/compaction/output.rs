@@ -8,6 +8,7 @@ use millrace_wire::{Batch, Timestamp};
 use super::Halt;
 use super::pass::Pass;
 use crate::LogError;
+use crate::partition::Partition;
 use crate::segment::{Segment, topic_directory};
 
 const WRITE_BYTES: usize = 1 << 20;
@@ -31,16 +32,17 @@ impl<'a> Output<'a> {
         Self { pass, inputs, segment, file, buffer: Vec::new(), written: 0, installed: false }
     }
 
-    /// Adds the batch, unless it is empty and not the last.
+    /// Adds the batch. An empty one stays only as the segment's last, or as its producer's newest,
+    /// from which a replica that copies the partition learns that producer's sequence.
     pub async fn push(&mut self, batch: &Batch) -> Result<(), Halt> {
-        let mut header = batch.header();
+        let header = batch.header();
         let is_last = self.inputs.last().is_some_and(|last| last.end == header.end_offset());
-        if header.record_count == 0 {
-            if !is_last {
-                return Ok(());
-            }
-            // A lookup of the greatest timestamp must find a record that has it.
-            header.max_timestamp = Timestamp::NONE;
+        let is_newest = |partition: &Partition| partition.stored.producers.is_newest(&header);
+        if header.record_count == 0
+            && !is_last
+            && self.pass.log.inspect(self.pass.id, is_newest) != Some(true)
+        {
+            return Ok(());
         }
         // Compressing anew can make a batch larger than its producer did.
         self.segment.size.checked_add(header.size as u32).ok_or(Halt::NoRoom)?;

@@ -33,7 +33,8 @@ impl Partition {
     }
 
     /// A pass that stays below `limit`, if there can be one. Lags count from when a record was stored.
-    pub(super) fn plan(&self, limit: Offset, now: Timestamp) -> Option<Plan> {
+    /// Tombstones go only below `everywhere`, up to which every replica has compacted.
+    pub(super) fn plan(&self, limit: Offset, everywhere: Offset, now: Timestamp) -> Option<Plan> {
         let policy = self.config.compaction.as_ref()?;
         let (all, compacted) = (&self.stored.segments, &self.stored.compacted);
         let first_dirty = compacted.clean_below.max(self.start);
@@ -54,7 +55,8 @@ impl Partition {
             dirty_ratio >= policy.min_dirty_ratio
                 || now.ms_since(oldest.first_stored) >= policy.max_lag_ms
         });
-        let drop_tombstones_below = compacted.expired_below(now, policy.tombstone_retention_ms);
+        let drop_tombstones_below =
+            compacted.expired_below(everywhere, now, policy.tombstone_retention_ms);
         Some(Plan {
             due: dirty_enough || drop_tombstones_below.is_some(),
             generation: self.stored.generation,

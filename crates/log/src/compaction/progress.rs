@@ -10,7 +10,7 @@ const MARKS_PER_RETENTION: i64 = 16;
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Compacted {
     /// No two records below this share a key.
-    pub(super) clean_below: Offset,
+    pub(crate) clean_below: Offset,
     /// In the order of their offsets. Every tombstone that is clean lies below one of them.
     marks: Vec<Mark>,
 }
@@ -28,9 +28,16 @@ impl Compacted {
         self.marks.iter_mut().for_each(|mark| mark.offset = mark.offset.min(end));
     }
 
-    /// The offset below which tombstones have stayed for long enough, if any have.
-    pub(super) fn expired_below(&self, now: Timestamp, retention_ms: i64) -> Option<Offset> {
-        let expired = self.marks.iter().take_while(|mark| now.ms_since(mark.time) >= retention_ms);
+    /// The offset, up to `limit`, below which tombstones have stayed for long enough, if any have.
+    pub(super) fn expired_below(
+        &self,
+        limit: Offset,
+        now: Timestamp,
+        retention_ms: i64,
+    ) -> Option<Offset> {
+        let is_over =
+            |mark: &&Mark| mark.offset <= limit && now.ms_since(mark.time) >= retention_ms;
+        let expired = self.marks.iter().take_while(is_over);
         expired.last().map(|mark| mark.offset)
     }
 
@@ -57,7 +64,7 @@ mod tests {
     fn frequent_passes_leave_few_marks_and_no_tombstone_expires_early() {
         let mut compacted = Compacted::default();
         for ms in 0..10_000 {
-            let expired = compacted.expired_below(Timestamp(ms), 1600);
+            let expired = compacted.expired_below(Offset(ms), Timestamp(ms), 1600);
             // The pass at each millisecond covers the offset of that number.
             let newest_dropped = expired.map(|offset| offset.0 - 1);
             assert!(newest_dropped.is_none_or(|passed_at| ms - passed_at == 1600));

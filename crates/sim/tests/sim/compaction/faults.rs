@@ -135,7 +135,7 @@ fn records_deleted_in_mid_pass_do_not_come_back() {
 fn a_record_cut_in_mid_pass_replaces_nothing() {
     run(async {
         let rig = in_mid_pass().await;
-        assert_eq!(rig.log.truncate(A, Offset(10)).await.unwrap(), Offset(10));
+        assert_eq!(rig.log.truncate(vec![(A, Offset(10))]).await.unwrap(), [Some(Offset(10))]);
         idle(20).await;
         assert_eq!(rig.offsets(A).await, [9]);
     });

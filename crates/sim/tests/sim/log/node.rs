@@ -251,7 +251,7 @@ impl Node {
             (ledger.cutting_to, ledger.retriable_from) = (Some(end), end);
             end
         });
-        let end = self.log.truncate(id, offset).await?;
+        let end = self.log.truncate(vec![(id, offset)]).await?[0].context("it is gone")?;
         ensure!(end == expected, "{id} was cut to {end}, not {expected}");
         self.owner.update(|model| model.ledger(id).rest_at(end));
         Ok(())
