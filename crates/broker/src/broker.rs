@@ -131,6 +131,10 @@ impl Broker {
         }
         broker.spawn(|broker| async move { broker.run_reconciler().await });
         broker.reconciled().await;
+        if let Err(error) = broker.activate().await {
+            broker.stop().await;
+            return Err(millrace_quorum::StartError::Registration(error).into());
+        }
         broker.spawn(|broker| async move { groups::run(&broker).await });
         Ok(broker)
     }

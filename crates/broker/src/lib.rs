@@ -15,6 +15,7 @@ mod directories;
 mod error;
 mod fetch;
 mod groups;
+mod liveness;
 mod net;
 mod node;
 mod partitions;

@@ -4,9 +4,12 @@ use std::fmt;
 
 use base64::display::Base64Display;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use millrace_settings::{Address, Roles};
 use millrace_wire::NodeId;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
+
+use crate::Request;
 
 /// Given once, when a cluster is founded. It is shown in Kafka's notation, 22 characters of base64.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,9 +57,60 @@ pub struct Node {
     pub supports: FeatureLevel,
     pub rack: Option<String>,
     pub endpoints: Vec<Endpoint>,
+    /// Where other nodes reach it.
+    pub address: Address,
+    pub roles: Roles,
+    pub state: NodeState,
+    pub policy: Policy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NodeState {
+    /// It is starting, has stopped, or does not answer. It leads nothing and is in no ISR.
+    Fenced,
+    Active,
+    /// It still answers, but keeps only the partitions that no other node can take.
+    Stopping,
+}
+
+/// The node settings that the controller's decisions depend on.
+///
+/// Nodes may disagree, as they do during a rolling change. The cluster then takes the safest value
+/// of each: see [`Image::policy`](crate::Image::policy).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Policy {
+    /// The default of `min.insync.replicas`. `None` means 2, and 1 below three replicas.
+    pub min_in_sync: Option<u16>,
+    /// The default of `unclean.leader.election.enable`.
+    pub unclean_election: bool,
+    /// Internal topics gain replicas up to this number, as nodes join.
+    pub internal_replicas: u16,
+}
+
+impl Policy {
+    pub(crate) fn safest(self, other: Self) -> Self {
+        Self {
+            min_in_sync: self.min_in_sync.max(other.min_in_sync),
+            unclean_election: self.unclean_election && other.unclean_election,
+            internal_replicas: self.internal_replicas.max(other.internal_replicas),
+        }
+    }
 }
 
 impl Node {
+    /// What it sends once it can serve.
+    pub fn activation(&self, policy: Policy) -> Request {
+        Request::Activate { node: self.id, incarnation: self.incarnation, policy }
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.state == NodeState::Active
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.state != NodeState::Fenced
+    }
+
     /// Where clients of `listener` reach this node.
     pub fn endpoint(&self, listener: &str) -> Option<&Endpoint> {
         self.endpoints.iter().find(|endpoint| endpoint.listener == listener)

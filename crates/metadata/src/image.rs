@@ -8,7 +8,9 @@ use imbl::ordmap::DiffItem;
 use millrace_wire::{NodeId, PartitionId, ProducerId, TopicId};
 
 use crate::topic::collision_key;
-use crate::{ClusterId, FeatureLevel, Node, Partition, Record, RemovedTopic, Topic};
+use crate::{
+    ClusterId, FeatureLevel, Node, NodeState, Partition, Policy, Record, RemovedTopic, Topic,
+};
 
 /// The cluster's metadata at one moment.
 ///
@@ -49,6 +51,24 @@ impl Image {
         self.nodes.values()
     }
 
+    /// The nodes that hold partitions and serve clients, alive or not, in order of id.
+    pub fn brokers(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.nodes().filter(|node| node.roles.broker)
+    }
+
+    pub fn is_active(&self, id: NodeId) -> bool {
+        self.node(id).is_some_and(|node| node.is_active())
+    }
+
+    pub fn is_alive(&self, id: NodeId) -> bool {
+        self.node(id).is_some_and(|node| node.is_alive())
+    }
+
+    /// The safest of the brokers' policies.
+    pub fn policy(&self) -> Policy {
+        self.brokers().map(|node| node.policy).reduce(Policy::safest).unwrap_or_default()
+    }
+
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
         self.topics.get(self.ids_by_name.get(name)?)
     }
@@ -86,6 +106,11 @@ impl Image {
         self.topic_by_id(id.topic)?.partition(id.index)
     }
 
+    /// Those of every topic.
+    pub fn partitions(&self) -> impl Iterator<Item = (PartitionId, &Partition)> {
+        self.topics.values().flat_map(|topic| topic.partitions_with_ids())
+    }
+
     /// Over all topics.
     pub fn partition_count(&self) -> usize {
         self.partition_count
@@ -119,7 +144,7 @@ impl Image {
             Record::NodeRegistered(node) => {
                 self.nodes.insert(node.id, Arc::new(node.clone()));
             }
-            Record::AllLeadershipsRenewed { leader } => self.renew_all_leaderships(*leader),
+            Record::NodeStateChanged { node, state } => self.change_state(*node, *state),
             Record::LeadershipsRenewed { topic, partitions } => self.change(*topic, |topic| {
                 for index in partitions {
                     if let Some(partition) = topic.partitions.get_mut(index.0 as usize) {
@@ -137,6 +162,27 @@ impl Image {
             Record::TopicRemoved(removed) => self.remove(removed),
             Record::RemovalConfirmed { topic, node } => self.confirm_removal(*topic, *node),
             Record::ProducerIdsAllocated { next } => self.next_producer_id = *next,
+            Record::PolicyDeclared { node, policy } => {
+                self.change_node(*node, |node| node.policy = *policy);
+            }
+            Record::NodeWiped { node } => {
+                let is_active = self.activity();
+                self.change_each(|p| p.replicas.contains(node), |p| p.distrust(*node, &is_active));
+            }
+            Record::LeadershipReturned { node } => {
+                self.change_each(|p| p.awaits_return_of(*node), |p| p.elect(*node));
+            }
+            Record::PartitionsChanged { topic, partitions } => self.change(*topic, |topic| {
+                for (index, changed) in partitions {
+                    if let Some(partition) = topic.partitions.get_mut(index.0 as usize) {
+                        partition.clone_from(changed);
+                    }
+                }
+            }),
+            Record::MinimumChanged { topic, minimum } => self.change(*topic, |topic| {
+                let differing = topic.partitions.iter_mut().filter(|p| p.min_in_sync != *minimum);
+                differing.for_each(|partition| partition.set_minimum(*minimum));
+            }),
         }
     }
 
@@ -169,14 +215,49 @@ impl Image {
         }
     }
 
-    fn renew_all_leaderships(&mut self, leader: NodeId) {
-        let is_led = |partition: &Partition| partition.leader == Some(leader);
-        let topics = self.topics.values().filter(|topic| topic.partitions.iter().any(is_led));
+    fn change_node(&mut self, id: NodeId, change: impl FnOnce(&mut Node)) {
+        if let Some(node) = self.nodes.get_mut(&id) {
+            change(Arc::make_mut(node));
+        }
+    }
+
+    /// Copies only the topics that have an affected partition.
+    fn change_each(
+        &mut self,
+        is_affected: impl Fn(&Partition) -> bool,
+        change: impl Fn(&mut Partition),
+    ) {
+        let topics = self.topics.values().filter(|topic| topic.partitions.iter().any(&is_affected));
         for id in topics.map(|topic| topic.id).collect::<Vec<_>>() {
             self.change(id, |topic| {
-                let led = topic.partitions.iter_mut().filter(|partition| is_led(partition));
-                led.for_each(Partition::renew_leadership);
+                topic.partitions.iter_mut().filter(|p| is_affected(p)).for_each(&change);
             });
+        }
+    }
+
+    /// [`Self::is_active`] as it is now, for use while the image changes.
+    pub(crate) fn activity(&self) -> impl Fn(NodeId) -> bool + use<> {
+        let active = self.nodes().filter(|node| node.is_active());
+        let active: Vec<_> = active.map(|node| node.id).collect();
+        move |node| active.binary_search(&node).is_ok()
+    }
+
+    fn change_state(&mut self, node: NodeId, state: NodeState) {
+        self.change_node(node, |node| node.state = state);
+        let is_active = self.activity();
+        let withdraw = |partition: &mut Partition| partition.withdraw(node, &is_active);
+        match state {
+            NodeState::Fenced => {
+                self.change_each(|p| p.isr.contains(&node) || p.log_end(node).is_some(), withdraw);
+            }
+            NodeState::Stopping => {
+                let has_other = |p: &Partition| p.isr.iter().any(|other| is_active(*other));
+                self.change_each(|p| p.isr.contains(&node) && has_other(p), withdraw);
+            }
+            NodeState::Active => self.change_each(
+                |partition| partition.leader.is_none() && partition.eligible.contains(&node),
+                |partition| partition.elect(node),
+            ),
         }
     }
 

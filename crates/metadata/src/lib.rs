@@ -4,28 +4,31 @@
 //! Nothing here does I/O, reads a clock or draws a random number. An image changes only by
 //! [`Image::apply`], so a restart and a running node reach the same state by the same code.
 //!
-//! Start reading at `record.rs`, then `image.rs` and `controller/mod.rs`.
+//! Start reading at `record.rs`, then `partition.rs`, `image.rs` and `controller/mod.rs`.
 
 mod cluster;
 mod controller;
 mod image;
+mod partition;
 mod record;
 mod refusal;
 mod request;
 mod topic;
 
-pub use cluster::{ClusterId, DirectoryId, Endpoint, FeatureLevel, Incarnation, Node};
+pub use cluster::{
+    ClusterId, DirectoryId, Endpoint, FeatureLevel, Incarnation, Node, NodeState, Policy,
+};
 pub use controller::{Decision, decide};
 pub use image::Image;
+pub use partition::{LogEnd, Partition, PartitionEpoch, Replicas};
 pub use record::{FormatError, Record, decode, encode};
 pub use refusal::{AssignmentFault, Refusal};
 pub use request::{
-    ConfigChange, ConfigEdit, Growth, NewTopic, Registration, Request, Response, TopicDefaults,
-    TopicOutcome, TopicRef,
+    ConfigChange, ConfigEdit, Growth, IsrChange, LogEndReport, NewTopic, Registration, Request,
+    Response, TopicDefaults, TopicOutcome, TopicRef,
 };
 pub use topic::{
-    OFFSETS_TOPIC, Overrides, Partition, PartitionEpoch, RemovedTopic, Replicas, Topic,
-    check_topic_name, is_internal_topic,
+    OFFSETS_TOPIC, Overrides, RemovedTopic, Topic, check_topic_name, is_internal_topic,
 };
 
 /// The most partitions that one request may add, over all of its topics.

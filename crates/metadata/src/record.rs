@@ -3,13 +3,18 @@
 //! Every later release must read these bytes. The encoding is positional, so a variant, or a type
 //! inside one, never changes and never moves: add a variant at the end, and write it only from a new
 //! [`FeatureLevel`] on. `tests/metadata/format.rs` pins the bytes.
+//!
+//! What happens to a whole node is one record that lists no partition, so a failover takes one small
+//! write however many there are. What such a record does to a partition never changes either.
 
 use std::sync::Arc;
 
 use millrace_wire::{NodeId, PartitionIndex, ProducerId, TopicId};
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterId, FeatureLevel, Node, Overrides, Partition, RemovedTopic, Topic};
+use crate::{
+    ClusterId, FeatureLevel, Node, NodeState, Overrides, Partition, Policy, RemovedTopic, Topic,
+};
 
 const FORMAT: u8 = 1;
 
@@ -21,10 +26,12 @@ pub enum Record {
         level: FeatureLevel,
     },
     NodeRegistered(Node),
-    /// Every partition that `leader` leads enters a new leader epoch. It lists none of them, so a start
-    /// takes little space however many there are.
-    AllLeadershipsRenewed {
-        leader: NodeId,
+    /// A fenced node leaves every ISR, and a stopping one those that have another member. What it led
+    /// goes to the first replica that is electable. An active node is elected wherever it is eligible
+    /// and there is no leader.
+    NodeStateChanged {
+        node: NodeId,
+        state: NodeState,
     },
     /// These partitions enter a new leader epoch.
     LeadershipsRenewed {
@@ -49,6 +56,28 @@ pub enum Record {
     /// Every id below `next` has been given out.
     ProducerIdsAllocated {
         next: ProducerId,
+    },
+    PolicyDeclared {
+        node: NodeId,
+        policy: Policy,
+    },
+    /// Every replica on `node` may have lost data.
+    NodeWiped {
+        node: NodeId,
+    },
+    /// `node` takes over wherever it is the preferred leader and in sync.
+    LeadershipReturned {
+        node: NodeId,
+    },
+    /// Replaces these partitions.
+    PartitionsChanged {
+        topic: TopicId,
+        partitions: Vec<(PartitionIndex, Partition)>,
+    },
+    /// Sets the minimum ISR of all of a topic's partitions.
+    MinimumChanged {
+        topic: TopicId,
+        minimum: u16,
     },
 }
 

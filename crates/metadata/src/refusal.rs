@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
 use millrace_wire::{NodeId, TopicId};
+use serde::{Deserialize, Serialize};
 
 use crate::{ClusterId, DirectoryId, FeatureLevel, MAX_NEW_PARTITIONS, MAX_PARTITIONS};
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Refusal {
     #[error("the topic's name is invalid: {0}")]
-    InvalidName(&'static str),
+    InvalidName(String),
     #[error("the name collides with topic '{0}': names may not differ only in '.' and '_'")]
     NameCollision(Arc<str>),
     // Tools look for these words.
@@ -44,13 +45,15 @@ pub enum Refusal {
     InternalTopic(Arc<str>),
     #[error("the node's data belongs to cluster {theirs}, and this is cluster {ours}")]
     OtherCluster { ours: ClusterId, theirs: ClusterId },
-    #[error("node {node} is registered with another data directory, {directory}")]
+    #[error("node {node} is running with another data directory, {directory}")]
     NodeIdTaken { node: NodeId, directory: DirectoryId },
+    #[error("node {0} has started again since it asked")]
+    StaleIncarnation(NodeId),
     #[error("the cluster is at feature level {}, which needs a newer release", .0.0)]
     UnsupportedFeatureLevel(FeatureLevel),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum AssignmentFault {
     #[error("partitions must be numbered from 0, each once and without gaps")]
     Numbering,
@@ -86,6 +89,7 @@ impl Refusal {
             Self::InvalidConfig(_) => ResponseError::InvalidConfig,
             Self::OtherCluster { .. } => ResponseError::InconsistentClusterId,
             Self::NodeIdTaken { .. } => ResponseError::DuplicateBrokerRegistration,
+            Self::StaleIncarnation(_) => ResponseError::StaleBrokerEpoch,
             Self::UnsupportedFeatureLevel(_) => ResponseError::UnsupportedVersion,
         }
     }

@@ -1,19 +1,58 @@
-//! What the controller is asked, and what it answers. None of this is stored.
+//! What the controller is asked, and what it answers. Nodes send this to each other, but none of
+//! it is stored.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use millrace_wire::{NodeId, PartitionId, PartitionIndex, ProducerId, TopicId};
+use millrace_settings::{Address, Roles};
+use millrace_wire::{LeaderEpoch, NodeId, PartitionId, PartitionIndex, ProducerId, TopicId};
+use serde::{Deserialize, Serialize};
 
-use crate::{ClusterId, DirectoryId, Endpoint, Overrides, Refusal, Topic};
+use crate::{
+    ClusterId, DirectoryId, Endpoint, Incarnation, LogEnd, Overrides, PartitionEpoch, Policy,
+    Refusal, Topic,
+};
 
 /// A request about several topics succeeds or fails for each by itself, in order, and is answered with
 /// [`Response::Topics`]. With `validate_only` it gets the same answer and changes nothing.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// Sent at each start. It gives every partition that the node leads a new leader epoch, since the
-    /// node may have lost writes that it had not synced. The first one founds the cluster.
+    /// Sent at each start. The node is fenced until it sends [`Self::Activate`], so whatever it led gets
+    /// a new leader epoch. With a new directory, it has lost all data. The first one founds the cluster.
     RegisterNode(Registration),
+    /// The fenced node has opened its logs, and reported what they may have lost.
+    Activate {
+        node: NodeId,
+        incarnation: Incarnation,
+        policy: Policy,
+    },
+    /// The node is about to stop: others take over all that they can.
+    HandOver {
+        node: NodeId,
+        incarnation: Incarnation,
+    },
+    /// These nodes are silent, or have stopped. One that has started again since is left alone.
+    Fence(Vec<(NodeId, Incarnation)>),
+    /// The node takes over the partitions whose preferred leader it is, where it is in sync.
+    ReturnLeadership(NodeId),
+    /// The image tells what became of each change. Once this is answered, the partition epoch of each is
+    /// above the one that it names, whether it was accepted or not, so no copy of it can succeed later.
+    ChangeIsr {
+        leader: NodeId,
+        changes: Vec<IsrChange>,
+    },
+    /// These replicas on `node` may have lost data. It leaves their ISR, is no longer electable, and each
+    /// gets a new leader epoch. A sole replica only gets the new epoch.
+    ReportLoss {
+        node: NodeId,
+        partitions: Vec<PartitionId>,
+    },
+    /// For the partitions that [want it](crate::Partition::wants_log_end). Only an active node is heard.
+    ReportLogEnds {
+        node: NodeId,
+        incarnation: Incarnation,
+        ends: Vec<LogEndReport>,
+    },
     /// Gives a new leader epoch to those of `partitions` that `leader` leads, after their data
     /// directory failed and was reopened.
     RenewLeadership {
@@ -43,7 +82,7 @@ pub enum Request {
     AllocateProducerIds,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Response {
     Done,
     Topics(Vec<TopicOutcome>),
@@ -54,7 +93,7 @@ pub enum Response {
 /// The topic as the request left it, or as it was when the request deleted it.
 pub type TopicOutcome = Result<Arc<Topic>, Refusal>;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Registration {
     /// The cluster that the node's directories belong to.
     pub cluster: ClusterId,
@@ -62,9 +101,29 @@ pub struct Registration {
     pub directory: DirectoryId,
     pub rack: Option<String>,
     pub endpoints: Vec<Endpoint>,
+    pub address: Address,
+    pub roles: Roles,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct IsrChange {
+    pub partition: PartitionId,
+    /// The epoch of the state that this replaces.
+    pub partition_epoch: PartitionEpoch,
+    /// The whole new ISR, with the leader. A member that enters must be active, in the incarnation
+    /// that caught up; the incarnations of the others are not looked at.
+    pub isr: Vec<(NodeId, Incarnation)>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct LogEndReport {
+    pub partition: PartitionId,
+    /// The partition's leader epoch in the image that showed it without a leader.
+    pub leader_epoch: LeaderEpoch,
+    pub end: LogEnd,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NewTopic {
     pub name: String,
     pub partition_count: Option<i32>,
@@ -82,14 +141,14 @@ impl NewTopic {
 }
 
 /// What a [`NewTopic`] gets where it does not say.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct TopicDefaults {
     pub partition_count: i32,
     /// `None` means three, as far as there are nodes.
     pub replication_factor: Option<i16>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Growth {
     pub name: String,
     /// The new total.
@@ -98,14 +157,14 @@ pub struct Growth {
     pub assignments: Option<Vec<Vec<NodeId>>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ConfigChange {
     Replace(Overrides),
     /// Edits these keys, all or none of them, and leaves the others.
     Edit(Vec<(String, ConfigEdit)>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ConfigEdit {
     Set(String),
     Unset,
@@ -121,7 +180,7 @@ pub enum ConfigEdit {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum TopicRef {
     Name(String),
     Id(TopicId),

@@ -1,13 +1,12 @@
-//! Topics, their partitions and their names. These types are stored: see `record.rs` before changing one.
+//! Topics and their names. These types are stored: see `record.rs` before changing one.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use millrace_wire::{LeaderEpoch, NodeId, PartitionId, PartitionIndex, TopicId};
+use millrace_wire::{PartitionId, PartitionIndex, TopicId};
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
-use crate::Refusal;
+use crate::{Partition, Refusal, Replicas};
 
 /// The topic in which groups keep their state.
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
@@ -17,8 +16,6 @@ const MAX_NAME_BYTES: usize = 249;
 
 /// The settings that a user gave a topic, as they were written.
 pub type Overrides = BTreeMap<String, String>;
-
-pub type Replicas = SmallVec<[NodeId; 4]>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Topic {
@@ -43,41 +40,13 @@ impl Topic {
         self.partitions.first().map_or(0, |partition| partition.replicas.len())
     }
 
+    /// The `min.insync.replicas` that holds for all of its partitions.
+    pub fn min_in_sync(&self) -> u16 {
+        self.partitions.iter().map(|partition| partition.min_in_sync).min().unwrap_or(1)
+    }
+
     pub fn is_internal(&self) -> bool {
         is_internal_topic(&self.name)
-    }
-}
-
-/// Counts every change to a partition's leader, replicas or ISR.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct PartitionEpoch(pub i32);
-
-/// Where one partition lives.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Partition {
-    pub leader: Option<NodeId>,
-    pub leader_epoch: LeaderEpoch,
-    pub partition_epoch: PartitionEpoch,
-    /// The preferred leader comes first.
-    pub replicas: Replicas,
-    pub isr: Replicas,
-}
-
-impl Partition {
-    /// An empty partition, with which every replica is in sync.
-    pub(crate) fn new(replicas: Replicas) -> Self {
-        Self {
-            leader: replicas.first().copied(),
-            leader_epoch: LeaderEpoch(0),
-            partition_epoch: PartitionEpoch(0),
-            isr: replicas.clone(),
-            replicas,
-        }
-    }
-
-    pub(crate) fn renew_leadership(&mut self) {
-        self.leader_epoch.0 = self.leader_epoch.0.saturating_add(1);
-        self.partition_epoch.0 = self.partition_epoch.0.saturating_add(1);
     }
 }
 
@@ -105,7 +74,7 @@ pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
         _ if name.len() > MAX_NAME_BYTES => "it is longer than 249 characters",
         _ => return Ok(()),
     };
-    Err(Refusal::InvalidName(fault))
+    Err(Refusal::InvalidName(fault.to_owned()))
 }
 
 /// Metric names do not tell '.' from '_', so two topics may not differ only in that.

@@ -64,6 +64,8 @@ impl Quorum {
             directory: home.directory,
             rack: node.rack,
             endpoints: node.endpoints,
+            address: Default::default(),
+            roles: Default::default(),
         };
         let (publisher, images) = Publisher::new();
         let proposer = Proposer::start(home, publisher, new_id).await?;

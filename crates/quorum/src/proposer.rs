@@ -68,7 +68,7 @@ impl Proposer {
         };
         let spare_bytes = match request {
             Request::CreateTopics { .. } | Request::GrowTopics { .. } => RESERVE_BYTES,
-            Request::RegisterNode(_) => 0,
+            Request::RegisterNode(_) | Request::Activate { .. } => 0,
             _ => START_BYTES,
         };
         let decision = decide(&self.publisher.latest(), request, &mut self.new_id)?;

@@ -44,10 +44,10 @@ pub(crate) const NO_EFFECT: &[&str] = &[
     "producer.id.expiration.check.interval.ms", "metadata.log.*", "metadata.max.*", "internal.*", "unstable.*",
     // Traffic between Kafka's brokers, controllers and ZooKeeper.
     "controller.quorum.auto.join.enable", "inter.broker.protocol.version", "control.plane.listener.name", "replica.*",
-    "replication.quota.*", "alter.log.dirs.*", "auto.leader.rebalance.enable", "leader.imbalance.*",
-    "unclean.leader.election.interval.ms", "controlled.shutdown.*", "controller.quorum.*.ms",
+    "replication.quota.*", "alter.log.dirs.*", "leader.imbalance.per.broker.percentage",
+    "unclean.leader.election.interval.ms", "controlled.shutdown.*.retries", "controlled.shutdown.*.ms", "controller.quorum.*.ms",
     "controller.quorum.*.bytes", "controller.quota.*", "controller.performance.*", "controller.socket.timeout.ms",
-    "broker.heartbeat.interval.ms", "broker.session.timeout.ms", "broker.id.generation.enable",
+    "broker.heartbeat.interval.ms", "broker.id.generation.enable",
     "reserved.broker.max.id", "initial.broker.registration.timeout.ms", "zookeeper.*",
     // Requests that are not served, so that clients learn of it from ApiVersions.
     "transaction.*", "transactional.id.expiration.ms", "add.partitions.to.txn.*", "group.consumer.*",

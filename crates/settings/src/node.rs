@@ -10,6 +10,7 @@ use crate::foreign_keys::{self, Treatment};
 use crate::key::Case;
 use crate::listeners::client_listeners;
 use crate::node_keys::{self, *};
+use crate::topic_keys::{MIN_INSYNC_REPLICAS, UNCLEAN_ELECTION};
 use crate::values::Values;
 use crate::{Address, ClusterSettings, Listener, Notice, Secret, SettingError, secret, topic};
 
@@ -57,6 +58,14 @@ pub struct Settings {
     pub log_retention_check_interval: Duration,
     pub log_cleaner_backoff: Duration,
     pub producer_id_expiration_ms: i64,
+
+    pub broker_session_timeout: Duration,
+    pub controlled_shutdown_enable: bool,
+    /// `None` when `auto.leader.rebalance.enable` is off.
+    pub leader_imbalance_check_interval: Option<Duration>,
+    /// `None` means 2, and 1 below three replicas.
+    pub min_insync_replicas: Option<u16>,
+    pub unclean_leader_election_enable: bool,
 
     pub auto_create_topics_enable: bool,
     pub delete_topic_enable: bool,
@@ -146,6 +155,16 @@ impl Settings {
             log_retention_check_interval: values.millis(RETENTION_CHECK_MS),
             log_cleaner_backoff: values.millis(CLEANER_BACKOFF_MS),
             producer_id_expiration_ms: values.get(PRODUCER_EXPIRATION_MS),
+
+            broker_session_timeout: values.millis(SESSION_TIMEOUT_MS),
+            controlled_shutdown_enable: values.get(CONTROLLED_SHUTDOWN),
+            leader_imbalance_check_interval: values
+                .get::<bool>(LEADER_REBALANCE)
+                .then(|| Duration::from_secs(values.get(LEADER_REBALANCE_SECONDS))),
+            min_insync_replicas: values
+                .given(MIN_INSYNC_REPLICAS)
+                .map(|_| values.optional(MIN_INSYNC_REPLICAS).unwrap_or(u16::MAX)),
+            unclean_leader_election_enable: values.get(UNCLEAN_ELECTION),
 
             auto_create_topics_enable: values.get(AUTO_CREATE_TOPICS),
             delete_topic_enable: values.get(DELETE_TOPIC_ENABLE),

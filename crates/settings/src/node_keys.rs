@@ -18,6 +18,11 @@ keys! { NODE_KEYS:
     CLUSTER_SECRET_FILE = "cluster.secret.file", Text, "", "A file that holds `cluster.secret`, which may also have one secret on each line.";
     ELECTION_TIMEOUT_MS = "controller.quorum.election.timeout.ms", Between(50, 600_000), "500",
         "How long the quorum's leader may be silent before another is elected.";
+    SESSION_TIMEOUT_MS = "broker.session.timeout.ms", Int(50), "1000", "How long a node may be silent before others take over its partitions.";
+    CONTROLLED_SHUTDOWN = "controlled.shutdown.enable", Flag, "true", "Whether a stopping node first hands its partitions over.";
+    LEADER_REBALANCE = "auto.leader.rebalance.enable", Flag, "true", "Whether leadership returns to a partition's first replica.";
+    LEADER_REBALANCE_SECONDS = "leader.imbalance.check.interval.seconds", Long(1), "30",
+        "How long a node must have been healthy before leadership returns to it.";
 
     LISTENERS = "listeners", List, "PLAINTEXT://127.0.0.1:9092",
         "`NAME://HOST:PORT` to listen on. An empty host is every interface; port 0 is any free port.";
@@ -78,7 +83,7 @@ keys! { NODE_KEYS:
     AUTO_CREATE_TOPICS = "auto.create.topics.enable", Flag, "true", "Whether using a topic creates it.";
     DELETE_TOPIC_ENABLE = "delete.topic.enable", Flag, "true", "Whether topics can be deleted.";
     NUM_PARTITIONS = "num.partitions", Int(1), "1", "The partitions of a topic that asks for no number.";
-    REPLICATION_FACTOR = "default.replication.factor", Between(1, 32_767), "1", "The replicas of a topic that asks for no number.";
+    REPLICATION_FACTOR = "default.replication.factor", Between(1, 32_767), "1", "The replicas of a topic that asks for no number. Unless it is set: 3, as far as there are nodes.";
 
     GROUP_MIN_SESSION_MS = "group.min.session.timeout.ms", Int(0), "6000", "The shortest session timeout that a consumer may ask for.";
     GROUP_MAX_SESSION_MS = "group.max.session.timeout.ms", Int(0), "1800000", "The longest session timeout that a consumer may ask for.";

@@ -57,7 +57,7 @@ keys! { TOPIC_KEYS:
     MIN_COMPACTION_LAG_MS = "min.compaction.lag.ms" or "log.cleaner.min.compaction.lag.ms", Long(0), "0",
         "How long a message is safe from compaction.";
     MIN_INSYNC_REPLICAS = "min.insync.replicas" or "min.insync.replicas", Int(1), "1",
-        "The fewest in-sync replicas that may acknowledge `acks=all`, capped at the topic's replica count.";
+        "The fewest in-sync replicas that may acknowledge `acks=all`, capped at the topic's replica count. Unless it is set: 2 from three replicas on.";
     PREALLOCATE = "preallocate" or "log.preallocate", Flag, "false",
         "No effect: only the journal is preallocated.";
     REMOTE_COPY_LAG_BYTES = "remote.copy.lag.bytes" or "log.remote.copy.lag.bytes", Long(-1), "-1",
@@ -83,7 +83,7 @@ keys! { TOPIC_KEYS:
     SEGMENT_MS = "segment.ms" or "log.roll.ms", Long(1), "604800000",
         "The age at which a new segment starts.";
     UNCLEAN_ELECTION = "unclean.leader.election.enable" or "unclean.leader.election.enable", Flag, "false",
-        "No effect on one node.";
+        "Whether a replica that may lack acknowledged messages is elected when no other is alive.";
 
     DELETION_PROTECTION = "deletion.protection", Flag, "false",
         "While `true`, the topic cannot be deleted.";

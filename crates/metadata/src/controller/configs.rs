@@ -33,6 +33,8 @@ impl Draft {
         }
         if overrides != topic.overrides {
             self.emit(Record::TopicConfigured { topic: topic.id, overrides });
+            self.follow_overrides(&topic);
+            self.elect_by_log_ends(topic.partitions_with_ids().map(|(id, _)| id).collect());
         }
         self.topic_named(&name)
     }
@@ -46,9 +48,9 @@ pub(super) fn check(overrides: &Overrides) -> Result<(), Refusal> {
     check_topic_overrides(overrides).map_err(|error| Refusal::InvalidConfig(error.to_string()))
 }
 
-pub(super) fn is_protected(overrides: &Overrides) -> bool {
-    let value = overrides.get("deletion.protection");
-    value.is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+/// The value of a flag, if the topic sets it.
+pub(super) fn flag(overrides: &Overrides, key: &str) -> Option<bool> {
+    overrides.get(key).map(|value| value.trim().eq_ignore_ascii_case("true"))
 }
 
 fn edited(mut overrides: Overrides, (key, edit): (String, ConfigEdit)) -> Overrides {

@@ -1,14 +1,18 @@
 //! The controller: a request and an image go in, records and a response come out.
 
 mod configs;
+mod elections;
+mod isr;
 mod nodes;
 mod placement;
 mod topics;
 
-use millrace_wire::ProducerId;
+use std::collections::BTreeMap;
+
+use millrace_wire::{PartitionId, ProducerId};
 use uuid::Uuid;
 
-use crate::{Image, Record, Refusal, Request, Response, TopicOutcome};
+use crate::{Image, Partition, Record, Refusal, Request, Response, TopicOutcome};
 
 /// How many producer ids a node takes at a time. Those it has not given out when it stops are lost.
 const PRODUCER_ID_BLOCK: i64 = 1000;
@@ -30,6 +34,17 @@ pub fn decide(
     let mut draft = Draft { image: image.clone(), records: Vec::new() };
     let response = match request {
         Request::RegisterNode(registration) => draft.register(registration)?,
+        Request::Activate { node, incarnation, policy } => {
+            draft.activate(node, incarnation, policy)?
+        }
+        Request::HandOver { node, incarnation } => draft.hand_over(node, incarnation)?,
+        Request::Fence(nodes) => draft.fence(nodes),
+        Request::ReturnLeadership(node) => draft.return_leadership(node),
+        Request::ChangeIsr { leader, changes } => draft.change_isr(leader, changes),
+        Request::ReportLoss { node, partitions } => draft.report_loss(node, partitions),
+        Request::ReportLogEnds { node, incarnation, ends } => {
+            draft.report_log_ends(node, incarnation, ends)?
+        }
         Request::RenewLeadership { leader, partitions } => draft.renew(leader, partitions),
         Request::CreateTopics { topics, defaults, validate_only } => {
             topics::check_total(topics.iter().map(|topic| topics::size_of(topic, defaults)))?;
@@ -59,6 +74,29 @@ impl Draft {
     fn emit(&mut self, record: Record) {
         self.image.apply(&record);
         self.records.push(record);
+    }
+
+    /// Records what `change` makes of each partition. Of two changes to one, the first holds.
+    fn change_partitions<T>(
+        &mut self,
+        items: impl IntoIterator<Item = (PartitionId, T)>,
+        change: impl Fn(&Image, PartitionId, &mut Partition, T),
+    ) {
+        let mut topics = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for (id, item) in items {
+            let Some(before) = self.image.partition(id) else { continue };
+            let mut after = before.clone();
+            change(&self.image, id, &mut after, item);
+            if after != *before {
+                topics.entry(id.topic).or_default().entry(id.index).or_insert(after);
+            }
+        }
+        for (topic, partitions) in topics {
+            self.emit(Record::PartitionsChanged {
+                topic,
+                partitions: partitions.into_iter().collect(),
+            });
+        }
     }
 
     fn each<T>(

@@ -1,13 +1,16 @@
-//! What nodes report about themselves: a start, a reopened directory, deleted files.
+//! The life of a node: it registers, becomes active, hands over and is fenced.
 
 use millrace_wire::{NodeId, PartitionId, TopicId};
 
 use super::Draft;
-use crate::{FeatureLevel, Incarnation, Node, Record, Refusal, Registration, Response};
+use crate::{
+    FeatureLevel, Incarnation, Node, NodeState, Policy, Record, Refusal, Registration, Response,
+};
 
 impl Draft {
     pub(super) fn register(&mut self, registration: Registration) -> Result<Response, Refusal> {
-        let Registration { cluster, node: id, directory, rack, endpoints } = registration;
+        let Registration { cluster, node: id, directory, rack, endpoints, address, roles } =
+            registration;
         let supports = FeatureLevel::SUPPORTED;
         if !self.image.is_founded() {
             self.emit(Record::ClusterFounded { id: cluster, level: supports });
@@ -18,18 +21,79 @@ impl Draft {
         if supports < self.image.feature_level() {
             return Err(Refusal::UnsupportedFeatureLevel(self.image.feature_level()));
         }
-        let incarnation = match self.image.node(id) {
-            // The newcomer has none of the data for which this id stands in the ISRs.
-            Some(known) if known.directory != directory => {
+        let known = self.image.node(id).cloned();
+        if let Some(known) = known.as_ref().filter(|known| known.directory != directory) {
+            // Two nodes with one id would take it from each other in turn.
+            if known.is_alive() {
                 return Err(Refusal::NodeIdTaken { node: id, directory: known.directory });
             }
-            Some(known) => Incarnation(known.incarnation.0 + 1),
-            None => Incarnation(1),
-        };
-        let node = Node { id, directory, incarnation, supports, rack, endpoints };
-        self.emit(Record::NodeRegistered(node));
-        self.emit(Record::AllLeadershipsRenewed { leader: id });
+            self.emit(Record::NodeWiped { node: id });
+        }
+        if self.image.is_alive(id) {
+            self.emit(Record::NodeStateChanged { node: id, state: NodeState::Fenced });
+        }
+        self.emit(Record::NodeRegistered(Node {
+            id,
+            directory,
+            incarnation: Incarnation(known.as_ref().map_or(1, |known| known.incarnation.0 + 1)),
+            supports,
+            rack,
+            endpoints,
+            address,
+            roles,
+            state: NodeState::Fenced,
+            policy: known.map(|known| known.policy).unwrap_or_default(),
+        }));
+        self.elect_by_log_ends_everywhere();
         Ok(Response::Done)
+    }
+
+    pub(super) fn activate(
+        &mut self,
+        node: NodeId,
+        incarnation: Incarnation,
+        policy: Policy,
+    ) -> Result<Response, Refusal> {
+        let known = self.current(node, incarnation)?;
+        if known.is_alive() {
+            return Ok(Response::Done);
+        }
+        if known.policy != policy {
+            let before = self.image.policy();
+            self.emit(Record::PolicyDeclared { node, policy });
+            self.follow_policy(before);
+        }
+        self.emit(Record::NodeStateChanged { node, state: NodeState::Active });
+        self.widen_internal_topics();
+        self.elect_by_log_ends_everywhere();
+        Ok(Response::Done)
+    }
+
+    pub(super) fn hand_over(
+        &mut self,
+        node: NodeId,
+        incarnation: Incarnation,
+    ) -> Result<Response, Refusal> {
+        if self.current(node, incarnation)?.is_active() {
+            self.emit(Record::NodeStateChanged { node, state: NodeState::Stopping });
+        }
+        Ok(Response::Done)
+    }
+
+    pub(super) fn fence(&mut self, nodes: Vec<(NodeId, Incarnation)>) -> Response {
+        for (node, incarnation) in nodes {
+            if self.current(node, incarnation).is_ok_and(Node::is_alive) {
+                self.emit(Record::NodeStateChanged { node, state: NodeState::Fenced });
+            }
+        }
+        self.elect_by_log_ends_everywhere();
+        Response::Done
+    }
+
+    /// The node, unless it has started again since it had `incarnation`.
+    pub(super) fn current(&self, id: NodeId, incarnation: Incarnation) -> Result<&Node, Refusal> {
+        let node = self.image.node(id).filter(|node| node.incarnation == incarnation);
+        node.map(|node| &**node).ok_or(Refusal::StaleIncarnation(id))
     }
 
     pub(super) fn renew(&mut self, leader: NodeId, mut partitions: Vec<PartitionId>) -> Response {

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use millrace_wire::{NodeId, PartitionIndex, TopicId};
 use uuid::Uuid;
 
-use super::{Draft, configs, placement};
+use super::{Draft, configs, isr, placement};
 use crate::{
-    AssignmentFault, Growth, Image, MAX_NEW_PARTITIONS, MAX_PARTITIONS, NewTopic, Partition,
-    Record, Refusal, RemovedTopic, Topic, TopicDefaults, TopicOutcome, TopicRef, check_topic_name,
+    AssignmentFault, Growth, Image, MAX_NEW_PARTITIONS, MAX_PARTITIONS, NewTopic, Overrides,
+    Partition, Record, Refusal, RemovedTopic, Replicas, Topic, TopicDefaults, TopicOutcome,
+    TopicRef, check_topic_name,
 };
 
 const DEFAULT_REPLICATION_FACTOR: usize = 3;
@@ -31,21 +32,22 @@ impl Draft {
         }
         configs::check(&new.overrides)?;
         self.check_room(size_of(&new, defaults))?;
-        let partitions = if new.assignments.is_empty() {
+        let placed = if new.assignments.is_empty() {
             self.spread(&new, defaults)?
         } else if new.partition_count.is_some() || new.replication_factor.is_some() {
             return Err(Refusal::AssignmentsWithCounts);
         } else {
             placement::assigned(&self.image, in_index_order(new.assignments)?, None)?
         };
+        let partitions = self.empty_partitions(placed, &new.overrides);
         let (id, name) = (TopicId(new_id()), new.name.into());
         let topic = Arc::new(Topic { id, name, partitions, overrides: new.overrides });
         self.emit(Record::TopicCreated(Arc::clone(&topic)));
         Ok(topic)
     }
 
-    fn spread(&self, new: &NewTopic, defaults: TopicDefaults) -> Result<Vec<Partition>, Refusal> {
-        let nodes = self.image.nodes().len();
+    fn spread(&self, new: &NewTopic, defaults: TopicDefaults) -> Result<Vec<Replicas>, Refusal> {
+        let nodes = self.image.brokers().count();
         let replicas = match new.replication_factor.or(defaults.replication_factor) {
             Some(wanted) if wanted < 1 => {
                 return Err(Refusal::InvalidReplicationFactor { wanted: wanted.into(), nodes });
@@ -59,6 +61,13 @@ impl Draft {
         }
     }
 
+    fn empty_partitions(&self, placed: Vec<Replicas>, overrides: &Overrides) -> Vec<Partition> {
+        let replicas = placed.first().map_or(0, Replicas::len);
+        let minimum = isr::wanted_minimum(self.image.policy(), overrides, replicas);
+        let is_active = self.image.activity();
+        placed.into_iter().map(|replicas| Partition::new(replicas, minimum, &is_active)).collect()
+    }
+
     pub(super) fn grow(&mut self, growth: Growth) -> TopicOutcome {
         let topic = self.topic_named(&growth.name)?;
         let added = added_by(&growth, &self.image);
@@ -70,13 +79,14 @@ impl Draft {
         refuse_internal(&topic)?;
         self.check_room(added)?;
         let replicas = topic.replication_factor();
-        let partitions = match growth.assignments {
+        let placed = match growth.assignments {
             None => placement::spread(&self.image, added, replicas)?,
             Some(lists) if lists.len() == added => {
                 placement::assigned(&self.image, lists, Some(replicas))?
             }
             Some(lists) => Err(AssignmentFault::Count { added, assigned: lists.len() })?,
         };
+        let partitions = self.empty_partitions(placed, &topic.overrides);
         self.emit(Record::PartitionsAdded { topic: topic.id, partitions });
         self.topic_named(&growth.name)
     }
@@ -89,7 +99,7 @@ impl Draft {
             }
         };
         refuse_internal(&topic)?;
-        if configs::is_protected(&topic.overrides) {
+        if configs::flag(&topic.overrides, "deletion.protection") == Some(true) {
             return Err(Refusal::DeletionProtected(Arc::clone(&topic.name)));
         }
         let mut nodes = BTreeSet::<NodeId>::new();

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use millrace_metadata::{
-    ClusterId, DirectoryId, Endpoint, FeatureLevel, FormatError, Incarnation, Node, Partition,
-    PartitionEpoch, Record, RemovedTopic, Topic, decode, encode,
+    ClusterId, DirectoryId, Endpoint, FeatureLevel, FormatError, Incarnation, LogEnd, Node,
+    NodeState, Partition, PartitionEpoch, Policy, Record, RemovedTopic, Topic, decode, encode,
 };
-use millrace_wire::{LeaderEpoch, NodeId, PartitionIndex, ProducerId, TopicId};
+use millrace_settings::{Address, Roles};
+use millrace_wire::{LeaderEpoch, NodeId, Offset, PartitionIndex, ProducerId, TopicId};
 use uuid::Uuid;
 
 use crate::scenario::{nodes, overrides};
@@ -22,7 +23,13 @@ fn every_record() -> Vec<(Record, &'static [u8])> {
         partition_epoch: PartitionEpoch(3),
         replicas: nodes(&[1, 4]).into(),
         isr: nodes(&[1]).into(),
+        min_in_sync: 2,
+        eligible: nodes(&[4]).into(),
+        last_known: nodes(&[5]).into(),
+        log_ends: vec![(node, LogEnd { epoch: Some(LeaderEpoch(2)), offset: Offset(7) })],
     }];
+    let changed = vec![(PartitionIndex(3), partitions[0].clone())];
+    let policy = Policy { min_in_sync: Some(2), unclean_election: false, internal_replicas: 3 };
     let registered = Node {
         id: node,
         directory: DirectoryId(ID),
@@ -30,6 +37,10 @@ fn every_record() -> Vec<(Record, &'static [u8])> {
         supports: FeatureLevel(1),
         rack: Some("r".into()),
         endpoints: vec![Endpoint { listener: "L".into(), host: "h".into(), port: 9092 }],
+        address: Address { host: "p".into(), port: 9 },
+        roles: Roles { broker: true, controller: false },
+        state: NodeState::Active,
+        policy,
     };
     let created = Topic {
         id: topic,
@@ -45,25 +56,30 @@ fn every_record() -> Vec<(Record, &'static [u8])> {
         ),
         (
             Record::NodeRegistered(registered),
-            b"\x01\x02\x100123456789abcdef\x05\x01\x01\x01r\x01\x01L\x01h\x84\x47",
+            b"\x01\x02\x100123456789abcdef\x05\x01\x01\x01r\x01\x01L\x01h\x84\x47\x01p\x09\x01\x00\x01\x01\x02\x00\x03",
         ),
-        (Record::AllLeadershipsRenewed { leader: node }, b"\x02\x02"),
+        (Record::NodeStateChanged { node, state: NodeState::Stopping }, b"\x02\x02\x02"),
         (
             Record::LeadershipsRenewed { topic, partitions: vec![PartitionIndex(3)] },
             b"\x03\x100123456789abcdef\x01\x06",
         ),
         (
             Record::TopicCreated(Arc::new(created)),
-            b"\x04\x100123456789abcdef\x01t\x01\x01\x02\x04\x06\x02\x02\x08\x01\x02\x01\x01k\x01v",
+            b"\x04\x100123456789abcdef\x01t\x01\x01\x02\x04\x06\x02\x02\x08\x01\x02\x02\x01\x08\x01\x0a\x01\x02\x01\x04\x0e\x01\x01k\x01v",
         ),
         (
             Record::PartitionsAdded { topic, partitions },
-            b"\x05\x100123456789abcdef\x01\x01\x02\x04\x06\x02\x02\x08\x01\x02",
+            b"\x05\x100123456789abcdef\x01\x01\x02\x04\x06\x02\x02\x08\x01\x02\x02\x01\x08\x01\x0a\x01\x02\x01\x04\x0e",
         ),
         (Record::TopicConfigured { topic, overrides }, b"\x06\x100123456789abcdef\x01\x01k\x01v"),
         (Record::TopicRemoved(removed), b"\x07\x100123456789abcdef\x03\x01\x02"),
         (Record::RemovalConfirmed { topic, node }, b"\x08\x100123456789abcdef\x02"),
         (Record::ProducerIdsAllocated { next: ProducerId(1000) }, b"\x09\xd0\x0f"),
+        (Record::PolicyDeclared { node, policy }, b"\x0a\x02\x01\x02\x00\x03"),
+        (Record::NodeWiped { node }, b"\x0b\x02"),
+        (Record::LeadershipReturned { node }, b"\x0c\x02"),
+        (Record::PartitionsChanged { topic, partitions: changed }, b"\x0d\x100123456789abcdef\x01\x06\x01\x02\x04\x06\x02\x02\x08\x01\x02\x02\x01\x08\x01\x0a\x01\x02\x01\x04\x0e"),
+        (Record::MinimumChanged { topic, minimum: 2 }, b"\x0e\x100123456789abcdef\x02"),
     ]
 }
 
@@ -80,7 +96,7 @@ fn the_bytes_of_every_record_stay_as_they_are() {
 fn what_a_newer_release_wrote_is_refused_not_skipped() {
     assert_eq!(decode(b"\x02\x00"), Err(FormatError::Unsupported(2)));
     assert_eq!(decode(b"\x01\x01\x7f"), Err(FormatError::Malformed));
-    assert_eq!(decode(b"\x01\x01\x02\x02\x00"), Err(FormatError::Malformed));
+    assert_eq!(decode(b"\x01\x01\x02\x02\x00\x00"), Err(FormatError::Malformed));
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! Scenarios for the controller, and the stored form of its records.
 
 mod configs;
+mod elections;
 mod format;
+mod isr;
 mod nodes;
 mod placement;
 mod scenario;

@@ -1,8 +1,11 @@
 use millrace_metadata::{
     ClusterId, DirectoryId, FeatureLevel, Incarnation, Record, Refusal, Registration, Request,
-    Response,
+    Response, decide, encode,
 };
+use millrace_settings::Roles;
 use millrace_wire::{NodeId, ProducerId};
+
+use uuid::Uuid;
 
 use crate::scenario::{Cluster, registration, topic};
 
@@ -15,7 +18,7 @@ fn leader_epochs(cluster: &Cluster) -> Vec<i32> {
 fn a_restart_renews_the_epochs_of_what_the_node_leads() {
     let mut cluster = Cluster::on_racks("ab");
     cluster.create(topic("orders", 4)).unwrap();
-    cluster.send(Request::RegisterNode(registration(2))).unwrap();
+    cluster.start(2);
     assert_eq!(leader_epochs(&cluster), [0, 1, 0, 1]);
     assert_eq!(cluster.image.node(NodeId(2)).unwrap().incarnation, Incarnation(2));
 }
@@ -56,4 +59,42 @@ fn blocks_of_producer_ids_never_overlap() {
         let block = ProducerId(first)..ProducerId(first + 1000);
         assert_eq!(cluster.send(Request::AllocateProducerIds), Ok(Response::ProducerIds(block)));
     }
+}
+
+#[test]
+fn what_was_said_of_an_earlier_start_changes_nothing() {
+    let mut cluster = Cluster::on_racks("ab");
+    let (node, incarnation) = cluster.member(2);
+    cluster.start(2);
+    cluster.done(Request::Fence(vec![(node, incarnation)]));
+    let stale = Err(Refusal::StaleIncarnation(node));
+    assert_eq!(cluster.send(Request::HandOver { node, incarnation }), stale);
+    assert!(cluster.image.is_active(node));
+    cluster.crash(&[2]);
+    assert_eq!(
+        cluster.send(Request::Activate { node, incarnation, policy: cluster.policy }),
+        stale
+    );
+}
+
+#[test]
+fn a_failover_takes_a_few_bytes_however_many_partitions_move() {
+    let mut cluster = Cluster::on_racks("abc");
+    cluster.create(topic("orders", 30_000)).unwrap();
+    let fence = Request::Fence(vec![cluster.member(1)]);
+    assert_eq!(encode(&decide(&cluster.image, fence, &mut Uuid::nil).unwrap().records).len(), 5);
+    cluster.crash(&[1]);
+    let led_by =
+        |id| cluster.image.partitions().filter(|(_, p)| p.leader == Some(NodeId(id))).count();
+    assert_eq!([1, 2, 3].map(led_by), [0, 15_000, 15_000]);
+}
+
+#[test]
+fn a_node_that_is_only_a_controller_gets_no_replicas() {
+    let mut cluster = Cluster::on_racks("ab");
+    cluster.start_as(Registration {
+        roles: Roles { broker: false, controller: true },
+        ..registration(3)
+    });
+    assert_eq!(cluster.create(topic("orders", 1)).unwrap().replication_factor(), 2);
 }

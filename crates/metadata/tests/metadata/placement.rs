@@ -87,3 +87,26 @@ fn added_partitions_must_match_the_topic() {
     assert_eq!(grow(vec![nodes(&[1, 2])]), Err(uneven.into()));
     assert_eq!(grow(vec![nodes(&[2])]).unwrap().partitions[1].leader, Some(NodeId(2)));
 }
+
+#[test]
+fn a_node_that_is_down_is_used_only_where_there_are_too_few_others() {
+    for (racks, is_used) in [("abc", true), ("abcd", false)] {
+        let mut cluster = Cluster::on_racks(racks);
+        cluster.crash(&[1]);
+        for partition in &cluster.create(topic("orders", 12)).unwrap().partitions {
+            assert_eq!(partition.replicas.contains(&NodeId(1)), is_used);
+            assert!(partition.has_minimum() && partition.replicas.len() == 3);
+        }
+        assert!(cluster.delete("orders").is_ok());
+    }
+}
+
+#[test]
+fn a_partition_whose_nodes_are_all_down_waits_for_the_first() {
+    let mut cluster = Cluster::on_racks("abc");
+    cluster.crash(&[1, 2]);
+    cluster.create(assigned(&[(0, &[1, 2])])).unwrap();
+    assert_eq!(cluster.leader(), None);
+    cluster.start(2);
+    assert_eq!(cluster.leader(), Some(2));
+}

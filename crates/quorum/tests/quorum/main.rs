@@ -21,7 +21,10 @@ async fn start_as(node: i32, disks: &[&SimDisk]) -> Result<Quorum, StartError> {
 }
 
 async fn start(disks: &[&SimDisk]) -> Quorum {
-    start_as(1, disks).await.unwrap_or_else(|error| panic!("{error}"))
+    let quorum = start_as(1, disks).await.unwrap_or_else(|error| panic!("{error}"));
+    let activation = quorum.image().node(NodeId(1)).unwrap().activation(Default::default());
+    quorum.propose(activation).await.unwrap();
+    quorum
 }
 
 /// Why the node does not start. It must not have written anything.

@@ -31,7 +31,10 @@ struct Promises {
 async fn start(disks: &[&SimDisk], seed: u64) -> Result<Quorum> {
     let disks: Vec<_> = disks.iter().map(|disk| disk.handle()).collect();
     let applicant = Applicant { id: NodeId(1), rack: None, endpoints: Vec::new() };
-    Ok(Quorum::start(&disks, applicant, Random::seed_from_u64(seed)).await?)
+    let quorum = Quorum::start(&disks, applicant, Random::seed_from_u64(seed)).await?;
+    let node = quorum.image().node(NodeId(1)).cloned().context("not registered")?;
+    quorum.propose(node.activation(Default::default())).await?;
+    Ok(quorum)
 }
 
 fn look_up(quorum: &Quorum, name: &str) -> Option<(TopicId, LeaderEpoch)> {
