@@ -131,6 +131,7 @@ impl Broker {
         }
         broker.spawn(|broker| async move { broker.run_reconciler().await });
         broker.reconciled().await;
+        broker.start_replication();
         if let Err(error) = broker.activate().await {
             broker.stop().await;
             return Err(millrace_quorum::StartError::Registration(error).into());

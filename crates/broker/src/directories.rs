@@ -7,6 +7,7 @@ use millrace_disk::Disk;
 use millrace_log::{FullPolicy, Limits, Log, LogError, Options};
 use millrace_metadata::Request;
 use millrace_settings::DiskFullPolicy;
+use millrace_wire::NodeId;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
@@ -17,6 +18,7 @@ const RETRY_PAUSES: (Duration, Duration) = (Duration::from_millis(500), Duration
 
 pub(crate) struct Directories {
     each: Vec<Directory>,
+    network_runtimes: Vec<Handle>,
     upkeep_runtime: Handle,
 }
 
@@ -50,11 +52,17 @@ impl Directories {
         Self {
             each: disks
                 .into_iter()
-                .zip(commit_runtimes.into_iter().cycle())
+                .zip(commit_runtimes.iter().cloned().cycle())
                 .map(directory)
                 .collect(),
+            network_runtimes: commit_runtimes,
             upkeep_runtime,
         }
+    }
+
+    /// Where the links to and from `node` run.
+    pub fn runtime_for(&self, node: NodeId) -> &Handle {
+        &self.network_runtimes[node.0.unsigned_abs() as usize % self.network_runtimes.len()]
     }
 
     /// The logs in service, and whether that is all of them.
@@ -92,6 +100,7 @@ impl Broker {
                 |broker| async move { broker.supervise(&broker.directories.each[number]).await },
             );
         }
+        self.report_missing(&self.directories.in_service().0).await;
         Ok(())
     }
 
@@ -161,6 +170,7 @@ impl Broker {
         self.directories
             .upkeep_runtime
             .spawn(async move { kept.run_upkeep(&broker.partitions).await });
+        self.report_recovery(&log).await?;
         Ok(log)
     }
 

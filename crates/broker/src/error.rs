@@ -57,7 +57,14 @@ impl Error {
             Self::UnknownPartition => ResponseError::UnknownTopicOrPartition,
             Self::UnknownTopicId => ResponseError::UnknownTopicId,
             Self::InternalTopic => ResponseError::InvalidTopicException,
-            Self::Replica(Refusal::NotLeader) => ResponseError::NotLeaderOrFollower,
+            Self::Replica(Refusal::NotLeader | Refusal::Deposed) => {
+                ResponseError::NotLeaderOrFollower
+            }
+            Self::Replica(Refusal::OffsetNotAvailable) => ResponseError::OffsetNotAvailable,
+            Self::Replica(Refusal::TimedOut) => ResponseError::RequestTimedOut,
+            Self::Replica(Refusal::NotEnoughReplicasAfterAppend) => {
+                ResponseError::NotEnoughReplicasAfterAppend
+            }
             Self::Replica(Refusal::FencedEpoch) => ResponseError::FencedLeaderEpoch,
             Self::Replica(Refusal::UnknownEpoch) => ResponseError::UnknownLeaderEpoch,
             Self::Replica(Refusal::NotEnoughReplicas) => ResponseError::NotEnoughReplicas,

@@ -22,6 +22,7 @@ mod partitions;
 mod producer_ids;
 mod read;
 mod reconcile;
+mod replication;
 mod topics;
 
 pub use append::Writable;

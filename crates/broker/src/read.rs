@@ -45,7 +45,14 @@ impl Broker {
         from: Offset,
         max_bytes: usize,
     ) -> Result<Records, Error> {
-        let wanted = Wanted { index, epoch: None, from, max_bytes, at_least_one: true };
+        let wanted = Wanted {
+            index,
+            epoch: None,
+            from,
+            max_bytes,
+            at_least_one: true,
+            from_follower: false,
+        };
         let mut batches = Vec::new();
         let seen = self.partitions.read(topic, wanted, None, &mut batches)?;
         if let Some((log, id, read)) = seen.stored {
@@ -66,7 +73,14 @@ impl Broker {
         loop {
             for token in to_check.drain(..) {
                 let (index, from) = cursors[token];
-                let wanted = Wanted { index, epoch: None, from, max_bytes: 0, at_least_one: false };
+                let wanted = Wanted {
+                    index,
+                    epoch: None,
+                    from,
+                    max_bytes: 0,
+                    at_least_one: false,
+                    from_follower: false,
+                };
                 let seen =
                     self.partitions.read(topic, wanted, Some((&watch, token)), &mut Vec::new());
                 if !seen.is_ok_and(|seen| seen.high_watermark <= from) {

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 
 use millrace_log::Log;
-use millrace_metadata::{Image, Request};
-use millrace_wire::TopicId;
+use millrace_metadata::{Image, Partition, Request};
+use millrace_wire::{PartitionId, TopicId};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot, watch};
 
@@ -56,7 +56,7 @@ impl Broker {
             let changed = image.topics_changed_since(&before);
             let changed: Vec<_> =
                 changed.map(|topic| HostedTopic::new(Arc::clone(topic), self.settings())).collect();
-            self.host(changed, &logs, all_in_service).await;
+            self.host(changed, &before, &logs, all_in_service).await;
             self.reconciler.applied.send_replace(image);
             waiting.into_iter().for_each(|done| _ = done.send(()));
 
@@ -71,13 +71,24 @@ impl Broker {
         }
     }
 
-    async fn host(&self, topics: Vec<HostedTopic>, logs: &[Arc<Log>], all_in_service: bool) {
+    async fn host(
+        &self,
+        topics: Vec<HostedTopic>,
+        before: &Image,
+        logs: &[Arc<Log>],
+        all_in_service: bool,
+    ) {
         let mut wanted = vec![Vec::new(); logs.len()];
         let mut counts: Vec<_> = logs.iter().map(|log| log.partition_count()).collect();
         let mut homes = Vec::new();
         for topic in &topics {
-            let home = |(id, placement): (_, &millrace_metadata::Partition)| {
-                placement.replicas.contains(&self.id()).then_some(())?;
+            let before = before.topic_by_id(topic.id);
+            let before = before.filter(|before| before.overrides == topic.metadata.overrides);
+            let is_ours = |placement: &Partition| placement.replicas.contains(&self.id());
+            let home = |(id, placement): (PartitionId, _)| {
+                // A new leader or ISR is nothing to the log.
+                let is_stored = before.and_then(|it| it.partition(id.index)).is_some_and(is_ours);
+                (is_ours(placement) && !is_stored).then_some(())?;
                 let home = logs.iter().position(|log| log.holds(id)).or_else(|| {
                     // While a directory is out of service, a partition that seems new may be in it.
                     let emptiest = (0..logs.len())

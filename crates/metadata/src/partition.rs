@@ -78,6 +78,11 @@ impl Partition {
         self.log_ends.iter().find(|(reporter, _)| *reporter == node).map(|(_, end)| *end)
     }
 
+    /// Whether `node` is taken to have every committed message.
+    pub fn is_electable(&self, node: NodeId) -> bool {
+        self.isr.contains(&node) || self.eligible.contains(&node)
+    }
+
     pub fn has_minimum(&self) -> bool {
         self.isr.len() >= self.min_in_sync.into()
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use millrace_metadata::{ClusterId, DirectoryId};
+use millrace_metadata::{ClusterId, DirectoryId, Node};
 use millrace_settings::Address;
 use millrace_wire::NodeId;
 use serde::{Deserialize, Serialize};
@@ -40,6 +40,12 @@ pub struct Contact {
     /// The node's home directory, which tells a wiped node from its former self.
     pub directory: DirectoryId,
     pub address: Address,
+}
+
+impl From<&Node> for Contact {
+    fn from(node: &Node) -> Self {
+        Self { node: node.id, directory: node.directory, address: node.address.clone() }
+    }
 }
 
 impl fmt::Display for Contact {

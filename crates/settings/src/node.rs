@@ -57,6 +57,7 @@ pub struct Settings {
     pub disk_high_watermark_percent: u8,
     pub log_retention_check_interval: Duration,
     pub log_cleaner_backoff: Duration,
+    pub replica_lag_time_max: Duration,
     pub producer_id_expiration_ms: i64,
 
     pub broker_session_timeout: Duration,
@@ -154,6 +155,7 @@ impl Settings {
             disk_high_watermark_percent: values.get(DISK_HIGH_WATERMARK),
             log_retention_check_interval: values.millis(RETENTION_CHECK_MS),
             log_cleaner_backoff: values.millis(CLEANER_BACKOFF_MS),
+            replica_lag_time_max: values.millis(REPLICA_LAG_MS),
             producer_id_expiration_ms: values.get(PRODUCER_EXPIRATION_MS),
 
             broker_session_timeout: values.millis(SESSION_TIMEOUT_MS),

@@ -23,6 +23,8 @@ keys! { NODE_KEYS:
     LEADER_REBALANCE = "auto.leader.rebalance.enable", Flag, "true", "Whether leadership returns to a partition's first replica.";
     LEADER_REBALANCE_SECONDS = "leader.imbalance.check.interval.seconds", Long(1), "30",
         "How long a node must have been healthy before leadership returns to it.";
+    REPLICA_LAG_MS = "replica.lag.time.max.ms", Between(200, 86_400_000), "2000",
+        "How long a follower may make no progress before it leaves the in-sync replicas. One that does make progress may trail by this long, or by 30 s.";
 
     LISTENERS = "listeners", List, "PLAINTEXT://127.0.0.1:9092",
         "`NAME://HOST:PORT` to listen on. An empty host is every interface; port 0 is any free port.";

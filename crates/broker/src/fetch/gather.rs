@@ -149,6 +149,7 @@ impl Gathering<'_> {
             from: answer.next,
             max_bytes,
             at_least_one: self.bytes == 0,
+            from_follower: false,
         };
         let had = answer.batches.len();
         let watch = (!slot.watched).then_some((watch, answer.token));

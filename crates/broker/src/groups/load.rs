@@ -39,7 +39,14 @@ pub(super) async fn load(
     let (mut loader, mut from, watch) =
         (Loader::default(), extent.start, Arc::new(Watch::default()));
     while from < extent.end {
-        let wanted = Wanted { index, epoch, from, max_bytes: READ_BYTES, at_least_one: true };
+        let wanted = Wanted {
+            index,
+            epoch,
+            from,
+            max_bytes: READ_BYTES,
+            at_least_one: true,
+            from_follower: false,
+        };
         let mut batches = Vec::new();
         let seen = broker.partitions.read(topic, wanted, Some((&watch, 0)), &mut batches)?;
         if let Some((log, id, read)) = seen.stored {

@@ -8,7 +8,7 @@ use bytes::{Buf, BufMut, Bytes};
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 use millrace_log::FileRange;
 use millrace_wire::Batch;
-use tokio::io::{AsyncWriteExt, Interest};
+use tokio::io::{AsyncWrite, AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
 
 use super::Close;
@@ -97,7 +97,7 @@ impl Outbox {
         self.splices.push_back((self.buffer.len(), Splice::File(range)));
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.buffer.is_empty()
     }
 
@@ -107,13 +107,26 @@ impl Outbox {
 
     /// Writes once, and says how many bytes went. It may be cancelled.
     pub(super) async fn write(&mut self, stream: &mut TcpStream) -> io::Result<usize> {
-        let written = match self.splices.front() {
-            None => stream.write(&self.buffer[self.sent..]).await?,
+        match self.splices.front() {
             Some((at, Splice::File(range))) if *at == self.sent => {
-                stream.async_io(Interest::WRITABLE, || send_file(stream, range)).await?
+                let sent = stream.async_io(Interest::WRITABLE, || send_file(stream, range)).await?;
+                self.wrote(sent)
             }
-            Some(_) => stream.write_vectored(&self.slices()).await?,
+            _ => self.write_to(stream).await,
+        }
+    }
+
+    /// [`Self::write`] for any stream, when no file range comes next.
+    pub async fn write_to(&mut self, stream: &mut (impl AsyncWrite + Unpin)) -> io::Result<usize> {
+        let written = if self.splices.is_empty() {
+            stream.write(&self.buffer[self.sent..]).await?
+        } else {
+            stream.write_vectored(&self.slices()).await?
         };
+        self.wrote(written)
+    }
+
+    fn wrote(&mut self, written: usize) -> io::Result<usize> {
         if written == 0 {
             return Err(io::ErrorKind::WriteZero.into());
         }

@@ -1,28 +1,40 @@
 //! The partitions that this node hosts: each one's replica, its log, and who waits on it.
 //!
 //! One lock covers the table. Nothing slow happens under it, and the log's lock is taken inside it,
-//! never the other way round.
+//! never the other way round. Whoever gives a replica an input then calls `Hosted::settle`, which
+//! wakes its readers and puts the rest of its effects on the `agenda`.
+//!
+//! `serving` is for clients; `leading`, `following` and `chores` are for `replication`.
 
+mod agenda;
+mod chores;
+mod following;
+mod hosted;
+mod leading;
+mod serving;
 mod topic;
 mod watch;
 
 use std::sync::Arc;
-use std::task::{Poll, Waker};
 
 use foldhash::HashMap;
-use millrace_log::{Append, Appended, Log, Progress, Read, Replicas};
+use millrace_log::{Log, Progress, Replicas};
 use millrace_metadata::Topic;
-use millrace_replica::{Acks, Replica};
-use millrace_wire::{
-    Batch, LeaderEpoch, NodeId, Offset, PartitionId, PartitionIndex, Timestamp, TopicId,
-};
+use millrace_replica::{Refusal, Replica};
+use millrace_wire::{NodeId, Offset, PartitionId, PartitionIndex, TopicId};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use agenda::Agenda;
+pub(crate) use chores::{Chore, ChoreKind};
+pub(crate) use following::{Absorbing, Inbound, Replied};
+use hosted::Hosted;
+pub(crate) use leading::{Behind, Cargo, Pushed};
+pub use serving::Receipt;
+pub(crate) use serving::{Led, Wanted};
 pub(crate) use topic::HostedTopic;
 pub use topic::TopicKey;
 pub(crate) use watch::Watch;
-use watch::Watchers;
 
 use crate::Error;
 
@@ -37,63 +49,28 @@ pub(crate) struct Partitions {
 
 #[derive(Default)]
 struct Table {
+    topics: Topics,
+    agenda: Agenda,
+}
+
+#[derive(Default)]
+struct Topics {
     ids: HashMap<Arc<str>, TopicId>,
-    topics: HashMap<TopicId, TopicEntry>,
+    entries: HashMap<TopicId, TopicEntry>,
 }
 
 struct TopicEntry {
     topic: Arc<HostedTopic>,
-    /// By index. `None` while no data directory in service has it.
-    partitions: Vec<Option<Hosted>>,
+    /// By index.
+    partitions: Vec<Slot>,
 }
 
-struct Hosted {
-    log: Arc<Log>,
-    replica: Replica,
-    writers: Vec<Writer>,
-    watchers: Watchers,
-}
-
-/// A request that waits for its batch to be acknowledged.
-struct Writer {
-    epoch: LeaderEpoch,
-    end: Offset,
-    acks: Acks,
-    waker: Waker,
-}
-
-/// A batch that has its offsets, and may not be acknowledged yet.
-#[derive(Clone, Debug)]
-pub struct Receipt {
-    pub appended: Appended,
-    partition: PartitionId,
-    epoch: LeaderEpoch,
-    acks: Acks,
-}
-
-/// A partition that this node leads, at one moment.
-pub(crate) struct Led {
-    pub id: PartitionId,
-    pub log: Arc<Log>,
-    pub epoch: LeaderEpoch,
-    pub high_watermark: Offset,
-}
-
-/// What a reader asks of one partition.
-#[derive(Clone, Copy)]
-pub(crate) struct Wanted {
-    pub index: PartitionIndex,
-    pub epoch: Option<LeaderEpoch>,
-    pub from: Offset,
-    pub max_bytes: usize,
-    pub at_least_one: bool,
-}
-
-pub(crate) struct Seen {
-    pub start: Offset,
-    pub high_watermark: Offset,
-    /// The read to make, when the batches are not in memory.
-    pub stored: Option<(Arc<Log>, PartitionId, Read)>,
+enum Slot {
+    /// This node has no replica of it.
+    Elsewhere,
+    /// No data directory in service has it.
+    Offline,
+    Hosted(Box<Hosted>),
 }
 
 impl Partitions {
@@ -102,144 +79,81 @@ impl Partitions {
     }
 
     pub fn topic(&self, key: TopicKey<'_>) -> Result<Arc<HostedTopic>, Error> {
-        Ok(Arc::clone(&self.table.lock().entry(key)?.topic))
-    }
-
-    pub fn led(
-        &self,
-        key: TopicKey<'_>,
-        index: PartitionIndex,
-        expected: Option<LeaderEpoch>,
-    ) -> Result<Led, Error> {
-        let mut table = self.table.lock();
-        let (id, hosted) = table.entry(key)?.hosted(index)?;
-        let (epoch, high_watermark) =
-            (hosted.replica.leads(expected)?, hosted.replica.high_watermark());
-        Ok(Led { id, log: Arc::clone(&hosted.log), epoch, high_watermark })
-    }
-
-    /// Gives `batch` its offsets. With `expected`, only in that leader epoch.
-    pub fn append(
-        &self,
-        id: PartitionId,
-        expected: Option<LeaderEpoch>,
-        batch: Batch,
-        acks: Acks,
-        now: Timestamp,
-    ) -> Result<Receipt, Error> {
-        let mut table = self.table.lock();
-        let hosted = table.hosted(id)?;
-        hosted.replica.leads(expected)?;
-        let epoch =
-            hosted.replica.admit(acks).inspect_err(|_| _ = hosted.log.refused(id, &batch, now))?;
-        let appended = hosted.log.append(
-            id,
-            batch,
-            Append { epoch, now, notice_when_written: acks == Acks::Leader },
-        )?;
-        Ok(Receipt { appended, partition: id, epoch, acks })
-    }
-
-    /// Waits until each of `writes` is acknowledged or has turned into an error.
-    ///
-    /// It waits on one partition at a time, the last first: a commit round usually covers them all.
-    pub async fn acknowledge(&self, writes: &mut [Result<Receipt, Error>]) {
-        let mut undecided = writes.len();
-        std::future::poll_fn(|context| {
-            let mut table = self.table.lock();
-            while let Some(write) = writes[..undecided].last_mut() {
-                if let Ok(receipt) = write {
-                    match table
-                        .hosted(receipt.partition)
-                        .and_then(|hosted| hosted.poll_ack(receipt, context.waker()))
-                    {
-                        Ok(false) => return Poll::Pending,
-                        Ok(true) => {}
-                        Err(error) => *write = Err(error),
-                    }
-                }
-                undecided -= 1;
-            }
-            Poll::Ready(())
-        })
-        .await;
-    }
-
-    /// Adds committed batches from memory to `batches`. `watch` is told of the next change.
-    pub fn read(
-        &self,
-        key: TopicKey<'_>,
-        wanted: Wanted,
-        watch: Option<(&Arc<Watch>, usize)>,
-        batches: &mut Vec<Batch>,
-    ) -> Result<Seen, Error> {
-        let mut table = self.table.lock();
-        let (id, hosted) = table.entry(key)?.hosted(wanted.index)?;
-        hosted.replica.leads(wanted.epoch)?;
-        let high_watermark = hosted.replica.high_watermark();
-        let Wanted { from, max_bytes, at_least_one, .. } = wanted;
-        let read = Read { from, up_to: high_watermark, max_bytes, at_least_one };
-        let (start, is_cached) = hosted.log.read_cached(id, read, batches)?;
-        if let Some((watch, token)) = watch {
-            hosted.watchers.add(watch, token);
-        }
-        Ok(Seen {
-            start,
-            high_watermark,
-            stored: (!is_cached).then(|| (Arc::clone(&hosted.log), id, read)),
-        })
-    }
-
-    /// Tells the partition's readers that its start offset has moved.
-    pub fn start_moved(&self, id: PartitionId) {
-        if let Ok(hosted) = self.table.lock().hosted(id) {
-            hosted.watchers.notify();
-        }
+        Ok(Arc::clone(&self.table.lock().topics.entry(key)?.topic))
     }
 
     /// What the table has of the topic `id`.
     pub fn metadata(&self, id: TopicId) -> Option<Arc<Topic>> {
-        self.table.lock().topics.get(&id).map(|entry| Arc::clone(&entry.topic.metadata))
+        self.topic(TopicKey::Id(id)).ok().map(|topic| Arc::clone(&topic.metadata))
     }
 
-    /// Adds or updates a topic. `logs` has, by index, the log that stores each partition.
+    /// Adds or updates a topic. `logs` has, by index, the log of each partition that is new here.
     pub fn host(&self, topic: Arc<HostedTopic>, logs: Vec<Option<Arc<Log>>>) {
-        let mut table = self.table.lock();
-        let metadata = Arc::clone(&topic.metadata);
-        table.ids.insert(Arc::clone(&metadata.name), metadata.id);
+        let Table { topics, agenda } = &mut *self.table.lock();
+        let metadata = &topic.metadata;
+        topics.ids.insert(Arc::clone(&metadata.name), metadata.id);
         let new = || TopicEntry { topic: Arc::clone(&topic), partitions: Vec::new() };
-        let entry = table.topics.entry(metadata.id).or_insert_with(new);
-        entry.partitions.resize_with(metadata.partitions.len(), || None);
+        let entry = topics.entries.entry(metadata.id).or_insert_with(new);
+        let before = std::mem::replace(&mut entry.topic, Arc::clone(&topic));
+        entry.partitions.resize_with(metadata.partitions.len(), || Slot::Elsewhere);
         for ((slot, log), (id, placement)) in
             entry.partitions.iter_mut().zip(logs).zip(metadata.partitions_with_ids())
         {
-            if slot.is_none() {
+            if !placement.replicas.contains(&self.node) {
+                *slot = Slot::Elsewhere;
+                continue;
+            }
+            if !matches!(slot, Slot::Hosted(_)) {
                 // A log that failed since it was chosen may have been dropped already. It would
                 // stay here for good, and pass off what it never stored as committed.
                 let log = log.filter(|log| !log.has_ended());
-                *slot = log.and_then(|log| Hosted::new(self.node, id, log));
+                let hosted = log.and_then(|log| Hosted::new(self.node, id, log, agenda));
+                *slot = hosted.map_or(Slot::Offline, Slot::Hosted);
+            } else if before.config == topic.config
+                && before.metadata.partition(id.index) == Some(placement)
+            {
+                continue;
             }
-            if let Some(hosted) = slot {
-                hosted.replica.assign(topic.assignment(placement));
-                hosted.wake_writers();
-                hosted.watchers.notify();
+            if let Slot::Hosted(hosted) = slot {
+                hosted.assign(topic.assignment(placement), agenda);
+            }
+            let is_sound = placement.leader.is_some() && matches!(slot, Slot::Hosted(_));
+            if !is_sound && placement.replicas.len() > 1 {
+                agenda.note_unsound(id);
             }
         }
-        entry.topic = topic;
     }
 
     pub fn remove(&self, id: TopicId) {
-        let mut table = self.table.lock();
-        if let Some(entry) = table.topics.remove(&id) {
-            table.ids.remove(&entry.topic.metadata.name);
+        let Table { topics, agenda } = &mut *self.table.lock();
+        if let Some(entry) = topics.entries.remove(&id) {
+            topics.ids.remove(&entry.topic.metadata.name);
+            agenda.forget_topic(id);
         }
     }
 
     /// Takes the partitions of a failed or closed log out of service.
     pub fn drop_log(&self, log: &Arc<Log>) {
-        for slot in self.table.lock().topics.values_mut().flat_map(|entry| &mut entry.partitions) {
-            slot.take_if(|hosted| Arc::ptr_eq(&hosted.log, log));
+        let Table { topics, agenda } = &mut *self.table.lock();
+        for slot in topics.entries.values_mut().flat_map(|entry| &mut entry.partitions) {
+            if let Slot::Hosted(hosted) = slot
+                && Arc::ptr_eq(&hosted.log, log)
+            {
+                agenda.note_unsound(hosted.id);
+                *slot = Slot::Offline;
+            }
         }
+        // Their streams are gone with them, and leaders open streams anew only on a new link.
+        agenda.hang_up();
+    }
+
+    /// Gives the replica of `id`, if there is one, an input, and acts on its effects.
+    fn change<T>(&self, id: PartitionId, input: impl FnOnce(&mut Replica) -> T) -> Option<T> {
+        self.table.lock().change(id, |hosted| input(&mut hosted.replica))
+    }
+
+    fn inspect<T>(&self, id: PartitionId, look: impl FnOnce(&Replica) -> T) -> Option<T> {
+        self.table.lock().topics.hosted(id).ok().map(|hosted| look(&hosted.replica))
     }
 }
 
@@ -247,80 +161,77 @@ impl Replicas for Partitions {
     fn advanced(&self, progress: &[Progress]) {
         let mut table = self.table.lock();
         for &Progress { partition, end, synced } in progress {
-            let Ok(hosted) = table.hosted(partition) else { continue };
-            let committed = hosted.replica.stored(end, synced);
-            hosted.wake_writers();
-            if committed.is_some() {
-                hosted.watchers.notify();
-            }
+            table.change(partition, |hosted| hosted.replica.stored(end, synced));
         }
     }
 
     fn committed(&self, partition: PartitionId) -> Offset {
-        self.table
-            .lock()
-            .hosted(partition)
-            .map_or(Offset(0), |hosted| hosted.replica.high_watermark())
+        self.inspect(partition, Replica::high_watermark).unwrap_or_default()
+    }
+
+    fn damaged(&self, partition: PartitionId, offset: Offset) {
+        let mut table = self.table.lock();
+        if table.change(partition, |hosted| hosted.replica.damaged(offset)).is_some() {
+            table.agenda.note_unsound(partition);
+        }
+    }
+
+    fn compacted(&self, partition: PartitionId, up_to: Offset) {
+        self.change(partition, |replica| replica.compacted(up_to));
+    }
+
+    fn compacted_everywhere(&self, partition: PartitionId) -> Offset {
+        self.inspect(partition, Replica::compacted_everywhere).unwrap_or_default()
     }
 }
 
 impl Table {
+    fn change<T>(&mut self, id: PartitionId, input: impl FnOnce(&mut Hosted) -> T) -> Option<T> {
+        let hosted = self.topics.hosted(id).ok()?;
+        let outcome = input(hosted);
+        hosted.wake_waiters();
+        hosted.settle(&mut self.agenda);
+        Some(outcome)
+    }
+
+    /// In order of id, so that a simulation repeats. This is for rare events: it visits them all.
+    fn change_all(&mut self, mut input: impl FnMut(&mut Replica, &Agenda)) {
+        let mut entries: Vec<_> = self.topics.entries.values_mut().collect();
+        entries.sort_unstable_by_key(|entry| entry.topic.id);
+        for slot in entries.into_iter().flat_map(|entry| &mut entry.partitions) {
+            if let Slot::Hosted(hosted) = slot {
+                input(&mut hosted.replica, &self.agenda);
+                hosted.wake_waiters();
+                hosted.settle(&mut self.agenda);
+            }
+        }
+    }
+}
+
+impl Topics {
     fn entry(&mut self, key: TopicKey<'_>) -> Result<&mut TopicEntry, Error> {
         match key {
-            TopicKey::Id(id) => self.topics.get_mut(&id).ok_or(Error::UnknownTopicId),
+            TopicKey::Id(id) => self.entries.get_mut(&id).ok_or(Error::UnknownTopicId),
             TopicKey::Name(name) => self
                 .ids
                 .get(name)
-                .and_then(|id| self.topics.get_mut(id))
+                .and_then(|id| self.entries.get_mut(id))
                 .ok_or(Error::UnknownPartition),
         }
     }
 
     fn hosted(&mut self, id: PartitionId) -> Result<&mut Hosted, Error> {
-        Ok(self.topics.get_mut(&id.topic).ok_or(Error::UnknownPartition)?.hosted(id.index)?.1)
+        self.entries.get_mut(&id.topic).ok_or(Error::UnknownPartition)?.hosted(id.index)
     }
 }
 
 impl TopicEntry {
-    fn hosted(&mut self, index: PartitionIndex) -> Result<(PartitionId, &mut Hosted), Error> {
+    fn hosted(&mut self, index: PartitionIndex) -> Result<&mut Hosted, Error> {
         match usize::try_from(index.0).ok().and_then(|index| self.partitions.get_mut(index)) {
-            Some(Some(hosted)) => Ok((PartitionId { topic: self.topic.id, index }, hosted)),
-            Some(None) => Err(Error::Offline),
+            Some(Slot::Hosted(hosted)) => Ok(hosted),
+            Some(Slot::Offline) => Err(Error::Offline),
+            Some(Slot::Elsewhere) => Err(Refusal::NotLeader.into()),
             None => Err(Error::UnknownPartition),
         }
-    }
-}
-
-impl Hosted {
-    fn new(node: NodeId, id: PartitionId, log: Arc<Log>) -> Option<Self> {
-        let extent = log.extent(id)?;
-        let replica = Replica::recovered(node, extent.start, extent.end);
-        Some(Self { log, replica, writers: Vec::new(), watchers: Watchers::default() })
-    }
-
-    fn poll_ack(&mut self, receipt: &Receipt, waker: &Waker) -> Result<bool, Error> {
-        let (epoch, end, acks) = (receipt.epoch, receipt.appended.end, receipt.acks);
-        let acknowledged = self.replica.acknowledges(epoch, end, acks)?;
-        let is_repeat =
-            |last: &Writer| last.end == end && last.acks == acks && last.waker.will_wake(waker);
-        if !acknowledged && !self.writers.last().is_some_and(is_repeat) {
-            self.writers.push(Writer { epoch, end, acks, waker: waker.clone() });
-        }
-        Ok(acknowledged)
-    }
-
-    fn wake_writers(&mut self) {
-        let is_decided = |writer: &mut Writer| {
-            self.replica.acknowledges(writer.epoch, writer.end, writer.acks) != Ok(false)
-        };
-        self.writers.extract_if(.., is_decided).for_each(|writer| writer.waker.wake());
-    }
-}
-
-impl Drop for Hosted {
-    /// Whoever waits finds out that the partition is gone.
-    fn drop(&mut self) {
-        self.writers.drain(..).for_each(|writer| writer.waker.wake());
-        self.watchers.notify();
     }
 }

@@ -34,9 +34,11 @@ impl HostedTopic {
         Assignment {
             leader: placement.leader,
             epoch: placement.leader_epoch,
-            replica_count: placement.replicas.len(),
+            version: placement.partition_epoch.0,
+            replicas: &placement.replicas,
             isr: &placement.isr,
-            min_in_sync: self.config.min_insync_replicas,
+            eligible: &placement.eligible,
+            min_in_sync: placement.min_in_sync.into(),
             needs_sync: self.log_config.sync,
         }
     }

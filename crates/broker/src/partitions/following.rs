@@ -1,0 +1,189 @@
+//! The table as the link from a leader sees it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use millrace_log::AppendError;
+use millrace_replica::{Push, Reply, Stream, Work};
+use millrace_wire::{Batch, NodeId, Offset, PartitionId, Timestamp};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use super::agenda::Agenda;
+use super::hosted::{Hosted, Records};
+use super::{Chore, ChoreKind, Partitions, Pushed, Table};
+
+/// The replies in one frame, which bounds how long either node holds its table.
+const MAX_REPLIES: usize = 4096;
+
+/// A follower's message about one partition.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Replied {
+    pub partition: PartitionId,
+    pub stream: Stream,
+    pub reply: Reply,
+}
+
+/// A link from a leader. Only the newest from each is listened to.
+pub(crate) struct Inbound {
+    pub leader: NodeId,
+    pub has_replies: Notify,
+    pub ended: CancellationToken,
+}
+
+/// A frame that may not be stored yet.
+pub(crate) struct Absorbing {
+    /// The link's bytes up to its end.
+    pub position: u64,
+    /// Its last batch. A commit round takes all that is pending, so this stands for the others.
+    pub last: Option<(PartitionId, Stream, Offset)>,
+}
+
+impl Partitions {
+    pub fn accept_link(&self, leader: NodeId) -> Arc<Inbound> {
+        let link = Arc::new(Inbound {
+            leader,
+            has_replies: Notify::new(),
+            ended: CancellationToken::new(),
+        });
+        let mut table = self.table.lock();
+        let peer = table.agenda.peer(leader);
+        peer.hang_up();
+        (peer.inbound, peer.is_leading) = (Some(Arc::clone(&link)), true);
+        link
+    }
+
+    pub fn close_link(&self, link: &Inbound) {
+        if let Some(mut table) = self.table_for(link) {
+            table.agenda.peer(link.leader).hang_up();
+        }
+    }
+
+    pub fn set_leader_heard(&self, link: &Inbound, is_heard: bool) {
+        if let Some(mut table) = self.table_for(link) {
+            table.agenda.peer(link.leader).is_leading = is_heard;
+        }
+    }
+
+    /// Takes a frame's entries, and the batches of each that passed their checks. Returns the last
+    /// batch that it appended.
+    pub fn handle_pushes(
+        &self,
+        link: &Inbound,
+        entries: Vec<Pushed>,
+        batches: Vec<(usize, Batch)>,
+        now: Timestamp,
+    ) -> Option<(PartitionId, Stream, Offset)> {
+        let Table { topics, agenda } = &mut *self.table_for(link)?;
+        let (mut batches, mut last) = (batches.into_iter().peekable(), None);
+        for (number, Pushed { partition, stream, push, bytes, age_ms, snapshot }) in
+            entries.into_iter().enumerate()
+        {
+            let own = std::iter::from_fn(|| batches.next_if(|(entry, _)| *entry == number));
+            let mut own = own.map(|(_, batch)| batch);
+            match topics.hosted(partition) {
+                Ok(hosted) if hosted.replica.epoch() >= stream.epoch => {
+                    if hosted.handle_push(link.leader, stream, push, snapshot, agenda) {
+                        let stored_at = now.plus_ms(age_ms.saturating_neg());
+                        let end = hosted.append_replicated(&mut own, bytes, stored_at, agenda);
+                        last = end.map(|end| (partition, stream, end)).or(last);
+                    }
+                    hosted.settle(agenda);
+                }
+                _ if push == Push::Open => {
+                    _ = agenda.peer(link.leader).early.insert(partition, stream)
+                }
+                _ => {}
+            }
+            own.for_each(drop);
+        }
+        last
+    }
+
+    /// Fills `replies`, and takes from `absorbing` the frames that are stored. Returns the position
+    /// after the last of those.
+    pub fn load_replies(
+        &self,
+        link: &Inbound,
+        replies: &mut Vec<Replied>,
+        absorbing: &mut VecDeque<Absorbing>,
+    ) -> Option<u64> {
+        let Table { topics, agenda } = &mut *self.table_for(link)?;
+        let queue = &mut agenda.peer(link.leader).replies;
+        for partition in queue.drain(..queue.len().min(MAX_REPLIES)) {
+            let Ok(hosted) = topics.hosted(partition) else { continue };
+            let polled = hosted.replica.poll_reply(link.leader, &Records(&hosted.log, partition));
+            replies.extend(polled.map(|(stream, reply)| Replied { partition, stream, reply }));
+        }
+        if !queue.is_empty() {
+            link.has_replies.notify_one();
+        }
+        let mut is_stored = |frame: &mut Absorbing| {
+            frame.last.is_none_or(|(id, stream, end)| {
+                topics.hosted(id).map_or(true, |hosted| hosted.replica.has_absorbed(stream, end))
+            })
+        };
+        std::iter::from_fn(|| absorbing.pop_front_if(&mut is_stored)).last().map(|it| it.position)
+    }
+
+    /// Links are ended under the lock, so one that was replaced changes nothing afterwards.
+    fn table_for(&self, link: &Inbound) -> Option<parking_lot::MutexGuard<'_, Table>> {
+        Some(self.table.lock()).filter(|_| !link.ended.is_cancelled())
+    }
+}
+
+impl Hosted {
+    /// Says whether the batches that came with `push` are to be appended.
+    pub(super) fn handle_push(
+        &mut self,
+        leader: NodeId,
+        stream: Stream,
+        push: Push,
+        snapshot: Option<Bytes>,
+        agenda: &mut Agenda,
+    ) -> bool {
+        // A leader has no snapshot of a topic that it has just removed.
+        if push == Push::Install && snapshot.is_none() {
+            return false;
+        }
+        let work = self.replica.handle_push(leader, stream, push, &Records(&self.log, self.id));
+        let kind = match (work, snapshot) {
+            (Some(Work::Truncate(offset)), _) => ChoreKind::Truncate(offset),
+            (Some(Work::Install), Some(snapshot)) => ChoreKind::Install(snapshot),
+            (work, _) => return work == Some(Work::Append),
+        };
+        agenda.chores.push(Chore { partition: self.id, log: Arc::clone(&self.log), kind });
+        false
+    }
+
+    /// `bytes` is how much the leader sent. Returns the new end, if there is one.
+    fn append_replicated(
+        &mut self,
+        batches: impl Iterator<Item = Batch>,
+        mut bytes: usize,
+        stored_at: Timestamp,
+        agenda: &mut Agenda,
+    ) -> Option<Offset> {
+        let mut last = None;
+        for batch in batches {
+            let size = batch.size();
+            match self.log.append_replicated(self.id, batch, stored_at) {
+                Ok(end) => (bytes, last) = (bytes - size, Some(end)),
+                Err(AppendError::Misplaced { .. }) => {
+                    // Its batches do not line up with the leader's, so none can be trusted.
+                    self.replica.damaged(Offset(0));
+                    agenda.note_unsound(self.id);
+                    break;
+                }
+                Err(_) => break,
+            }
+        }
+        last.inspect(|&end| self.replica.appended(end));
+        if bytes > 0 {
+            self.replica.append_failed();
+        }
+        last
+    }
+}

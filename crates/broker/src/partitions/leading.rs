@@ -1,0 +1,217 @@
+//! The table as the link to a follower sees it.
+
+use std::mem::{replace, take};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use millrace_log::{Log, Read};
+use millrace_metadata::Incarnation;
+use millrace_replica::{Push, Stream, Tick};
+use millrace_wire::{Batch, NodeId, Offset, PartitionId};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
+
+use super::hosted::{Hosted, Records};
+use super::{Partitions, Replied, Table};
+
+/// A frame is closed at this size, which bounds how long the table is held and the follower waits.
+const CARGO_BYTES: usize = 1 << 20;
+/// What an entry counts for beside its batches.
+const ENTRY_BYTES: usize = 256;
+
+/// A leader's message about one partition.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Pushed {
+    pub partition: PartitionId,
+    pub stream: Stream,
+    pub push: Push,
+    /// The size of its batches, which come after the frame's last entry.
+    pub bytes: usize,
+    /// For how long the leader has had them, so that a late copy does not outlive the original.
+    pub age_ms: i64,
+    pub snapshot: Option<Bytes>,
+}
+
+/// What goes into one frame.
+#[derive(Default)]
+pub(crate) struct Cargo {
+    pub entries: Vec<Pushed>,
+    pub batches: Vec<Batch>,
+    weight: usize,
+}
+
+/// A follower needs batches that are no longer in memory.
+pub(crate) struct Behind {
+    pub partition: PartitionId,
+    pub log: Arc<Log>,
+    pub read: Read,
+    stream: Stream,
+}
+
+/// What is left for a link to do.
+pub(crate) struct Left {
+    pub pushes: bool,
+    pub reminders: bool,
+}
+
+impl Cargo {
+    pub fn clear(&mut self) {
+        self.entries.clear();
+        self.batches.clear();
+        self.weight = 0;
+    }
+
+    /// Adds `entry` for the batches from number `first` on, and returns their end.
+    fn add(&mut self, mut entry: Pushed, first: usize) -> Option<Offset> {
+        entry.bytes = self.batches[first..].iter().map(Batch::size).sum();
+        self.weight += ENTRY_BYTES + entry.bytes + entry.snapshot.as_ref().map_or(0, Bytes::len);
+        self.entries.push(entry);
+        self.batches[first..].last().map(Batch::end_offset)
+    }
+}
+
+impl Pushed {
+    fn new(partition: PartitionId, stream: Stream, push: Push) -> Self {
+        Self { partition, stream, push, bytes: 0, age_ms: 0, snapshot: None }
+    }
+}
+
+impl Partitions {
+    /// There is a new link to `follower`, which `wake` wakes. Every stream starts again.
+    pub fn link_up(&self, follower: NodeId, wake: Arc<Notify>) {
+        let mut table = self.table.lock();
+        table.agenda.peer(follower).outbound = Some(wake);
+        table.change_all(|replica, _| replica.connected(follower));
+    }
+
+    pub fn link_down(&self, follower: NodeId) {
+        let mut table = self.table.lock();
+        let peer = table.agenda.peer(follower);
+        (peer.outbound, peer.welcome, peer.pushes, peer.reminders) = Default::default();
+    }
+
+    /// Fills `cargo` from memory, and names in `behind` what must come from segments.
+    pub fn load(
+        &self,
+        follower: NodeId,
+        cargo: &mut Cargo,
+        behind: &mut impl Extend<Behind>,
+    ) -> Left {
+        let Table { topics, agenda } = &mut *self.table.lock();
+        while cargo.weight < CARGO_BYTES
+            && let Some(id) = agenda.peer(follower).pushes.pop_front()
+        {
+            if let Ok(hosted) = topics.hosted(id) {
+                behind.extend(hosted.load(follower, cargo));
+                hosted.settle(agenda);
+            }
+        }
+        let peer = agenda.peer(follower);
+        Left { pushes: !peer.pushes.is_empty(), reminders: !peer.reminders.is_empty() }
+    }
+
+    /// Adds what was read for `behind`, unless its stream has moved on. No batches mean a failure.
+    pub fn load_stored(
+        &self,
+        follower: NodeId,
+        behind: &Behind,
+        batches: Vec<Batch>,
+        cargo: &mut Cargo,
+    ) {
+        self.change(behind.partition, |replica| match replica.poll_push(follower) {
+            Some((stream, push @ Push::Append { from, .. }))
+                if (stream, from) == (behind.stream, behind.read.from) =>
+            {
+                let Some(last) = batches.last() else { return replica.push_failed(follower) };
+                let age_ms = behind.log.age_ms(behind.partition, last.base_offset());
+                let entry = Pushed { age_ms, ..Pushed::new(behind.partition, stream, push) };
+                let first = cargo.batches.len();
+                cargo.batches.extend(batches);
+                replica.pushed(follower, cargo.add(entry, first));
+            }
+            _ => {}
+        });
+    }
+
+    /// Queues the marks that no batch has taken along since they moved.
+    pub fn remind(&self, follower: NodeId) {
+        let Table { topics, agenda } = &mut *self.table.lock();
+        for id in take(&mut agenda.peer(follower).reminders) {
+            if let Ok(hosted) = topics.hosted(id) {
+                hosted.replica.remind(follower);
+                hosted.settle(agenda);
+            }
+        }
+    }
+
+    pub fn handle_replies(&self, follower: NodeId, replies: &[Replied]) {
+        let mut table = self.table.lock();
+        let is_welcome = table.agenda.welcome(follower).is_some();
+        for &Replied { partition, stream, reply } in replies {
+            table.change(partition, |hosted| {
+                let log = Records(&hosted.log, partition);
+                hosted.replica.handle_reply(follower, stream, reply, is_welcome, &log);
+            });
+        }
+    }
+
+    /// Says whether `follower` is heard from, and as what it may enter an ISR.
+    pub fn set_contact(&self, follower: NodeId, is_silent: bool, welcome: Option<Incarnation>) {
+        let mut table = self.table.lock();
+        let peer = table.agenda.peer(follower);
+        peer.welcome = welcome;
+        if replace(&mut peer.is_silent, is_silent) != is_silent && table.agenda.is_quorum_silent {
+            table.change_all(|replica, agenda| agenda.tell_of_contact(replica));
+        }
+    }
+
+    /// Says whether a leader of the quorum answers this node.
+    pub fn set_quorum_heard(&self, is_heard: bool) {
+        let mut table = self.table.lock();
+        if replace(&mut table.agenda.is_quorum_silent, !is_heard) == is_heard {
+            table.change_all(|replica, agenda| agenda.tell_of_contact(replica));
+        }
+    }
+
+    /// Lets time pass for the partitions that expect something of `follower`.
+    pub fn tick(&self, follower: NodeId, tick: Tick) {
+        let mut table = self.table.lock();
+        let mut watched = take(&mut table.agenda.peer(follower).watched);
+        watched.retain(|&id| table.change(id, |it| it.replica.tick(follower, tick)) == Some(true));
+        table.agenda.peer(follower).watched.append(&mut watched);
+    }
+}
+
+impl Hosted {
+    fn load(&mut self, follower: NodeId, cargo: &mut Cargo) -> Option<Behind> {
+        let (id, first) = (self.id, cargo.batches.len());
+        let (stream, push) = self.replica.poll_push(follower)?;
+        let mut start = Offset(0);
+        if let Push::Append { from, .. } = push {
+            let max_bytes = CARGO_BYTES - cargo.weight;
+            let read = Read { from, up_to: Offset(i64::MAX), max_bytes, at_least_one: true };
+            match self.log.read_cached(id, read, &mut cargo.batches) {
+                Ok((log_start, true)) => start = log_start,
+                Ok((_, false)) => {
+                    let (log, read) =
+                        (Arc::clone(&self.log), Read { max_bytes: CARGO_BYTES, ..read });
+                    return Some(Behind { partition: id, log, read, stream });
+                }
+                // A log that ends in damage has nothing more to send.
+                Err(_) if self.replica.resting_end() == Some(from) => {}
+                Err(_) => {
+                    self.replica.push_failed(follower);
+                    return None;
+                }
+            }
+        }
+        let mut entry = Pushed::new(id, stream, push);
+        if push == Push::Install {
+            entry.snapshot = self.log.snapshot(id).map(|snapshot| snapshot.encode());
+        }
+        self.replica.pushed(follower, cargo.add(entry, first));
+        // Retention moves the start without telling the replica.
+        self.replica.start_moved(start);
+        None
+    }
+}

@@ -1,0 +1,212 @@
+//! What clients do to hosted partitions: append, wait for acknowledgement, and read.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+
+use millrace_log::{Append, Appended, Log, Read};
+use millrace_replica::{Acks, Refusal};
+use millrace_wire::{Batch, LeaderEpoch, NodeId, Offset, PartitionId, PartitionIndex, Timestamp};
+use smallvec::SmallVec;
+
+use super::hosted::Goal;
+use super::{Partitions, Table, TopicKey, Watch};
+use crate::Error;
+
+/// A batch that has its offsets, and may not be acknowledged yet.
+#[derive(Clone, Debug)]
+pub struct Receipt {
+    pub appended: Appended,
+    partition: PartitionId,
+    epoch: LeaderEpoch,
+    acks: Acks,
+}
+
+/// A partition that this node leads, at one moment.
+pub(crate) struct Led {
+    pub id: PartitionId,
+    pub log: Arc<Log>,
+    pub epoch: LeaderEpoch,
+    pub high_watermark: Offset,
+    /// Whether the watermark may be given as the partition's end.
+    pub is_settled: bool,
+}
+
+/// What a reader asks of one partition.
+#[derive(Clone, Copy)]
+pub(crate) struct Wanted {
+    pub index: PartitionIndex,
+    pub epoch: Option<LeaderEpoch>,
+    pub from: Offset,
+    pub max_bytes: usize,
+    pub at_least_one: bool,
+    /// Whether a follower may answer.
+    pub from_follower: bool,
+}
+
+pub(crate) struct Seen {
+    pub start: Offset,
+    pub high_watermark: Offset,
+    /// As in [`Led`].
+    pub is_settled: bool,
+    /// The read to make, when the batches are not in memory.
+    pub stored: Option<(Arc<Log>, PartitionId, Read)>,
+}
+
+impl Receipt {
+    fn goal(&self) -> Goal {
+        Goal::Write { epoch: self.epoch, end: self.appended.end, acks: self.acks }
+    }
+}
+
+impl Partitions {
+    pub fn led(
+        &self,
+        key: TopicKey<'_>,
+        index: PartitionIndex,
+        expected: Option<LeaderEpoch>,
+    ) -> Result<Led, Error> {
+        let mut table = self.table.lock();
+        let hosted = table.topics.entry(key)?.hosted(index)?;
+        Ok(Led {
+            id: hosted.id,
+            epoch: hosted.replica.leads(expected)?,
+            log: Arc::clone(&hosted.log),
+            high_watermark: hosted.replica.high_watermark(),
+            is_settled: hosted.replica.is_settled(),
+        })
+    }
+
+    /// The followers to which a reader may be sent. None unless this node leads.
+    pub fn in_sync_followers(
+        &self,
+        key: TopicKey<'_>,
+        index: PartitionIndex,
+    ) -> SmallVec<[NodeId; 4]> {
+        let mut table = self.table.lock();
+        let hosted = table.topics.entry(key).and_then(|entry| entry.hosted(index));
+        hosted.map(|hosted| hosted.replica.in_sync_followers().collect()).unwrap_or_default()
+    }
+
+    /// Gives `batch` its offsets. With `expected`, only in that leader epoch.
+    pub fn append(
+        &self,
+        id: PartitionId,
+        expected: Option<LeaderEpoch>,
+        batch: Batch,
+        acks: Acks,
+        now: Timestamp,
+    ) -> Result<Receipt, Error> {
+        let Table { topics, agenda } = &mut *self.table.lock();
+        let hosted = topics.hosted(id)?;
+        let appended = match hosted.replica.leads(expected).and_then(|_| hosted.replica.admit(acks))
+        {
+            Ok(epoch) => {
+                let append = Append { epoch, now, notice_when_written: acks == Acks::Leader };
+                hosted.log.append(id, batch, append)?
+            }
+            Err(refusal) => {
+                // This refusal says that nothing was written, which is not true of a retry.
+                let original = hosted.log.refused(id, &batch, now);
+                original.filter(|_| refusal == Refusal::NotEnoughReplicas).ok_or(refusal)?
+            }
+        };
+        hosted.replica.appended(appended.end);
+        hosted.settle(agenda);
+        Ok(Receipt { appended, partition: id, epoch: hosted.replica.epoch(), acks })
+    }
+
+    /// Waits until each of `writes` is acknowledged or has turned into an error. It may be cancelled.
+    ///
+    /// It waits on one partition at a time, the last first: a commit round usually covers them all.
+    pub async fn acknowledge(&self, writes: &mut [Result<Receipt, Error>]) {
+        let mut undecided = writes.len();
+        poll_fn(|context| {
+            let mut table = self.table.lock();
+            while let Some(write) = writes[..undecided].last_mut() {
+                if let Ok(receipt) = write {
+                    let hosted = table.topics.hosted(receipt.partition);
+                    match hosted.and_then(|it| Ok(it.poll(receipt.goal(), context.waker())?)) {
+                        Ok(false) => return Poll::Pending,
+                        Ok(true) => {}
+                        Err(error) => *write = Err(error),
+                    }
+                }
+                undecided -= 1;
+            }
+            Poll::Ready(())
+        })
+        .await;
+    }
+
+    /// Turns those of `writes` that cannot be acknowledged now into errors.
+    pub fn give_up(&self, writes: &mut [Result<Receipt, Error>]) {
+        let mut table = self.table.lock();
+        for write in writes {
+            let Ok(receipt) = write else { continue };
+            let hosted = table.topics.hosted(receipt.partition);
+            match hosted.and_then(|hosted| Ok(receipt.goal().is_reached(&hosted.replica)?)) {
+                Ok(true) => {}
+                Ok(false) => *write = Err(Refusal::TimedOut.into()),
+                Err(error) => *write = Err(error),
+            }
+        }
+    }
+
+    /// Adds committed batches from memory to `batches`. `watch` is told of the next change.
+    pub fn read(
+        &self,
+        key: TopicKey<'_>,
+        wanted: Wanted,
+        watch: Option<(&Arc<Watch>, usize)>,
+        batches: &mut Vec<Batch>,
+    ) -> Result<Seen, Error> {
+        let Table { topics, agenda } = &mut *self.table.lock();
+        let hosted = topics.entry(key)?.hosted(wanted.index)?;
+        let Wanted { epoch, from, max_bytes, at_least_one, .. } = wanted;
+        // A follower that has lost its leader would keep its readers waiting for ever.
+        let leader = hosted.replica.leader();
+        if wanted.from_follower && leader.is_some_and(|leader| agenda.peer(leader).is_leading) {
+            hosted.replica.serves(epoch, from)?;
+        } else {
+            hosted.replica.leads(epoch)?;
+        }
+        let high_watermark = hosted.replica.high_watermark();
+        let read = Read { from, up_to: high_watermark, max_bytes, at_least_one };
+        let (start, is_cached) = hosted.log.read_cached(hosted.id, read, batches)?;
+        if let Some((watch, token)) = watch {
+            hosted.watchers.add(watch, token);
+        }
+        Ok(Seen {
+            start,
+            high_watermark,
+            is_settled: hosted.replica.is_settled(),
+            stored: (!is_cached).then(|| (Arc::clone(&hosted.log), hosted.id, read)),
+        })
+    }
+
+    /// Tells the partition's readers and followers that its start offset has moved.
+    pub fn start_moved(&self, id: PartitionId) {
+        self.table.lock().change(id, |hosted| {
+            let extent = hosted.log.extent(id);
+            extent.inspect(|extent| hosted.replica.start_moved(extent.start));
+            hosted.watchers.notify();
+        });
+    }
+
+    /// Waits until every in-sync replica has deleted the records below `start`.
+    pub async fn start_replicated(
+        &self,
+        id: PartitionId,
+        epoch: LeaderEpoch,
+        start: Offset,
+    ) -> Result<(), Error> {
+        poll_fn(|context| {
+            let mut table = self.table.lock();
+            let goal = Goal::Deletion { epoch, start };
+            let is_reached = table.topics.hosted(id)?.poll(goal, context.waker())?;
+            if is_reached { Poll::Ready(Ok(())) } else { Poll::Pending }
+        })
+        .await
+    }
+}

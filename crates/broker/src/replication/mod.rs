@@ -1,0 +1,68 @@
+//! Carries what the replicas of this node and of the others say to each other.
+//!
+//! A node opens one link to each other node. It pushes over it all the partitions that it leads and
+//! the other follows, and reads the confirmations from it. Each end of a link is one task on a
+//! network thread, which takes the partition table's lock once for a frame.
+//!
+//! No rule of replication is here: those are in `millrace_replica`. Start reading at `outbound.rs`.
+
+mod catch_up;
+mod chores;
+mod frame;
+mod inbound;
+mod outbound;
+mod reports;
+
+use std::collections::BTreeSet;
+
+use millrace_peer::Service;
+
+use crate::Broker;
+
+impl Broker {
+    pub(crate) fn start_replication(&self) {
+        self.spawn(|broker| async move { broker.open_links().await });
+        self.spawn(|broker| async move { broker.accept_links().await });
+        self.spawn(|broker| async move { broker.run_chores().await });
+        self.spawn(|broker| async move { broker.change_isrs().await });
+        self.spawn(|broker| async move { broker.report_logs().await });
+    }
+
+    /// Links are there before they are needed, so that a failover does not wait for one.
+    async fn open_links(&self) {
+        let (mut images, mut linked) = (self.images(), BTreeSet::from([self.id()]));
+        loop {
+            let image = images.borrow_and_update().clone();
+            for follower in image.nodes().map(|node| node.id).filter(|&node| linked.insert(node)) {
+                let runtime = self.directories.runtime_for(follower);
+                self.spawn_on(
+                    runtime,
+                    |broker| async move { outbound::run(&broker, follower).await },
+                );
+            }
+            if images.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    async fn accept_links(&self) {
+        let incoming = self.peers.incoming(Service::Replication);
+        loop {
+            let (leader, stream) = incoming.accept().await;
+            // A process that was replaced, and has not noticed, must not displace its successor's link.
+            if self.image().node(leader.node).is_none_or(|node| node.directory != leader.directory)
+            {
+                continue;
+            }
+            let link = self.partitions.accept_link(leader.node);
+            self.spawn_on(self.directories.runtime_for(leader.node), |broker| async move {
+                let serve = inbound::serve(&broker, &link, stream);
+                if let Some(Err(error)) = link.ended.run_until_cancelled(serve).await {
+                    tracing::debug!("the link from {leader} ended: {error}");
+                }
+                broker.partitions.close_link(&link);
+            });
+        }
+    }
+}

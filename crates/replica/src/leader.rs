@@ -1,0 +1,227 @@
+//! The leader: its watermark, its answers to writers, and its side of the exchange with followers.
+
+use millrace_wire::{LeaderEpoch, NodeId, Offset};
+
+use crate::isr::Asking;
+use crate::lane::{Lane, Standing};
+use crate::replica::{Own, Role};
+use crate::{Acks, Assignment, Effect, History, Push, Refusal, Replica, Reply, Stream};
+
+#[derive(Debug)]
+pub(crate) struct Leadership {
+    /// Where the log ended when the epoch began. All that earlier leaders committed lies below.
+    pub epoch_start: Offset,
+    pub version: Option<i32>,
+    pub lanes: Vec<Lane>,
+    pub asking: Asking,
+    min_in_sync: usize,
+    is_cut_off: bool,
+}
+
+impl Leadership {
+    pub fn new(epoch_start: Offset) -> Self {
+        Self {
+            epoch_start,
+            version: None,
+            lanes: Vec::new(),
+            asking: Asking::No,
+            min_in_sync: 1,
+            is_cut_off: false,
+        }
+    }
+
+    pub fn assign(&mut self, node: NodeId, assignment: &Assignment<'_>) {
+        self.min_in_sync = assignment.min_in_sync.min(assignment.replicas.len());
+        if self.version.replace(assignment.version) == Some(assignment.version) {
+            return;
+        }
+        self.lanes.retain(|lane| assignment.replicas.contains(&lane.node));
+        self.lanes.reserve_exact(assignment.replicas.len().saturating_sub(1 + self.lanes.len()));
+        for &follower in assignment.replicas {
+            if follower != node && self.lanes.iter().all(|lane| lane.node != follower) {
+                self.lanes.push(Lane::new(follower));
+            }
+        }
+        // A proposal names the version that it changes, so none of those made so far can still pass.
+        for lane in &mut self.lanes {
+            let is_member = assignment.isr.contains(&lane.node);
+            lane.standing = if is_member { Standing::Member } else { Standing::Outside };
+        }
+        self.asking.allow_again();
+    }
+
+    /// The size of the ISR, as the controller has confirmed it.
+    pub fn members(&self) -> usize {
+        1 + self.lanes.iter().filter(|lane| lane.standing == Standing::Member).count()
+    }
+
+    fn has_minimum(&self) -> bool {
+        self.members() >= self.min_in_sync
+    }
+
+    /// The followers that the controller has, or may have, in the ISR.
+    fn counted(&self) -> impl Iterator<Item = &Lane> {
+        self.lanes.iter().filter(|lane| lane.standing != Standing::Outside)
+    }
+
+    /// The watermark stands still below the minimum ISR, which keeps replicas that left meanwhile
+    /// electable.
+    pub fn advance(&self, own: &mut Own) {
+        if self.has_minimum() {
+            let ends = self.counted().map(|lane| lane.stored.confirmed(own.needs_sync));
+            let confirmed = ends.fold(own.stored.confirmed(own.needs_sync), Offset::min);
+            own.high_watermark = own.high_watermark.max(confirmed);
+        }
+        let compacted = self.lanes.iter().map(|lane| lane.stored.compacted);
+        own.compacted_everywhere = compacted.fold(own.stored.compacted, Offset::min);
+    }
+
+    pub fn effects(&mut self, own: &Own, act: &mut impl FnMut(Effect)) {
+        for lane in &mut self.lanes {
+            lane.effects(own, act);
+            if lane.needs_watching(own, self.epoch_start) && lane.timer.start() {
+                act(Effect::Watch(lane.node));
+            }
+        }
+        if self.asking == Asking::No && self.lanes.iter().any(Lane::needs_controller) {
+            self.asking = Asking::Queued;
+            act(Effect::ChangeIsr);
+        }
+    }
+}
+
+impl Replica {
+    /// The present epoch, if this node leads and the caller, who may name the epoch it expects, is current.
+    pub fn leads(&self, expected: Option<LeaderEpoch>) -> Result<LeaderEpoch, Refusal> {
+        self.check_epoch(expected)?;
+        self.serving().map(|_| self.own.epoch)
+    }
+
+    /// Whether the watermark may be given as the partition's end. A new leader's can be lower than
+    /// what its predecessor gave.
+    pub fn is_settled(&self) -> bool {
+        match &self.role {
+            Role::Leader(leadership) => self.own.high_watermark >= leadership.epoch_start,
+            _ => true,
+        }
+    }
+
+    /// The epoch in which a batch may be appended now.
+    pub fn admit(&self, acks: Acks) -> Result<LeaderEpoch, Refusal> {
+        let is_safe = self.serving()?.has_minimum() || acks != Acks::All;
+        if is_safe { Ok(self.own.epoch) } else { Err(Refusal::NotEnoughReplicas) }
+    }
+
+    /// Whether a batch that was admitted in `epoch` and ends at `end` may be acknowledged yet.
+    pub fn acknowledges(
+        &self,
+        epoch: LeaderEpoch,
+        end: Offset,
+        acks: Acks,
+    ) -> Result<bool, Refusal> {
+        let leadership = self.still_serving(epoch)?;
+        match acks {
+            Acks::None => Ok(true),
+            Acks::Leader => Ok(end <= self.own.stored.written),
+            Acks::All if end <= self.own.high_watermark => Ok(true),
+            Acks::All if leadership.has_minimum() => Ok(false),
+            Acks::All => Err(Refusal::NotEnoughReplicasAfterAppend),
+        }
+    }
+
+    /// Whether every in-sync replica has deleted the records below `start`, as was asked in `epoch`.
+    pub fn has_deleted(&self, epoch: LeaderEpoch, start: Offset) -> Result<bool, Refusal> {
+        Ok(self.still_serving(epoch)?.counted().all(|lane| lane.stored.start >= start))
+    }
+
+    /// The followers that are in sync, and that this leader has no complaint about.
+    pub fn in_sync_followers(&self) -> impl Iterator<Item = NodeId> {
+        let lanes = self.serving().into_iter().flat_map(|leadership| &leadership.lanes);
+        let sound = lanes.filter(|lane| lane.standing == Standing::Member && lane.is_fit());
+        sound.map(|lane| lane.node)
+    }
+
+    /// Says whom this node hears from. A leader that hears nobody has probably been replaced, and
+    /// stops serving until it does.
+    pub fn hears(&mut self, quorum: bool, follower: impl Fn(NodeId) -> bool) {
+        if let Role::Leader(Leadership { lanes, is_cut_off, .. }) = &mut self.role {
+            *is_cut_off =
+                !(quorum || lanes.is_empty() || lanes.iter().any(|lane| follower(lane.node)));
+        }
+    }
+
+    /// There is a new link to `follower`. What was on its way over the old one may be lost.
+    pub fn connected(&mut self, follower: NodeId) {
+        if let Some((lane, _)) = self.lane(follower) {
+            lane.reconnect();
+        }
+    }
+
+    /// What to send to `follower`. It stays the same until [`Self::pushed`] or [`Self::push_failed`].
+    pub fn poll_push(&mut self, follower: NodeId) -> Option<(Stream, Push)> {
+        let (lane, own) = self.lane(follower)?;
+        Some((lane.stream(own), lane.poll_push(own)?))
+    }
+
+    /// What [`Self::poll_push`] just gave was sent, with the batches below `end` if it had any.
+    pub fn pushed(&mut self, follower: NodeId, end: Option<Offset>) {
+        if let Some((lane, own)) = self.lane(follower) {
+            lane.pushed(own, end);
+        }
+    }
+
+    /// The batches for `follower` could not be read. Its stream starts again after a pause.
+    pub fn push_failed(&mut self, follower: NodeId) {
+        if let Some((lane, _)) = self.lane(follower) {
+            lane.pause();
+        }
+    }
+
+    /// Has `follower` told of the marks, unless a batch has taken them along.
+    pub fn remind(&mut self, follower: NodeId) {
+        if let Some((lane, own)) = self.lane(follower) {
+            lane.remind(own);
+        }
+    }
+
+    /// `is_welcome` says whether the controller would let the follower into the ISR.
+    pub fn handle_reply(
+        &mut self,
+        follower: NodeId,
+        stream: Stream,
+        reply: Reply,
+        is_welcome: bool,
+        log: &impl History,
+    ) {
+        let (own, Role::Leader(leadership)) = (&mut self.own, &mut self.role) else { return };
+        let is_sender = |lane: &&mut Lane| lane.node == follower && lane.stream(own) == stream;
+        let Some(lane) = leadership.lanes.iter_mut().find(is_sender) else { return };
+        lane.handle_reply(own, reply, log);
+        if is_welcome && lane.may_enter(own, leadership.epoch_start) {
+            lane.standing = Standing::Entering;
+        }
+        leadership.advance(own);
+    }
+
+    fn lane(&mut self, follower: NodeId) -> Option<(&mut Lane, &Own)> {
+        match &mut self.role {
+            Role::Leader(leadership) if !self.own.is_reshaping => {
+                Some((leadership.lanes.iter_mut().find(|lane| lane.node == follower)?, &self.own))
+            }
+            _ => None,
+        }
+    }
+
+    fn serving(&self) -> Result<&Leadership, Refusal> {
+        match &self.role {
+            Role::Leader(leadership) if !leadership.is_cut_off && !self.own.is_reshaping => {
+                Ok(leadership)
+            }
+            _ => Err(Refusal::NotLeader),
+        }
+    }
+
+    fn still_serving(&self, epoch: LeaderEpoch) -> Result<&Leadership, Refusal> {
+        self.serving().ok().filter(|_| epoch == self.own.epoch).ok_or(Refusal::Deposed)
+    }
+}
