@@ -1,4 +1,4 @@
-//! Apache Kafka as one KRaft node, run from the jars that `scripts/install-peers kafka` installs.
+//! Apache Kafka in KRaft mode, run from the jars that `scripts/install-peers kafka` installs.
 
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
@@ -7,7 +7,8 @@ use std::{env, fs};
 
 use kafka_protocol::messages::MetadataRequest;
 
-use crate::{Client, Port, Server};
+use crate::cluster::voters;
+use crate::{Client, Host, Port, Server};
 
 /// Trades top speed for a cheap start.
 const TEST_JVM_OPTIONS: &[&str] =
@@ -25,9 +26,6 @@ const TEST_SETTINGS: &[(&str, &str)] = &[
 
 /// What any cluster of one needs.
 const ONE_NODE: &str = "\
-process.roles=broker,controller
-node.id=1
-controller.listener.names=CONTROLLER
 offsets.topic.replication.factor=1
 transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
@@ -57,7 +55,7 @@ pub fn kafka_classpath() -> String {
 #[derive(Debug)]
 pub struct Kafka {
     server: Server,
-    _controller: Port,
+    controller: Port,
 }
 
 impl Kafka {
@@ -70,23 +68,43 @@ impl Kafka {
     /// Starts a Kafka that keeps its own and the JVM's defaults, but for what is given here.
     #[track_caller]
     pub fn start_with(jvm_options: &[&str], settings: &[(&str, &str)]) -> Self {
-        let mut server = Server::new("Kafka", Path::new("java"), lists_itself);
-        let controller = Port::reserve();
-        let (clients, quorum, data) = (server.bootstrap(), controller.address(), server.data_dir());
-        let mut properties = format!(
-            "{ONE_NODE}listeners=PLAINTEXT://{clients},CONTROLLER://{quorum}\n\
-             controller.quorum.voters=1@{quorum}\nlog.dirs={}\n",
-            data.display()
-        );
-        properties.extend(settings.iter().map(|(key, value)| format!("{key}={value}\n")));
-        let file = server.path("server.properties");
-        fs::write(&file, properties).expect("a writable directory");
+        let mut kafka = Self::prepare(1, jvm_options, ONE_NODE, settings).remove(0);
+        kafka.restart();
+        kafka
+    }
 
-        format_storage(&file);
-        server.command.args(jvm_options).arg("-Dorg.apache.logging.log4j.level=WARN");
-        server.command.args(["-cp", &kafka_classpath(), "kafka.Kafka"]).arg(file);
-        server.restart();
-        Self { server, _controller: controller }
+    /// The formatted nodes of one cluster, which have not been started.
+    #[track_caller]
+    pub(crate) fn prepare(
+        count: usize,
+        jvm_options: &[&str],
+        defaults: &str,
+        settings: &[(&str, &str)],
+    ) -> Vec<Self> {
+        let new = |_| Self {
+            server: Server::new("Kafka", &Host::loopback(), Path::new("java"), lists_itself),
+            controller: Port::reserve(),
+        };
+        let mut nodes: Vec<_> = (0..count).map(new).collect();
+        let voters = voters(nodes.iter().map(|node| node.controller.address()));
+        for (id, Self { server, controller }) in (1..).zip(&mut nodes) {
+            let (clients, quorum) = (server.bootstrap(), controller.address());
+            let mut properties = format!(
+                "{defaults}process.roles=broker,controller\nnode.id={id}\n\
+                 listeners=PLAINTEXT://{clients},CONTROLLER://{quorum}\n\
+                 controller.listener.names=CONTROLLER\ncontroller.quorum.voters={voters}\n\
+                 log.dirs={}\n",
+                server.data_dir().display()
+            );
+            properties.extend(settings.iter().map(|(key, value)| format!("{key}={value}\n")));
+            let file = server.path("server.properties");
+            fs::write(&file, properties).expect("a writable directory");
+
+            format_storage(&file);
+            server.command.args(jvm_options).arg("-Dorg.apache.logging.log4j.level=WARN");
+            server.command.args(["-cp", &kafka_classpath(), "kafka.Kafka"]).arg(file);
+        }
+        nodes
     }
 }
 
@@ -120,7 +138,10 @@ fn lists_itself(server: &Server) -> bool {
         .and_then(|mut client| {
             client.try_call(1, &MetadataRequest::default().with_topics(Some(Vec::new())))
         })
-        .is_ok_and(|metadata| !metadata.brokers.is_empty())
+        .is_ok_and(|metadata| {
+            let mut brokers = metadata.brokers.iter();
+            brokers.any(|broker| format!("{}:{}", broker.host, broker.port) == server.bootstrap())
+        })
 }
 
 impl Deref for Kafka {

@@ -2,12 +2,17 @@
 //!
 //! [`Node`] is a Millrace process and [`Kafka`] an Apache Kafka one. Each has its own loopback ports
 //! and temporary directory, dies with its owner however the owner ends, and shows its log when a test
-//! fails. [`Client`] sends exactly the requests that it is given.
+//! fails. [`Client`] sends exactly the requests that it is given. A [`Cluster`] is several of either
+//! kind, and a `Network` gives each node a namespace, with links that can be cut.
 //!
 //! Whatever goes wrong here fails the test, so functions panic instead of returning errors.
 
 mod client;
+mod cluster;
+mod host;
 mod kafka;
+#[cfg(target_os = "linux")]
+mod network;
 mod node;
 mod port;
 mod process;
@@ -17,7 +22,11 @@ mod shortcuts;
 mod wait;
 
 pub use client::{Client, request_frame, text};
+pub use cluster::{Cluster, PATIENT};
+pub use host::Host;
 pub use kafka::{Kafka, kafka_classpath, peers_dir};
+#[cfg(target_os = "linux")]
+pub use network::Network;
 pub use node::Node;
 pub use port::Port;
 pub use process::Process;

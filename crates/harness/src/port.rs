@@ -1,6 +1,6 @@
 //! Loopback ports that stay reserved while their server is down.
 
-use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -39,6 +39,12 @@ impl Port {
         probe.set_reuse_address(true)?;
         probe.bind(&address.into())?;
         Ok(Self { address, _lock: lock })
+    }
+
+    /// The same number on a host that has a network namespace to itself.
+    pub(crate) fn moved_to(mut self, host: IpAddr) -> Self {
+        self.address.set_ip(host);
+        self
     }
 
     pub fn address(&self) -> SocketAddr {

@@ -61,11 +61,14 @@ impl Process {
     /// Sends SIGTERM and waits until the child ends.
     #[track_caller]
     pub fn terminate(&mut self) -> ExitStatus {
-        if self.exit_status().is_none() {
-            kill_process(Pid::from_child(&self.child), Signal::TERM)
-                .expect("the child takes signals");
-        }
+        self.signal(Signal::TERM);
         self.wait()
+    }
+
+    pub(crate) fn signal(&mut self, signal: Signal) {
+        if self.exit_status().is_none() {
+            kill_process(Pid::from_child(&self.child), signal).expect("the child takes signals");
+        }
     }
 }
 

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::thread;
 
+use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::{Client, Port, Process, wait_for};
+use crate::{Client, Host, Port, Process, wait_for_some};
 
 const LOG_LINES_SHOWN: usize = 60;
 
@@ -16,6 +17,7 @@ const LOG_LINES_SHOWN: usize = 60;
 pub struct Server {
     /// First, so that the process is gone before its port and directory are.
     process: Option<Process>,
+    is_frozen: bool,
     name: &'static str,
     pub(crate) command: Command,
     is_ready: fn(&Self) -> bool,
@@ -26,16 +28,22 @@ pub struct Server {
 }
 
 impl Server {
-    pub(crate) fn new(name: &'static str, program: &Path, is_ready: fn(&Self) -> bool) -> Self {
+    pub(crate) fn new(
+        name: &'static str,
+        host: &Host,
+        program: &Path,
+        is_ready: fn(&Self) -> bool,
+    ) -> Self {
         let dir = TempDir::with_prefix(format!("{}-", name.to_lowercase()))
             .expect("a temporary directory");
         Self {
             process: None,
+            is_frozen: false,
             name,
-            command: Command::new(program),
+            command: host.command(program),
             is_ready,
             run_start: 0,
-            port: Port::reserve(),
+            port: host.reserve_port(),
             dir,
         }
     }
@@ -60,6 +68,11 @@ impl Server {
         self.process.as_mut().is_some_and(|process| process.exit_status().is_none())
     }
 
+    /// Started, and neither ended nor frozen by its owner.
+    pub fn should_answer(&self) -> bool {
+        self.process.is_some() && !self.is_frozen
+    }
+
     pub fn data_dir(&self) -> PathBuf {
         self.path("data")
     }
@@ -73,7 +86,7 @@ impl Server {
         self.log_from(0)
     }
 
-    pub(crate) fn log_of_this_run(&self) -> String {
+    pub fn log_of_this_run(&self) -> String {
         self.log_from(self.run_start)
     }
 
@@ -95,6 +108,25 @@ impl Server {
         self.process = None;
     }
 
+    /// Kills the server and replaces its disk with an empty one.
+    pub fn wipe(&mut self) {
+        self.kill();
+        fs::remove_dir_all(self.data_dir()).expect("a data directory");
+    }
+
+    /// SIGSTOP: the server's connections stay open, and nothing answers on them.
+    #[track_caller]
+    pub fn freeze(&mut self) {
+        self.process.as_mut().expect("a running server").signal(Signal::STOP);
+        self.is_frozen = true;
+    }
+
+    #[track_caller]
+    pub fn thaw(&mut self) {
+        self.process.as_mut().expect("a running server").signal(Signal::CONT);
+        self.is_frozen = false;
+    }
+
     /// Sends SIGTERM and waits for the exit.
     #[track_caller]
     pub fn stop(&mut self) -> ExitStatus {
@@ -104,14 +136,20 @@ impl Server {
     /// Starts the server again, after a clean stop if it still runs, and waits until it serves.
     #[track_caller]
     pub fn restart(&mut self) {
-        if let Err(status) = self.try_restart() {
-            panic!("{} did not start: {status}", self.name);
-        }
+        self.launch();
+        self.wait_until_ready();
     }
 
     /// Like `restart`, but a server that refuses to start is an error with its exit status.
     #[track_caller]
     pub fn try_restart(&mut self) -> Result<(), ExitStatus> {
+        self.launch();
+        wait_for_some(|| self.poll_start())
+    }
+
+    /// Like `restart`, but does not wait: the nodes of a cluster need each other to get ready.
+    #[track_caller]
+    pub fn launch(&mut self) {
         if self.process.is_some() {
             self.stop();
         }
@@ -122,13 +160,24 @@ impl Server {
             .stdin(Stdio::null())
             .stdout(log.try_clone().expect("a second handle"))
             .stderr(log);
-        let mut process = Process::spawn_in(&mut self.command, self.dir.path());
-        wait_for(|| process.exit_status().is_some() || (self.is_ready)(self));
-        if let Some(status) = process.exit_status() {
-            return Err(status);
+        self.process = Some(Process::spawn_in(&mut self.command, self.dir.path()));
+        self.is_frozen = false;
+    }
+
+    #[track_caller]
+    pub fn wait_until_ready(&mut self) {
+        if let Err(status) = wait_for_some(|| self.poll_start()) {
+            panic!("{} did not start: {status}", self.name);
         }
-        self.process = Some(process);
-        Ok(())
+    }
+
+    /// `None` while a launched server neither serves nor has ended.
+    fn poll_start(&mut self) -> Option<Result<(), ExitStatus>> {
+        if let Some(status) = self.process.as_mut().expect("a launched server").exit_status() {
+            self.process = None;
+            return Some(Err(status));
+        }
+        (self.is_ready)(self).then_some(Ok(()))
     }
 }
 

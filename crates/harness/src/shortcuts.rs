@@ -4,6 +4,8 @@ use std::ops::ControlFlow;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
+use kafka_protocol::messages::create_topics_request::CreatableTopic;
+use kafka_protocol::messages::metadata_response::MetadataResponsePartition;
 use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{CreateTopicsRequest, DeleteTopicsRequest};
 use millrace_wire::{BatchBuilder, Codec, Timestamp, split_batches};
@@ -40,17 +42,33 @@ impl Client {
     /// Creates a topic with one replica, and waits until all its partitions are served.
     #[track_caller]
     pub fn create_topic(&mut self, name: &str, partitions: i32, configs: &[(&str, &str)]) -> Topic {
-        let request = CreateTopicsRequest::default()
-            .with_timeout_ms(TIMEOUT_MS)
-            .with_topics(vec![requests::creatable(name, partitions, configs)]);
-        let created = self.call(7, &request).topics.remove(0);
-        assert_eq!(created.error_code, 0, "creating {name}: {:?}", created.error_message);
-        let topic = Topic { name: name.to_owned(), id: created.topic_id };
+        let topic = self.create(requests::creatable(name, partitions, configs));
         for partition in 0..partitions {
             let request = requests::list_offsets(&topic, partition, LATEST);
             wait_for(|| self.call(7, &request).topics[0].partitions[0].error_code == 0);
         }
         topic
+    }
+
+    /// Creates a topic, and does not wait for its partitions.
+    #[track_caller]
+    pub fn create(&mut self, wanted: CreatableTopic) -> Topic {
+        let name = wanted.name.to_string();
+        let request =
+            CreateTopicsRequest::default().with_timeout_ms(TIMEOUT_MS).with_topics(vec![wanted]);
+        let created = self.call(7, &request).topics.remove(0);
+        assert_eq!(created.error_code, 0, "creating {name}: {:?}", created.error_message);
+        Topic { name, id: created.topic_id }
+    }
+
+    /// The leader, replicas and ISR of each partition, as this broker knows them. Empty if it does
+    /// not know the topic.
+    #[track_caller]
+    pub fn partitions(&mut self, name: &str) -> Vec<MetadataResponsePartition> {
+        let request = requests::metadata(&[name]).with_allow_auto_topic_creation(false);
+        let mut partitions = self.call(12, &request).topics.remove(0).partitions;
+        partitions.sort_by_key(|partition| partition.partition_index);
+        partitions
     }
 
     /// The topic of that name, if it exists.
