@@ -51,6 +51,7 @@ impl Broker {
                 image.removed_topics().filter(|removed| removed.nodes.contains(&self.id()));
             let removed: BTreeSet<_> = removed.map(|removed| removed.id).collect();
             removed.iter().for_each(|&topic| self.partitions.remove(topic));
+            self.partitions.note_nodes(&image);
             let before = if same_logs { hosted } else { Arc::default() };
             hosted = Arc::clone(&image);
             let changed = image.topics_changed_since(&before);

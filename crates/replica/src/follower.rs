@@ -69,8 +69,9 @@ impl Following {
     }
 
     pub fn effects(&mut self, own: &Own, act: &mut impl FnMut(Effect)) {
+        // Also when the batches that came with it were refused: this may be what makes room.
         let start = self.marks.start;
-        if self.is_flowing() && start > own.stored.start.max(self.trimming_to) && start <= own.end {
+        if start > own.stored.start.max(self.trimming_to) && start <= own.end {
             self.trimming_to = start;
             act(Effect::Trim(start));
         }

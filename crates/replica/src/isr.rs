@@ -10,8 +10,9 @@ use crate::Replica;
 use crate::lane::{Lane, Phase, Standing};
 use crate::replica::{Own, Role};
 
-/// The pause before a follower that refused a batch is tried again.
-const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// The pause before a follower is tried again. It doubles with each refusal, so many times at most.
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+const MAX_DOUBLINGS: u8 = 4;
 /// How far a follower that does make progress may trail, unless the patience is longer.
 const MAX_LAG: Duration = Duration::from_secs(30);
 
@@ -24,8 +25,6 @@ pub struct Tick {
     pub patience: Duration,
     /// Whether the link is down, or the follower takes nothing from it.
     pub is_stuck: bool,
-    /// Whether the controller would let the follower into the ISR.
-    pub is_welcome: bool,
 }
 
 /// Holds only if the partition is still at `version`.
@@ -120,20 +119,22 @@ impl Lane {
 }
 
 impl Replica {
-    /// Lets time pass for `follower`, and says whether it must be called again.
-    pub fn tick(&mut self, follower: NodeId, tick: Tick) -> bool {
+    /// Lets time pass for `follower`, and says whether it must be called again. `is_welcome` is as
+    /// in [`Self::handle_reply`].
+    pub fn tick(&mut self, follower: NodeId, tick: Tick, is_welcome: bool) -> bool {
         let (own, Role::Leader(leadership)) = (&self.own, &mut self.role) else { return false };
         let is_watched = |lane: &&mut Lane| lane.node == follower && lane.timer.is_running;
         let Some(lane) = leadership.lanes.iter_mut().find(is_watched) else { return false };
         if let Phase::Paused { since } = &mut lane.phase
-            && tick.awake - *since.get_or_insert(tick.awake) >= RETRY_PAUSE
+            && tick.awake - *since.get_or_insert(tick.awake)
+                >= RETRY_PAUSE * (1 << lane.refusals.min(MAX_DOUBLINGS))
         {
             lane.reopen();
         }
         if lane.has_failed(own, tick) {
             lane.owed.get_or_insert(own.end);
         }
-        if tick.is_welcome && lane.may_enter(own, leadership.epoch_start) {
+        if is_welcome && lane.may_enter(own, leadership.epoch_start) {
             lane.standing = Standing::Entering;
         }
         if lane.needs_controller() {

@@ -20,6 +20,8 @@ pub(crate) struct Lane {
     /// would not do: that stands still below the minimum.
     pub owed: Option<Offset>,
     pub timer: Timer,
+    /// How often it has refused since it last stored a batch. Meanwhile it gets one at a time.
+    pub refusals: u8,
     generation: u32,
     /// What it knows. `None` when it must be told at once.
     told: Option<Marks>,
@@ -63,6 +65,7 @@ impl Lane {
             stored: Stored::default(),
             owed: None,
             timer: Timer::default(),
+            refusals: 0,
             generation: 0,
             told: None,
             is_push_queued: false,
@@ -136,7 +139,8 @@ impl Lane {
             Phase::ToInstall => Some(Push::Install),
             Phase::Flowing { next } => {
                 let has_news = self.told.is_none_or(|told| told.start < own.stored.start);
-                (next < own.end || has_news)
+                let may_send = self.refusals == 0 || next <= self.stored.written;
+                ((next < own.end && may_send) || has_news)
                     .then(|| Push::Append { from: next, marks: own.marks() })
             }
             Phase::Asked | Phase::Paused { .. } => None,
@@ -169,10 +173,13 @@ impl Lane {
                 (self.phase, self.owed) = (Phase::ToInstall, Some(own.end));
             }
             (Phase::Flowing { next }, Reply::Confirm(stored)) if stored.written <= next => {
+                if stored.written > self.stored.written {
+                    self.refusals = 0;
+                }
                 self.confirm(own, stored);
             }
             (Phase::Asked | Phase::Flowing { .. }, Reply::Refused) => {
-                self.owed = Some(own.end);
+                (self.owed, self.refusals) = (Some(own.end), self.refusals.saturating_add(1));
                 self.pause();
             }
             _ => return,

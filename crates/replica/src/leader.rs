@@ -163,6 +163,11 @@ impl Replica {
         Some((lane.stream(own), lane.poll_push(own)?))
     }
 
+    /// Whether `follower` is to get a single batch, because it will probably refuse it.
+    pub fn is_wary_of(&mut self, follower: NodeId) -> bool {
+        self.lane(follower).is_some_and(|(lane, _)| lane.refusals > 0)
+    }
+
     /// What [`Self::poll_push`] just gave was sent, with the batches below `end` if it had any.
     pub fn pushed(&mut self, follower: NodeId, end: Option<Offset>) {
         if let Some((lane, own)) = self.lane(follower) {

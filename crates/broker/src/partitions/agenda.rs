@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use millrace_metadata::Incarnation;
+use millrace_metadata::{Image, Incarnation};
 use millrace_replica::{Replica, Stream};
 use millrace_wire::{LeaderEpoch, NodeId, PartitionId, TopicId};
 use tokio::sync::Notify;
@@ -31,8 +31,9 @@ pub(super) struct Peer {
     pub pushes: VecDeque<PartitionId>,
     pub reminders: Vec<PartitionId>,
     pub watched: Vec<PartitionId>,
-    /// The incarnation at the other end of the link, if the controller would let that into an ISR.
-    pub welcome: Option<Incarnation>,
+    /// The incarnation at the other end of the link, and the one that the controller has active.
+    pub linked: Option<Incarnation>,
+    active: Option<Incarnation>,
     pub is_silent: bool,
 
     // As our leader.
@@ -55,8 +56,16 @@ impl Agenda {
         self.peers.entry(node).or_default()
     }
 
+    /// The incarnation as which the controller would let `node` into an ISR, if it would.
     pub fn welcome(&self, node: NodeId) -> Option<Incarnation> {
-        self.peers.get(&node)?.welcome
+        let peer = self.peers.get(&node)?;
+        peer.linked.filter(|_| peer.linked == peer.active)
+    }
+
+    pub fn note_nodes(&mut self, image: &Image) {
+        for node in image.nodes() {
+            self.peer(node.id).active = node.is_active().then_some(node.incarnation);
+        }
     }
 
     pub fn tell_of_contact(&self, replica: &mut Replica) {

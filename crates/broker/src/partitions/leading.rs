@@ -78,16 +78,17 @@ impl Pushed {
 
 impl Partitions {
     /// There is a new link to `follower`, which `wake` wakes. Every stream starts again.
-    pub fn link_up(&self, follower: NodeId, wake: Arc<Notify>) {
+    pub fn link_up(&self, follower: NodeId, incarnation: Incarnation, wake: Arc<Notify>) {
         let mut table = self.table.lock();
-        table.agenda.peer(follower).outbound = Some(wake);
+        let peer = table.agenda.peer(follower);
+        (peer.outbound, peer.linked) = (Some(wake), Some(incarnation));
         table.change_all(|replica, _| replica.connected(follower));
     }
 
     pub fn link_down(&self, follower: NodeId) {
         let mut table = self.table.lock();
         let peer = table.agenda.peer(follower);
-        (peer.outbound, peer.welcome, peer.pushes, peer.reminders) = Default::default();
+        (peer.outbound, peer.linked, peer.pushes, peer.reminders) = Default::default();
     }
 
     /// Fills `cargo` from memory, and names in `behind` what must come from segments.
@@ -155,12 +156,11 @@ impl Partitions {
         }
     }
 
-    /// Says whether `follower` is heard from, and as what it may enter an ISR.
-    pub fn set_contact(&self, follower: NodeId, is_silent: bool, welcome: Option<Incarnation>) {
+    pub fn set_follower_heard(&self, follower: NodeId, is_heard: bool) {
         let mut table = self.table.lock();
-        let peer = table.agenda.peer(follower);
-        peer.welcome = welcome;
-        if replace(&mut peer.is_silent, is_silent) != is_silent && table.agenda.is_quorum_silent {
+        let has_changed =
+            replace(&mut table.agenda.peer(follower).is_silent, !is_heard) == is_heard;
+        if has_changed && table.agenda.is_quorum_silent {
             table.change_all(|replica, agenda| agenda.tell_of_contact(replica));
         }
     }
@@ -176,8 +176,11 @@ impl Partitions {
     /// Lets time pass for the partitions that expect something of `follower`.
     pub fn tick(&self, follower: NodeId, tick: Tick) {
         let mut table = self.table.lock();
+        let is_welcome = table.agenda.welcome(follower).is_some();
         let mut watched = take(&mut table.agenda.peer(follower).watched);
-        watched.retain(|&id| table.change(id, |it| it.replica.tick(follower, tick)) == Some(true));
+        watched.retain(|&id| {
+            table.change(id, |it| it.replica.tick(follower, tick, is_welcome)) == Some(true)
+        });
         table.agenda.peer(follower).watched.append(&mut watched);
     }
 }
@@ -188,13 +191,13 @@ impl Hosted {
         let (stream, push) = self.replica.poll_push(follower)?;
         let mut start = Offset(0);
         if let Push::Append { from, .. } = push {
-            let max_bytes = CARGO_BYTES - cargo.weight;
+            let most = if self.replica.is_wary_of(follower) { 0 } else { CARGO_BYTES };
+            let max_bytes = most.saturating_sub(cargo.weight);
             let read = Read { from, up_to: Offset(i64::MAX), max_bytes, at_least_one: true };
             match self.log.read_cached(id, read, &mut cargo.batches) {
                 Ok((log_start, true)) => start = log_start,
                 Ok((_, false)) => {
-                    let (log, read) =
-                        (Arc::clone(&self.log), Read { max_bytes: CARGO_BYTES, ..read });
+                    let (log, read) = (Arc::clone(&self.log), Read { max_bytes: most, ..read });
                     return Some(Behind { partition: id, log, read, stream });
                 }
                 // A log that ends in damage has nothing more to send.

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use millrace_log::{Log, Progress, Replicas};
-use millrace_metadata::Topic;
+use millrace_metadata::{Image, Topic};
 use millrace_replica::{Refusal, Replica};
 use millrace_wire::{NodeId, Offset, PartitionId, PartitionIndex, TopicId};
 use parking_lot::Mutex;
@@ -85,6 +85,11 @@ impl Partitions {
     /// What the table has of the topic `id`.
     pub fn metadata(&self, id: TopicId) -> Option<Arc<Topic>> {
         self.topic(TopicKey::Id(id)).ok().map(|topic| Arc::clone(&topic.metadata))
+    }
+
+    /// Call it before `host`, or a node that left an ISR by being fenced would be asked back in.
+    pub fn note_nodes(&self, image: &Image) {
+        self.table.lock().agenda.note_nodes(image);
     }
 
     /// Adds or updates a topic. `logs` has, by index, the log of each partition that is new here.

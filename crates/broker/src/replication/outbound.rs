@@ -67,7 +67,7 @@ pub(super) async fn run(broker: &Broker, node: NodeId) {
         broker.partitions.link_down(node);
         tracing::info!("lost the replication link to node {node}: {error}");
         follower.ticks.tick().await;
-        follower.tick(None, true);
+        follower.tick(true);
     }
 }
 
@@ -96,7 +96,7 @@ impl Follower<'_> {
             tokio::select! {
                 biased;
                 connected = &mut connected => return connected,
-                _ = self.ticks.tick() => self.tick(None, true),
+                _ = self.ticks.tick() => self.tick(true),
             }
         }
     }
@@ -113,8 +113,8 @@ impl Follower<'_> {
         let mut woken = pin!(wake.notified());
         let (mut reminder, mut is_reminder_set) = (pin!(sleep(Duration::ZERO)), false);
         self.last_heard = self.awake;
-        partitions.link_up(node, Arc::clone(&wake));
-        self.update_contact(Some(incarnation));
+        partitions.link_up(node, incarnation, Arc::clone(&wake));
+        partitions.set_follower_heard(node, true);
         loop {
             if link.out.is_empty() && link.load(broker, node)? && !is_reminder_set {
                 reminder.as_mut().reset(Instant::now() + REMINDER_DELAY);
@@ -144,7 +144,7 @@ impl Follower<'_> {
                     partitions.remind(node);
                 }
                 _ = self.ticks.tick() => {
-                    self.tick(Some(incarnation), link.probe());
+                    self.tick(link.probe());
                     if self.awake - self.last_heard > self.patience().clamp(2 * TICK, MAX_SILENCE) {
                         return Err(io::ErrorKind::TimedOut.into());
                     }
@@ -153,21 +153,11 @@ impl Follower<'_> {
         }
     }
 
-    fn tick(&mut self, incarnation: Option<Incarnation>, is_stuck: bool) {
+    fn tick(&mut self, is_stuck: bool) {
         self.awake += TICK;
-        let is_welcome = self.update_contact(incarnation);
-        let tick = Tick { awake: self.awake, patience: self.patience(), is_stuck, is_welcome };
-        self.broker.partitions.tick(self.node, tick);
-    }
-
-    /// Says whether the controller would let the process at the other end into an ISR.
-    fn update_contact(&self, incarnation: Option<Incarnation>) -> bool {
-        let image = self.broker.image();
-        let active = image.node(self.node).filter(|node| node.is_active());
-        let welcome = incarnation.filter(|&it| active.is_some_and(|node| node.incarnation == it));
-        let is_silent = self.awake - self.last_heard > self.patience();
-        self.broker.partitions.set_contact(self.node, is_silent, welcome);
-        welcome.is_some()
+        let (partitions, patience) = (&self.broker.partitions, self.patience());
+        partitions.set_follower_heard(self.node, self.awake - self.last_heard <= patience);
+        partitions.tick(self.node, Tick { awake: self.awake, patience, is_stuck });
     }
 
     fn patience(&self) -> Duration {

@@ -147,6 +147,21 @@ fn a_full_follower_does_not_come_and_go_while_the_watermark_stands_still() {
 }
 
 #[test]
+fn a_full_follower_is_tried_less_and_less_and_still_hears_of_deletions() {
+    let mut cluster = Scenario::new();
+    cluster.write(5);
+    cluster[C].is_full = true;
+    cluster.write(5);
+    cluster.wait_ms(10_000);
+    let messages = cluster.messages;
+    cluster.wait_ms(4100);
+    assert_eq!(cluster.messages - messages, 4, "open, position, append, refused");
+    cluster.delete_before(4);
+    cluster.wait_ms(4100);
+    assert_eq!(cluster[C].log.start, 4);
+}
+
+#[test]
 fn a_confirmation_of_another_epoch_or_generation_does_not_count() {
     let mut cluster = Scenario::new();
     cluster.elect(A, &[A, B, C]);

@@ -173,9 +173,9 @@ impl Scenario {
                     awake: self.awake,
                     patience: Duration::from_secs(2),
                     is_stuck: self[follower].is_frozen,
-                    is_welcome: !self[follower].is_fenced,
                 };
-                if self.leader().tick(follower, tick) {
+                let is_welcome = !self[follower].is_fenced;
+                if self.leader().tick(follower, tick, is_welcome) {
                     self.watched.push(follower);
                 }
             }
