@@ -19,7 +19,7 @@ struct Producer {
     next_sequence: i32,
     last_used: Timestamp,
     recent: smallvec::SmallVec<[Sent; REMEMBERED_BATCHES]>,
-    /// Where the newest batch that has dropped out of `recent` starts.
+    /// Its batches before `recent`, if it has any, start at or below this.
     forgotten: Option<Offset>,
 }
 
@@ -75,7 +75,11 @@ impl Producers {
 
     pub fn note(&mut self, header: &BatchHeader, now: Timestamp) {
         let Some(stamp) = header.producer else { return };
+        let is_met_midway = stamp.first_sequence != 0;
         let producer = self.entry(stamp, now);
+        if is_met_midway && producer.recent.is_empty() && producer.forgotten.is_none() {
+            producer.forgotten = Some(header.base_offset + -1);
+        }
         if producer.epoch != stamp.epoch {
             producer.epoch = stamp.epoch;
             producer.recent.clear();
@@ -102,15 +106,12 @@ impl Producers {
     /// Forgets the batches from `end` on, and expects the first of them again.
     pub fn truncate(&mut self, end: Offset) {
         self.0.retain(|_, producer| {
-            let Some(first_cut) = producer.recent.iter().position(|sent| sent.base_offset >= end)
-            else {
-                return true;
-            };
-            // If a batch that we no longer remember is cut too, its place is unknown.
-            let place_known = producer.forgotten < Some(end);
-            producer.next_sequence = producer.recent[first_cut].first_sequence;
-            producer.recent.truncate(first_cut);
-            place_known
+            if let Some(first_cut) = producer.recent.iter().position(|it| it.base_offset >= end) {
+                producer.next_sequence = producer.recent[first_cut].first_sequence;
+                producer.recent.truncate(first_cut);
+            }
+            // If a batch that we do not remember may be cut too, its place is unknown.
+            producer.forgotten < Some(end)
         });
     }
 

@@ -90,7 +90,7 @@ impl Log {
     }
 
     /// Reads from wherever the batches are. It may return fewer than would fit.
-    pub async fn read(&self, id: PartitionId, mut read: Read) -> Result<Stored, ReadError> {
+    pub async fn read(&self, id: PartitionId, read: Read) -> Result<Stored, ReadError> {
         loop {
             let mut batches = Vec::new();
             if self.read_cached(id, read, &mut batches)?.1 {
@@ -106,15 +106,6 @@ impl Log {
             match self.read_segment(id, &segment, on_disk, read).await {
                 // Retention, compaction or a truncation took the file away meanwhile.
                 Err(_) if locate().is_none_or(|(now, _)| now.name != segment.name) => {}
-                // An emptied batch is served alone only when nothing follows it: kafka-go takes
-                // such an answer as a sign to start over.
-                Ok(Stored { ref batches, .. })
-                    if let [only] = &batches[..]
-                        && only.header().record_count == 0
-                        && only.end_offset() < read.up_to =>
-                {
-                    read.from = only.end_offset();
-                }
                 Err(ReadError::Damaged(damage)) => {
                     self.found_damage(id, &damage);
                     return Err(damage.into());

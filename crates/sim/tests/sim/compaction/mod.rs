@@ -61,6 +61,38 @@ fn a_million_keys_compact_in_a_map_that_holds_two_thirds_of_them() {
 }
 
 #[test]
+fn a_tombstone_stays_until_every_replica_has_compacted_past_it() {
+    run(async {
+        let mut rig = Rig::start(config(Compaction { tombstone_retention_ms: 0, ..EAGER })).await;
+        *rig.owner.peer_compacted.lock() = Some(Offset(1));
+        rig.produce(A, Codec::None, &[(Some(1), Some(1)), (Some(1), None)]).await;
+        idle(20).await;
+        assert_eq!((rig.offsets(A).await, *rig.owner.compacted.lock()), (vec![1], Offset(2)));
+        *rig.owner.peer_compacted.lock() = Some(Offset(2));
+        idle(3).await;
+        assert!(rig.offsets(A).await.is_empty());
+    });
+}
+
+#[test]
+fn a_cut_behind_a_gap_ends_with_the_last_batch_that_stays() {
+    run(async {
+        let mut rig = Rig::start(config(EAGER)).await;
+        *rig.owner.ceiling.lock() = Some(Offset(0));
+        for key in 0..8 {
+            rig.overwrite(A, key, 3).await;
+        }
+        *rig.owner.ceiling.lock() = None;
+        idle(5).await;
+        for kept in (0..8).rev() {
+            let ends = rig.log.truncate(vec![(A, Offset(3 * kept + 2))]).await.unwrap();
+            assert_eq!(ends, [Some(Offset(3 * kept))]);
+            assert!(rig.offsets(A).await.into_iter().eq((0..kept).map(|key| 3 * key + 2)));
+        }
+    });
+}
+
+#[test]
 fn the_active_segment_is_left_alone_until_the_max_lag() {
     run(async {
         let mut rig = Rig::start(config(Compaction { max_lag_ms: 60_000, ..EAGER })).await;

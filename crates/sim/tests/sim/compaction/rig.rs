@@ -52,6 +52,9 @@ pub async fn idle(chances: u32) {
 pub struct Owner {
     synced: Mutex<BTreeMap<PartitionId, Offset>>,
     pub ceiling: Mutex<Option<Offset>>,
+    /// How far another replica has compacted, if there is one, and how far this one has.
+    pub peer_compacted: Mutex<Option<Offset>>,
+    pub compacted: Mutex<Offset>,
 }
 
 impl Owner {
@@ -68,6 +71,14 @@ impl Replicas for Owner {
 
     fn committed(&self, id: PartitionId) -> Offset {
         self.synced(id).min(self.ceiling.lock().unwrap_or(Offset(i64::MAX)))
+    }
+
+    fn compacted(&self, _: PartitionId, up_to: Offset) {
+        *self.compacted.lock() = up_to;
+    }
+
+    fn compacted_everywhere(&self, _: PartitionId) -> Offset {
+        self.peer_compacted.lock().unwrap_or(Offset(i64::MAX))
     }
 }
 

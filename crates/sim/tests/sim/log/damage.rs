@@ -26,7 +26,7 @@ fn files<'a>(disk: &SimDisk, name: &'a str) -> impl Iterator<Item = PathBuf> + u
 }
 
 /// Flips a bit of the record at `offset` of `A`, in the file of that `name` that holds it.
-fn damage_record(world: &World, name: &str, offset: i64) -> PathBuf {
+pub fn damage_record(world: &World, name: &str, offset: i64) -> PathBuf {
     let label = format!(" 0 {offset}>");
     let mut places = files(&world.disk, name).filter_map(|file| {
         let content = world.disk.content(&file)?;
@@ -38,7 +38,7 @@ fn damage_record(world: &World, name: &str, offset: i64) -> PathBuf {
 }
 
 /// Three small records in each of two partitions, the last of them in `A`.
-fn three_each(then: impl AsyncFnOnce(&Node) -> Result<()>) -> Scene {
+pub fn three_each(then: impl AsyncFnOnce(&Node) -> Result<()>) -> Scene {
     World::new(0).live(async |node| {
         node.create(&[A, B], plain()).await?;
         node.produce(B, &[50; 3]).await?;
@@ -47,7 +47,7 @@ fn three_each(then: impl AsyncFnOnce(&Node) -> Result<()>) -> Scene {
     })
 }
 
-async fn idle(_: &Node) -> Result<()> {
+pub async fn idle(_: &Node) -> Result<()> {
     sleep(LULL).await;
     Ok(())
 }

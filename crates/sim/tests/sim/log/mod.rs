@@ -7,9 +7,11 @@
 mod crashes;
 mod damage;
 mod faults;
+mod follower;
 mod model;
 mod node;
 mod promises;
+mod replica;
 mod space;
 mod workload;
 mod world;

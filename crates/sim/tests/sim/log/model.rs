@@ -35,6 +35,13 @@ pub struct Ledger {
     pub cutting_to: Option<Offset>,
     /// A truncation may forget the producers' batches below this.
     pub retriable_from: Offset,
+    /// The start of the last snapshot that was installed, and its donor's batches before that.
+    pub floor: Offset,
+    pub inherited: Vec<Batch>,
+    /// What an installation under way leads to.
+    pub installing: Option<Arc<Ledger>>,
+    /// The offsets at which the log has reported damage.
+    pub damage_reports: Vec<Offset>,
 }
 
 impl Model {
@@ -52,7 +59,7 @@ impl Model {
 
 impl Ledger {
     pub fn end(&self) -> Offset {
-        self.batches.last().map_or(Offset(0), Batch::end_offset)
+        self.batches.last().map_or(self.floor, Batch::end_offset)
     }
 
     /// What `acks=all` has been answered for.
@@ -69,7 +76,23 @@ impl Ledger {
     pub fn sent_by(&self, producer: ProducerId) -> impl Iterator<Item = &Batch> {
         let is_its =
             move |batch: &&Batch| batch.header().producer.is_some_and(|it| it.id == producer);
-        self.batches.iter().rev().filter(is_its)
+        self.inherited.iter().chain(&self.batches).rev().filter(is_its)
+    }
+
+    /// What it is after it installed the snapshot that `donor` gave at `start`.
+    pub fn installed(&self, donor: &Self, start: Offset) -> Self {
+        let history = donor.inherited.iter().chain(&donor.batches);
+        let mut ledger = Self {
+            config: Arc::clone(&self.config),
+            created: true,
+            start,
+            retriable_from: start,
+            floor: start,
+            inherited: history.filter(|batch| batch.base_offset() < start).cloned().collect(),
+            ..Self::default()
+        };
+        ledger.rest_at(start);
+        ledger
     }
 
     /// Takes `start`, which readers have seen, for a promise.
@@ -83,6 +106,11 @@ impl Ledger {
 
     /// Checks what a recovery found, and takes all of it for synced.
     pub fn see_recovered(&mut self, Extent { start, end, .. }: Extent) -> Result<()> {
+        if let Some(new) =
+            self.installing.take().filter(|new| (start, end) == (new.floor, new.floor))
+        {
+            *self = Self::clone(&new);
+        }
         let written = self.written;
         ensure!(end >= written || Some(end) == self.cutting_to, "lost {end} to {written}");
         let next = self.batches_from(end).first().map_or(self.end(), Batch::base_offset);

@@ -70,6 +70,10 @@ impl Replicas for Owner {
             ledger.committed()
         })
     }
+
+    fn damaged(&self, partition: PartitionId, offset: Offset) {
+        self.update(|model| model.ledger(partition).damage_reports.push(offset));
+    }
 }
 
 #[derive(Clone)]
@@ -78,8 +82,8 @@ pub struct Node {
     pub disk: SimDisk,
     pub clock: Clock,
     pub recovered: Arc<Recovered>,
-    owner: Arc<Owner>,
-    epoch: LeaderEpoch,
+    pub owner: Arc<Owner>,
+    pub epoch: LeaderEpoch,
 }
 
 impl Node {
@@ -245,16 +249,7 @@ impl Node {
     }
 
     pub async fn truncate(&self, id: PartitionId, offset: Offset) -> Result<()> {
-        let expected = self.owner.update(|model| {
-            let ledger = model.ledger(id);
-            let end = ledger.batches_from(offset).first().map_or(ledger.end(), Batch::base_offset);
-            (ledger.cutting_to, ledger.retriable_from) = (Some(end), end);
-            end
-        });
-        let end = self.log.truncate(vec![(id, offset)]).await?[0].context("it is gone")?;
-        ensure!(end == expected, "{id} was cut to {end}, not {expected}");
-        self.owner.update(|model| model.ledger(id).rest_at(end));
-        Ok(())
+        self.truncate_all(vec![(id, offset)]).await
     }
 
     pub async fn remove(&self, topic: TopicId) -> Result<()> {

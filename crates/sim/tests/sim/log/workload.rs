@@ -90,8 +90,10 @@ impl Workload<'_> {
         match self.random.random_range(0..100) {
             0..2 => self.start(id, async move { node.remove(id.topic).await }),
             2..8 if keeps_all => {
-                let offset = self.between(ledger.start, ledger.end());
-                self.start(id, async move { node.truncate(id, offset).await });
+                let chosen = ids.iter().filter(|other| **other == id || other.index.0 % 3 == 0);
+                let cut = |&id| (id, self.between(node.ledger(id).start, node.ledger(id).end()));
+                let cuts = chosen.map(cut).collect();
+                self.start(id, async move { node.truncate_all(cuts).await });
             }
             8..13 => {
                 let start = self.between(Offset(0), ledger.committed());
@@ -103,6 +105,21 @@ impl Workload<'_> {
             13..21 => node.check_partition(id).await.context(id)?,
             21..29 => ids.iter().try_for_each(|id| self.append(*id))?,
             29..45 => (0..4).try_for_each(|_| self.append(id))?,
+            45..50 if keeps_all && id != ids[0] => {
+                let donor = node.ledger(ids[0]);
+                let start = self.between(donor.start, donor.committed().max(donor.start));
+                // Otherwise the model could not tell whether a crash came before or after.
+                if start != ledger.start {
+                    self.start(id, async move {
+                        node.delete_before(ids[0], start).await?;
+                        node.install(id, ids[0]).await
+                    });
+                }
+            }
+            50..65 => {
+                let gap = *[0, 0, 1, 1000].choose(&mut self.random).unwrap();
+                node.replicate(id, self.batch(id)?, gap)?;
+            }
             _ => self.append(id)?,
         }
         Ok(())
@@ -119,6 +136,10 @@ impl Workload<'_> {
     }
 
     fn append(&mut self, id: PartitionId) -> Result<()> {
+        Ok(self.node.append(id, self.batch(id)?, self.random.random_bool(0.2))?)
+    }
+
+    fn batch(&mut self, id: PartitionId) -> Result<Batch> {
         let (random, mut batch) = (&mut self.random, BatchBuilder::new(Codec::None));
         if let Some(&producer) = PRODUCERS.get(random.random_range(0..3)) {
             let last = self.node.ledger(id).sent_by(producer).next().map(Batch::header);
@@ -138,7 +159,7 @@ impl Workload<'_> {
             let (key, is_tombstone) = ([random.random_range(0..6)], random.random_bool(0.15));
             batch.push(self.node.clock.now(), Some(&key), (!is_tombstone).then_some(&value), &[]);
         }
-        Ok(self.node.append(id, Batch::stored(batch.finish())?, random.random_bool(0.2))?)
+        Ok(Batch::stored(batch.finish())?)
     }
 
     /// Mostly less than a round takes; rarely long enough for the log to notice idleness.
