@@ -10,6 +10,7 @@ use millrace_wire::{
 };
 
 use crate::partitions::HostedTopic;
+use crate::stand_in::under_alias;
 use crate::{Broker, Caller, Error, Receipt, TopicKey};
 
 /// A topic that a caller may write to.
@@ -25,6 +26,10 @@ impl Writable {
         self.0.rules.max_bytes
     }
 
+    pub(crate) fn is_replicated(&self) -> bool {
+        self.0.metadata.replication_factor() > 1
+    }
+
     pub(crate) fn stamps_append_time(&self) -> bool {
         self.0.rules.log_append_time
     }
@@ -36,6 +41,8 @@ impl Broker {
     }
 
     /// Checks one batch and gives it its offsets. Nobody may be told so before [`Self::acknowledge`].
+    ///
+    /// With `message.order=normal` it may go to another partition: see [`Receipt::index`].
     pub async fn append(
         &self,
         topic: &Writable,
@@ -63,7 +70,14 @@ impl Broker {
         if batch.header().transactional {
             return Err(Error::Transactional);
         }
-        self.partitions.append(PartitionId { topic: topic.id, index }, None, batch, acks, now)
+        let mut id = PartitionId { topic: topic.id, index };
+        if let Some(stand_in) = topic.stand_in(index) {
+            id.index = stand_in.sibling;
+            if let Some(copy) = under_alias(&batch, index) {
+                batch = copy.kept_by(|copy| self.budget.charge(copy.len()).pin(copy));
+            }
+        }
+        self.partitions.append(id, None, batch, acks, now)
     }
 
     /// Waits until each write may be acknowledged. One that never may is replaced by its error.

@@ -22,7 +22,9 @@ mod partitions;
 mod producer_ids;
 mod read;
 mod reconcile;
+mod redirect;
 mod replication;
+mod stand_in;
 mod topics;
 
 pub use append::Writable;

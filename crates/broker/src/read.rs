@@ -1,17 +1,21 @@
 //! Reading a partition, finding offsets in it, and deleting its oldest records.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use millrace_log::{Damage, Found, Log, Read, ReadError, Stored};
+use millrace_replica::Refusal;
 use millrace_wire::{Batch, LeaderEpoch, Offset, PartitionId, PartitionIndex, Timestamp};
+use tokio::time::{Instant, timeout_at};
 
-use crate::partitions::{Wanted, Watch};
+use crate::partitions::{Led, Wanted, Watch};
 use crate::{Broker, Caller, Error, TopicKey};
 
 #[derive(Debug)]
 pub struct Records {
     /// The first may start below the offset that was asked for. Empty only at the high watermark.
     pub batches: Vec<Batch>,
+    /// With batches from a new leader, it may be lower than what the last leader said.
     pub high_watermark: Offset,
 }
 
@@ -33,6 +37,13 @@ pub enum Position {
     Time(Timestamp),
     /// The record with the greatest timestamp.
     MaxTime,
+}
+
+impl Led {
+    /// The end offset that clients may be told.
+    fn end(&self) -> Result<Offset, Refusal> {
+        if self.is_settled { Ok(self.high_watermark) } else { Err(Refusal::OffsetNotAvailable) }
+    }
 }
 
 impl Broker {
@@ -57,6 +68,9 @@ impl Broker {
         let seen = self.partitions.read(topic, wanted, None, &mut batches)?;
         if let Some((log, id, read)) = seen.stored {
             batches = self.read_stored(&log, id, read).await?.batches;
+        }
+        if batches.is_empty() && !seen.is_settled {
+            return Err(Refusal::OffsetNotAvailable.into());
         }
         Ok(Records { batches, high_watermark: seen.high_watermark })
     }
@@ -102,7 +116,7 @@ impl Broker {
         let extent = led.log.extent(led.id).ok_or(Error::UnknownPartition)?;
         Ok(Offsets {
             earliest: extent.start,
-            latest: led.high_watermark,
+            latest: led.end()?,
             bytes: extent.bytes,
             damage: extent.damage,
         })
@@ -124,7 +138,7 @@ impl Broker {
             epoch: epoch.unwrap_or(led.epoch),
         };
         let time = match position {
-            Position::Latest => return Ok(Some(at(led.high_watermark, None))),
+            Position::Latest => return Ok(Some(at(led.end()?, None))),
             Position::Earliest => {
                 let start = led.log.extent(led.id).ok_or(Error::UnknownPartition)?.start;
                 return Ok(Some(at(start, led.log.epoch_at(led.id, start))));
@@ -135,9 +149,13 @@ impl Broker {
         let _turn = self.partitions.stored_reads.acquire().await;
         let found = match time {
             Some(time) => led.log.find_time(led.id, time, led.high_watermark).await,
-            None => led.log.find_max_time(led.id, led.high_watermark).await,
+            None => led.log.find_max_time(led.id, led.end()?).await,
         };
-        found.map_err(|error| self.report(led.id, error))
+        match found.map_err(|error| self.report(led.id, error))? {
+            // A match may lie in what the last leader had committed.
+            None => Ok(led.end().map(|_| None)?),
+            found => Ok(found),
+        }
     }
 
     /// The newest leader epoch up to `epoch`, and where it ends. `None` for an epoch that is yet to come.
@@ -156,17 +174,22 @@ impl Broker {
     }
 
     /// Deletes each partition's records below an offset, or all of them, and gives its new start.
+    /// It waits up to `timeout` for the in-sync replicas to do the same.
     pub async fn delete_records(
         &self,
         _caller: &Caller,
         requests: &[(TopicKey<'_>, PartitionIndex, Option<Offset>)],
+        timeout: Duration,
     ) -> Vec<Result<Offset, Error>> {
         let mut by_log: Vec<(Arc<Log>, Vec<(PartitionId, Offset)>)> = Vec::new();
         let mut admit =
             |&(topic, index, before): &(TopicKey<'_>, PartitionIndex, Option<Offset>)| {
                 let (led, topic) =
                     (self.partitions.led(topic, index, None)?, self.partitions.topic(topic)?);
-                let before = before.unwrap_or(led.high_watermark);
+                let before = match before {
+                    Some(before) if before <= led.high_watermark => before,
+                    _ => led.end().map(|end| before.unwrap_or(end))?,
+                };
                 if topic.log_config.internal {
                     return Err(Error::InternalTopic);
                 } else if topic.config.compact && !topic.config.delete {
@@ -185,12 +208,22 @@ impl Broker {
             // A log that failed leaves its starts where they were, which shows below.
             let _ = log.delete_before(starts).await;
         }
-        let outcome = |(led, before): (crate::partitions::Led, Offset)| {
+        let outcome = |(led, before): (Led, Offset)| {
             let start = led.log.extent(led.id).ok_or(Error::UnknownPartition)?.start;
             self.partitions.start_moved(led.id);
-            if start >= before { Ok(start) } else { Err(Error::Offline) }
+            if start >= before { Ok((led, start)) } else { Err(Error::Offline) }
         };
-        admitted.into_iter().map(|admitted| admitted.and_then(outcome)).collect()
+        let deleted: Vec<_> = admitted.into_iter().map(|it| it.and_then(outcome)).collect();
+        let (deadline, mut starts) = (Instant::now() + timeout, Vec::new());
+        for deleted in deleted {
+            let everywhere = async {
+                let (led, start) = deleted?;
+                self.partitions.start_replicated(led.id, led.epoch, start).await.map(|()| start)
+            };
+            let timed_out = Err(Refusal::TimedOut.into());
+            starts.push(timeout_at(deadline, everywhere).await.unwrap_or(timed_out));
+        }
+        starts
     }
 
     pub(crate) async fn read_stored(

@@ -68,6 +68,8 @@ impl Log {
         let mut each_once = ids.clone();
         each_once.sort_unstable();
         each_once.dedup();
+        // This halts a compaction. Another cut may thaw them again while the lock is waited for.
+        self.set_frozen(&each_once, true);
         let _reshaping = self.reshaping.lock().await;
         self.set_frozen(&each_once, true);
         let ends = async {

@@ -64,7 +64,7 @@ pub(crate) async fn write_messages(
             let batch = run.batch.finish().to_vec();
             let batch = broker.budget().charge(batch.len()).pin(batch);
             writes.push(broker.append(&writable, index, batch, acks).await);
-            contents.push((index, run.numbers));
+            contents.push(run.numbers);
             if writes.last().is_some_and(Result::is_err) {
                 break 'appending;
             }
@@ -73,11 +73,11 @@ pub(crate) async fn write_messages(
     broker.acknowledge(&mut writes).await;
 
     let mut positions = vec![None; messages.len()];
-    for (receipt, (index, numbers)) in
+    for (receipt, numbers) in
         writes.iter().zip(contents).filter_map(|(write, of)| Some((write.as_ref().ok()?, of)))
     {
         for (number, offset) in numbers.into_iter().zip(receipt.appended.base.0..) {
-            positions[number] = Some(Position { partition: index.0, offset });
+            positions[number] = Some(Position { partition: receipt.index().0, offset });
         }
     }
     match writes.into_iter().find_map(Result::err) {

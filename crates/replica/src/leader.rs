@@ -135,10 +135,10 @@ impl Replica {
     }
 
     /// The followers that are in sync, and that this leader has no complaint about.
-    pub fn in_sync_followers(&self) -> impl Iterator<Item = NodeId> {
+    pub fn in_sync_followers(&self, from: Offset) -> impl Iterator<Item = NodeId> {
         let lanes = self.serving().into_iter().flat_map(|leadership| &leadership.lanes);
         let sound = lanes.filter(|lane| lane.standing == Standing::Member && lane.is_fit());
-        sound.map(|lane| lane.node)
+        sound.filter(move |lane| lane.stored.start <= from).map(|lane| lane.node)
     }
 
     /// Says whom this node hears from. A leader that hears nobody has probably been replaced, and

@@ -193,14 +193,11 @@ impl Replica {
     /// Whether it may serve a reader who is content with a follower, and wants the offset `from`.
     pub fn serves(&self, expected: Option<LeaderEpoch>, from: Offset) -> Result<(), Refusal> {
         match &self.role {
-            Role::Follower(following) if following.is_flowing() => {
+            Role::Follower(following) if following.is_flowing() && self.own.is_electable => {
                 self.check_epoch(expected)?;
                 // The reader may have had this offset from the leader, so it is not out of range.
-                if from > self.own.high_watermark {
-                    Err(Refusal::OffsetNotAvailable)
-                } else {
-                    Ok(())
-                }
+                // Between the watermark and the end it waits, as it would at the leader.
+                if from > self.own.end { Err(Refusal::OffsetNotAvailable) } else { Ok(()) }
             }
             _ => self.leads(expected).map(drop),
         }

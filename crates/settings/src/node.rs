@@ -46,6 +46,8 @@ pub struct Settings {
     pub connections_max_idle: Option<Duration>,
     pub frame_stall_timeout: Duration,
     pub fetch_max_bytes: usize,
+    /// `replica.selector.class` is the rack-aware one.
+    pub selects_replicas_by_rack: bool,
     pub max_incremental_fetch_session_cache_slots: usize,
     pub max_request_partition_size_limit: usize,
     pub memory_max_bytes: usize,
@@ -142,6 +144,7 @@ impl Settings {
             connections_max_idle: positive(MAX_IDLE_MS).map(|_| values.millis(MAX_IDLE_MS)),
             frame_stall_timeout: values.millis(FRAME_STALL_MS),
             fetch_max_bytes: values.get(FETCH_MAX_BYTES),
+            selects_replicas_by_rack: values.text(REPLICA_SELECTOR) == REPLICA_SELECTOR.default,
             max_incremental_fetch_session_cache_slots: values.get(FETCH_SESSION_SLOTS),
             max_request_partition_size_limit: values.get(DESCRIBE_PARTITION_LIMIT),
             memory_max_bytes: values.optional(MEMORY_MAX_BYTES).unwrap_or(usize::MAX),

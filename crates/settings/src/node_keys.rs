@@ -58,6 +58,8 @@ keys! { NODE_KEYS:
     MAX_IDLE_MS = "connections.max.idle.ms", Long(i64::MIN), "600000", "How long an idle connection stays open. -1 is no limit.";
     FRAME_STALL_MS = "frame.stall.timeout.ms", Long(1), "30000", "How long a frame may make no progress before its connection is dropped.";
     FETCH_MAX_BYTES = "fetch.max.bytes", Int(1024), "57671680", "The most bytes in a Fetch answer, unless its first batch is larger.";
+    REPLICA_SELECTOR = "replica.selector.class", Text, "org.apache.kafka.common.replica.RackAwareReplicaSelector",
+        "By default a consumer that sets `client.rack` reads from an in-sync replica in that rack. Any other value keeps it on the leader.";
     FETCH_SESSION_SLOTS = "max.incremental.fetch.session.cache.slots", Int(0), "1000", "The most fetch sessions.";
     DESCRIBE_PARTITION_LIMIT = "max.request.partition.size.limit", Int(1), "2000", "The most partitions in a page of DescribeTopicPartitions.";
     MEMORY_MAX_BYTES = "memory.max.bytes", Long(16 << 20), "268435456", "The budget for requests, answers, caches and decompression.";

@@ -11,7 +11,6 @@ use crate::{SettingError, Settings, ValueType, node_keys};
 /// Keys that ask, with any value but their default, for a feature that is not provided.
 const ONLY_DEFAULT: &[(&Key, &str)] = &[
     (DEAD_LETTER_ENABLE, "share groups"),
-    (MESSAGE_ORDER, "stand-in partitions"),
     (PARTITIONING, "range topics"),
     (REMOTE_STORAGE_ENABLE, "cloud storage"),
     (STORAGE_ENGINE, "cloud storage"),
@@ -61,6 +60,8 @@ pub struct TopicConfig {
     pub min_insync_replicas: usize,
     /// Already raised to `Fsync` where `flush.messages` or `flush.ms` ask for syncs.
     pub durability: Durability,
+    /// `message.order` is `normal`. A topic that is compacted by the node's default keeps its order.
+    pub stand_ins: bool,
 }
 
 impl TopicConfig {
@@ -68,8 +69,10 @@ impl TopicConfig {
         let asks_for_syncs =
             [FLUSH_MESSAGES, FLUSH_MS].into_iter().any(|key| values.get::<i64>(key) < i64::MAX);
         let buffered = values.text(DURABILITY) == "buffered" && !asks_for_syncs;
+        let compact = is_compacted(values);
         Self {
-            compact: values.list(CLEANUP_POLICY).any(|policy| policy == "compact"),
+            compact,
+            stand_ins: values.text(MESSAGE_ORDER) == "normal" && !compact,
             delete: values.list(CLEANUP_POLICY).any(|policy| policy == "delete"),
             retention_ms: values.optional(RETENTION_MS).filter(|ms| *ms >= 0),
             retention_bytes: values.optional(RETENTION_BYTES),
@@ -174,6 +177,10 @@ pub(crate) fn defaults(node: &Values) -> Result<Values, SettingError> {
     Ok(defaults)
 }
 
+fn is_compacted(values: &Values) -> bool {
+    values.list(CLEANUP_POLICY).any(|policy| policy == "compact")
+}
+
 fn find(name: &str) -> Option<&'static Key> {
     TOPIC_KEYS.iter().copied().find(|key| key.name == name)
 }
@@ -198,6 +205,10 @@ fn check(values: &Values) -> Result<(), SettingError> {
             &format!("{}={}", key.name, values.text(key)),
             feature,
         ));
+    }
+    if values.text(MESSAGE_ORDER) == "normal" && is_compacted(values) {
+        let reason = "cleanup.policy=compact needs each key to stay in one partition";
+        return Err(values.invalid(MESSAGE_ORDER, reason));
     }
     if values.text(GZIP_LEVEL) == "0" {
         return Err(values.invalid(GZIP_LEVEL, "expected -1, or a level from 1 to 9"));

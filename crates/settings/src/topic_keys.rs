@@ -90,7 +90,7 @@ keys! { TOPIC_KEYS:
     DURABILITY = "durability" or "log.durability", OneOf(&["fsync", "buffered"]), "fsync",
         "`fsync` answers `acks=all` once the batch is on disk; `buffered` does not wait for that, like Kafka.";
     MESSAGE_ORDER = "message.order", OneOf(&["partition", "normal"]), "partition",
-        "`partition` keeps each partition in order. `normal` is refused.";
+        "With `partition`, a partition without a leader takes no writes. With `normal`, a sibling takes them meanwhile, out of order.";
     PARTITIONING = "partitioning", OneOf(&["fixed", "range"]), "fixed",
         "`fixed` is Kafka's partitioning. `range` is refused.";
     STORAGE_ENGINE = "storage.engine", OneOf(&["local", "cloud"]), "local",

@@ -8,7 +8,9 @@ use crate::builder::Writer;
 use crate::codec::Limits;
 use crate::header::whole_size;
 use crate::record::{self, Record};
-use crate::{BatchError, BatchHeader, Codec, LeaderEpoch, Offset, Timestamp, verify};
+use crate::{
+    BatchError, BatchHeader, Codec, LeaderEpoch, Offset, ProducerStamp, Timestamp, verify,
+};
 
 /// The base offset, the length and the leader epoch: all that the checksum leaves out.
 const PREFIX_BYTES: usize = 16;
@@ -199,9 +201,12 @@ impl Batch {
         })
     }
 
-    /// A copy that names no producer.
-    pub fn anonymous(&self) -> Self {
-        Self::sealed(self.bytes.to_vec(), &BatchHeader { producer: None, ..self.header() })
+    /// A copy that names another producer.
+    pub fn sent_by(&self, producer: ProducerStamp) -> Self {
+        Self::sealed(
+            self.bytes.to_vec(),
+            &BatchHeader { producer: Some(producer), ..self.header() },
+        )
     }
 
     /// Makes a batch of `bytes`, which begin with room for `header`.

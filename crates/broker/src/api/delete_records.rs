@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use kafka_protocol::messages::delete_records_response::{
     DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
 };
@@ -26,7 +28,8 @@ pub(super) async fn handle(
             ));
         }
     }
-    let mut outcomes = broker.delete_records(&call.caller, &deletions).await.into_iter();
+    let timeout = Duration::from_millis(request.timeout_ms.max(0) as u64);
+    let mut outcomes = broker.delete_records(&call.caller, &deletions, timeout).await.into_iter();
     let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(partition, outcome)| {
             let result = DeleteRecordsPartitionResult::default()

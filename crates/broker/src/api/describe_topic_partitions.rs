@@ -106,7 +106,7 @@ impl Page<'_> {
     fn partition(&self, index: usize, partition: &Partition) -> PartitionEntry {
         PartitionEntry::default()
             .with_partition_index(index as i32)
-            .with_leader_id(leader(partition, &self.reachable).unwrap_or(BrokerId(-1)))
+            .with_leader_id(leader(partition.leader, &self.reachable).unwrap_or(BrokerId(-1)))
             .with_leader_epoch(partition.leader_epoch.0)
             .with_replica_nodes(broker_ids(&partition.replicas))
             .with_isr_nodes(broker_ids(&partition.isr))

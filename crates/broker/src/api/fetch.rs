@@ -1,20 +1,25 @@
 //! Fetch. Its answer is encoded here, since the generated encoder would copy every record.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{FetchRequest, TopicName};
-use millrace_wire::{Offset, PartitionIndex, TopicId};
+use millrace_metadata::Node;
+use millrace_wire::{NodeId, Offset, PartitionIndex, TopicId};
 use uuid::Uuid;
 
 use super::{Call, decode, epoch_if_given};
-use crate::fetch::{Answer, Cursor, FetchLimits, Session};
+use crate::fetch::{Answer, Cursor, FetchTerms, Session};
 use crate::net::{Close, Outbox};
-use crate::{Broker, Error, TopicKey};
+use crate::{Broker, Caller, Error, TopicKey};
 
+const FIRST_FROM_FOLLOWERS: i16 = 11;
 const FIRST_FLEXIBLE: i16 = 12;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
+const FIRST_WITH_LEADERS: i16 = 16;
 /// The session epochs that open a session, and that do without one.
 const OPENING: i32 = 0;
 const SESSIONLESS: i32 = -1;
@@ -29,7 +34,10 @@ pub(super) async fn answer(
     out: &mut Outbox,
 ) -> Result<(), Close> {
     let (request, _held) = decode::<FetchRequest>(broker, body, call.version)?;
-    let encoder = Encoder {
+    let mut encoder = Encoder {
+        broker,
+        caller: &call.caller,
+        leaders: BTreeMap::new(),
         version: call.version,
         read_committed: request.isolation_level == READ_COMMITTED,
     };
@@ -57,13 +65,20 @@ async fn fetch(
     } else {
         broker.sessions.take(id, epoch, by_id)?
     };
-    let limits = FetchLimits {
+    let settings = broker.settings();
+    let is_elsewhere =
+        |rack: &&str| !rack.is_empty() && Some(*rack) != settings.broker_rack.as_deref();
+    let rack = Some(request.rack_id.as_str()).filter(is_elsewhere);
+    let rack = rack.filter(|_| settings.selects_replicas_by_rack).map(str::to_owned);
+    let terms = FetchTerms {
+        from_follower: call.version >= FIRST_FROM_FOLLOWERS,
+        rack: rack.as_deref(),
         min_bytes: request.min_bytes.max(0) as usize,
         max_bytes: request.max_bytes.max(0) as usize,
         max_wait: Duration::from_millis(request.max_wait_ms.max(0) as u64),
     };
     update(&mut session, request, by_id, is_full);
-    let answers = broker.fetch(&call.caller, &mut session, limits).await;
+    let answers = broker.fetch(&call.caller, &mut session, terms).await;
     let id = if epoch == SESSIONLESS || (!is_full && session.len() == 0) {
         broker.sessions.close(id);
         0
@@ -101,14 +116,18 @@ fn update(session: &mut Session, request: FetchRequest, by_id: bool, is_full: bo
     }
 }
 
-struct Encoder {
+struct Encoder<'a> {
+    broker: &'a Broker,
+    caller: &'a Caller,
+    /// Those that its errors have named so far.
+    leaders: BTreeMap<NodeId, Arc<Node>>,
     version: i16,
     read_committed: bool,
 }
 
-impl Encoder {
+impl Encoder<'_> {
     fn response(
-        &self,
+        &mut self,
         out: &mut Outbox,
         error_code: i16,
         session_id: i32,
@@ -124,7 +143,7 @@ impl Encoder {
             buffer.put_i16(error_code);
             buffer.put_i32(session_id);
         }
-        let same_topic = |a: &Answer, b: &Answer| std::sync::Arc::ptr_eq(&a.topic, &b.topic);
+        let same_topic = |a: &Answer, b: &Answer| Arc::ptr_eq(&a.topic, &b.topic);
         self.length(buffer, Some(answers.chunk_by(same_topic).count()));
         for partitions in answers.chunk_by_mut(same_topic) {
             let buffer = out.buffer();
@@ -136,12 +155,37 @@ impl Encoder {
             partitions.iter_mut().for_each(|answer| self.partition(out, answer));
             self.no_tags(out.buffer());
         }
-        self.no_tags(out.buffer());
+        self.node_endpoints(out.buffer());
     }
 
-    fn partition(&self, out: &mut Outbox, answer: &mut Answer) {
+    /// The answer's one tagged field.
+    fn node_endpoints(&self, buffer: &mut Vec<u8>) {
+        if self.leaders.is_empty() {
+            return self.no_tags(buffer);
+        }
+        let nodes = self.leaders.values();
+        let nodes = nodes.filter_map(|node| Some((node, node.endpoint(&self.caller.listener)?)));
+        let mut field = Vec::new();
+        self.length(&mut field, Some(nodes.clone().count()));
+        for (node, endpoint) in nodes {
+            field.put_i32(node.id.0);
+            self.string(&mut field, &endpoint.host);
+            field.put_i32(endpoint.port.into());
+            match &node.rack {
+                Some(rack) => self.string(&mut field, rack),
+                None => self.length(&mut field, None),
+            }
+            self.no_tags(&mut field);
+        }
+        buffer.put_slice(&[1, 0]); // one tagged field: tag 0
+        put_varint(buffer, field.len());
+        buffer.put_slice(&field);
+    }
+
+    fn partition(&mut self, out: &mut Outbox, answer: &mut Answer) {
         let (error_code, (start, high_watermark)) = match &answer.range {
-            Ok(range) => (0, *range),
+            Ok(range) if answer.is_settled => (0, *range),
+            Ok((start, _)) => (0, (*start, Offset(-1))),
             Err(error) => (self.code(error.code()), (Offset(-1), Offset(-1))),
         };
         let buffer = out.buffer();
@@ -157,8 +201,8 @@ impl Encoder {
             Err(ref error) => matches!(error, Error::UnknownPartition | Error::UnknownTopicId),
         };
         self.length(buffer, lists_aborted_transactions.then_some(0));
-        if self.version >= 11 {
-            buffer.put_i32(-1); // preferred read replica
+        if self.version >= FIRST_FROM_FOLLOWERS {
+            buffer.put_i32(answer.preferred_replica.map_or(-1, |node| node.0));
         }
         self.length(buffer, Some(answer.bytes));
         answer.batches.drain(..).for_each(|batch| out.put_batch(batch));
@@ -170,6 +214,15 @@ impl Encoder {
             buffer.put_slice(&[1, 0, 13]); // one tagged field: tag 0, of 13 bytes
             buffer.put_i32(epoch.0);
             buffer.put_i64(end.0);
+        } else if let Err(error) = &answer.range
+            && self.version >= FIRST_WITH_LEADERS
+            && let Some(leader) =
+                self.broker.current_leader(self.caller, answer.topic.key(), answer.index, error)
+        {
+            buffer.put_slice(&[1, 1, 9]); // one tagged field: tag 1, of 9 bytes
+            buffer.put_i32(leader.node.id.0);
+            buffer.put_i32(leader.epoch.0);
+            self.leaders.insert(leader.node.id, leader.node);
         }
         self.no_tags(buffer);
     }
@@ -178,6 +231,9 @@ impl Encoder {
         match error {
             // These versions predate this error. Their clients retry on the other.
             ResponseError::KafkaStorageError if self.version <= 5 => {
+                ResponseError::NotLeaderOrFollower.code()
+            }
+            ResponseError::OffsetNotAvailable if self.version < FIRST_FROM_FOLLOWERS => {
                 ResponseError::NotLeaderOrFollower.code()
             }
             error => error.code(),
@@ -189,12 +245,7 @@ impl Encoder {
         if self.version < FIRST_FLEXIBLE {
             return buffer.put_i32(length.map_or(-1, |length| length as i32));
         }
-        let mut rest = length.map_or(0, |length| length + 1);
-        while rest >= 0x80 {
-            buffer.put_u8(rest as u8 | 0x80);
-            rest >>= 7;
-        }
-        buffer.put_u8(rest as u8);
+        put_varint(buffer, length.map_or(0, |length| length + 1));
     }
 
     fn string(&self, buffer: &mut Vec<u8>, text: &str) {
@@ -211,4 +262,12 @@ impl Encoder {
             buffer.put_u8(0);
         }
     }
+}
+
+fn put_varint(buffer: &mut Vec<u8>, mut number: usize) {
+    while number >= 0x80 {
+        buffer.put_u8(number as u8 | 0x80);
+        number >>= 7;
+    }
+    buffer.put_u8(number as u8);
 }

@@ -70,5 +70,10 @@ async fn find(
     let found = broker
         .find_offset(&call.caller, topic, index, epoch, position.unwrap_or(Position::Latest))
         .await;
-    Ok(found.map_err(|error| error.code())?.filter(|_| position.is_some()))
+    let found = found.map_err(|error| match error.code() {
+        // These versions predate this error. Their clients retry on the other.
+        ResponseError::OffsetNotAvailable if call.version < 5 => ResponseError::LeaderNotAvailable,
+        code => code,
+    });
+    Ok(found?.filter(|_| position.is_some()))
 }

@@ -1,3 +1,4 @@
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use kafka_protocol::ResponseError;
@@ -12,7 +13,7 @@ use millrace_wire::{NodeId, TopicId};
 
 use super::Call;
 use super::admin::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS, broker_ids, operations_if, text};
-use crate::{Broker, Error, TopicResult};
+use crate::{Broker, Error, TopicKey, TopicResult};
 
 const FIRST_WITH_LISTENER_NOT_FOUND: i16 = 6;
 const FIRST_WITH_TOPIC_IDS: i16 = 12;
@@ -25,6 +26,7 @@ pub(super) async fn handle(
     let asked = request.topics.filter(|topics| call.version > 0 || !topics.is_empty());
     let image = broker.image();
     let view = View {
+        broker,
         reachable: reachable(&image, call),
         version: call.version,
         operations: operations_if(request.include_topic_authorized_operations, TOPIC_OPERATIONS),
@@ -111,21 +113,22 @@ pub(super) fn reachable(image: &Image, call: &Call) -> Vec<NodeId> {
 
 /// A partition's leader, or why the caller cannot use it.
 pub(super) fn leader(
-    partition: &Partition,
+    leader: Option<NodeId>,
     reachable: &[NodeId],
 ) -> Result<BrokerId, ResponseError> {
-    let leader = partition.leader.ok_or(ResponseError::LeaderNotAvailable)?;
+    let leader = leader.ok_or(ResponseError::LeaderNotAvailable)?;
     reachable.binary_search(&leader).map_err(|_| ResponseError::ListenerNotFound)?;
     Ok(BrokerId(leader.0))
 }
 
-struct View {
+struct View<'a> {
+    broker: &'a Broker,
     reachable: Vec<NodeId>,
     version: i16,
     operations: i32,
 }
 
-impl View {
+impl View<'_> {
     fn by_id(&self, image: &Image, id: TopicId) -> MetadataResponseTopic {
         match image.topic_by_id(id) {
             Some(topic) => self.topic(topic),
@@ -154,13 +157,21 @@ impl View {
     }
 
     fn topic(&self, topic: &Topic) -> MetadataResponseTopic {
-        let partitions =
-            topic.partitions.iter().zip(0..).map(|(placed, index)| self.partition(index, placed));
+        let hosted = LazyCell::new(|| self.broker.partitions.topic(TopicKey::Id(topic.id)).ok());
+        let partitions = topic.partitions_with_ids().map(|(id, placed)| {
+            let stand_in = || Some(hosted.as_ref()?.stand_in(id.index)?.leader);
+            self.partition(id.index.0, placed, placed.leader.or_else(stand_in))
+        });
         self.named(&topic.name).with_topic_id(topic.id.0).with_partitions(partitions.collect())
     }
 
-    fn partition(&self, index: i32, partition: &Partition) -> MetadataResponsePartition {
-        let (leader, code) = match leader(partition, &self.reachable) {
+    fn partition(
+        &self,
+        index: i32,
+        partition: &Partition,
+        named: Option<NodeId>,
+    ) -> MetadataResponsePartition {
+        let (leader, code) = match leader(named, &self.reachable) {
             Ok(leader) => (leader, 0),
             Err(error) if self.version >= FIRST_WITH_LISTENER_NOT_FOUND => {
                 (BrokerId(-1), error.code())

@@ -1,19 +1,24 @@
 //! Produce comes in two halves, so that a connection can start the next request while this one
 //! waits for the disk.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_response::{
-    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse,
+    TopicProduceResponse,
 };
-use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
-use kafka_protocol::protocol::StrBytes;
+use kafka_protocol::messages::{BrokerId, ProduceRequest, ProduceResponse};
 use millrace_wire::request::RequestHeader;
 use millrace_wire::{BatchError, BatchHeader, Codec, PartitionIndex, TopicId};
 use smallvec::SmallVec;
+use tokio::time::{Instant, timeout_at};
+use uuid::Uuid;
 
+use super::admin::text;
 use super::{Held, decode};
 use crate::net::{Close, Outbox};
 use crate::{Acks, Broker, Caller, Error, Receipt, TopicKey};
@@ -22,6 +27,7 @@ use crate::{Acks, Broker, Caller, Error, Receipt, TopicKey};
 pub(super) const ADVERTISED: RangeInclusive<i16> = 0..=13;
 const SERVED: RangeInclusive<i16> = 3..=13;
 const FIRST_WITH_ZSTD: i16 = 7;
+const FIRST_WITH_LEADERS: i16 = 10;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 
 /// A request whose batches are appended.
@@ -31,6 +37,8 @@ pub(crate) struct Producing {
     /// Its partitions are in the order of `writes`, and hold all but the outcome.
     response: ProduceResponse,
     writes: SmallVec<[Result<Receipt, Error>; 1]>,
+    /// Only a wait for other nodes has one. A stalled disk of this node's ends the wait by itself.
+    deadline: Option<Instant>,
     _held: Held,
 }
 
@@ -55,13 +63,13 @@ pub(crate) async fn start_produce(
     let mut writes: SmallVec<[Result<Receipt, Error>; 1]> = SmallVec::with_capacity(
         request.topic_data.iter().map(|topic| topic.partition_data.len()).sum(),
     );
+    let mut is_replicated = false;
     let mut responses = Vec::with_capacity(request.topic_data.len());
     for topic in request.topic_data.into_iter().filter(|topic| !topic.partition_data.is_empty()) {
-        let by_id = version >= FIRST_WITH_TOPIC_IDS;
-        let key =
-            if by_id { TopicKey::Id(TopicId(topic.topic_id)) } else { TopicKey::Name(&topic.name) };
+        let key = key(version, &topic.name, topic.topic_id);
         let writable = broker.writable(caller, key);
         let stamps_time = writable.as_ref().is_ok_and(|topic| topic.stamps_append_time());
+        is_replicated |= writable.as_ref().is_ok_and(|topic| topic.is_replicated());
         let mut partitions = Vec::with_capacity(topic.partition_data.len());
         for partition in topic.partition_data {
             let records = partition.records.unwrap_or_default();
@@ -100,13 +108,20 @@ pub(crate) async fn start_produce(
             .find_map(Result::err)
             .map_or(Ok(None), |e| Err(Close::Unacknowledged(e.to_string())));
     }
+    let timeout = Duration::from_millis(request.timeout_ms.max(0) as u64);
     Ok(Some(Producing {
+        deadline: (is_replicated && matches!(acks, Ok(Acks::All)))
+            .then(|| Instant::now() + timeout),
         correlation_id,
         version,
         response: ProduceResponse::default().with_responses(responses),
         writes,
         _held: held,
     }))
+}
+
+fn key(version: i16, name: &str, id: Uuid) -> TopicKey<'_> {
+    if version >= FIRST_WITH_TOPIC_IDS { TopicKey::Id(TopicId(id)) } else { TopicKey::Name(name) }
 }
 
 /// Kafka says where the log starts when it refuses a whole, intact batch for what is in it.
@@ -126,27 +141,57 @@ fn is_zstd(records: &[u8]) -> bool {
 
 impl Producing {
     pub async fn acknowledged(&mut self, broker: &Broker) {
-        broker.acknowledge(&mut self.writes).await;
+        let acknowledged = broker.acknowledge(&mut self.writes);
+        let Some(deadline) = self.deadline else { return acknowledged.await };
+        if timeout_at(deadline, acknowledged).await.is_err() {
+            broker.partitions.give_up(&mut self.writes);
+        }
     }
 
-    pub fn answer(mut self, out: &mut Outbox) -> Result<(), Close> {
-        let partitions =
-            self.response.responses.iter_mut().flat_map(|topic| &mut topic.partition_responses);
-        for (response, write) in partitions.zip(&self.writes) {
-            match write {
-                Ok(Receipt { appended, .. }) => {
-                    (response.base_offset, response.log_start_offset) =
-                        (appended.base.0, appended.log_start.0);
+    pub fn answer(
+        mut self,
+        broker: &Broker,
+        caller: &Caller,
+        out: &mut Outbox,
+    ) -> Result<(), Close> {
+        let (mut writes, mut leaders) = (self.writes.iter(), BTreeMap::new());
+        for topic in &mut self.response.responses {
+            for (response, write) in topic.partition_responses.iter_mut().zip(&mut writes) {
+                let index = PartitionIndex(response.index);
+                let error = match write {
+                    Ok(receipt) => {
+                        let Receipt { appended, .. } = receipt;
+                        let offsets = (appended.base.0, appended.log_start.0);
+                        // A stand-in's offsets would name other records of this partition.
+                        (response.base_offset, response.log_start_offset) =
+                            if receipt.index() == index { offsets } else { (-1, -1) };
+                        continue;
+                    }
+                    Err(error) => error,
+                };
+                describe(error, self.version, response);
+                let key = key(self.version, &topic.name, topic.topic_id);
+                if self.version >= FIRST_WITH_LEADERS
+                    && let Some(leader) = broker.current_leader(caller, key, index, error)
+                {
+                    response.current_leader = LeaderIdAndEpoch::default()
+                        .with_leader_id(BrokerId(leader.node.id.0))
+                        .with_leader_epoch(leader.epoch.0);
+                    leaders.insert(leader.node.id, leader.node);
                 }
-                Err(error) => describe(error, self.version, response),
             }
         }
+        self.response.node_endpoints.extend(leaders.values().filter_map(|node| {
+            let endpoint = node.endpoint(&caller.listener)?;
+            let entry = NodeEndpoint::default().with_node_id(BrokerId(node.id.0));
+            let entry = entry.with_host(text(&endpoint.host)).with_port(endpoint.port.into());
+            Some(entry.with_rack(node.rack.as_ref().map(text)))
+        }));
         out.answer(self.correlation_id, self.version, &self.response)
     }
 }
 
 fn describe(error: &Error, version: i16, response: &mut PartitionProduceResponse) {
-    let text = |message: String| Some(StrBytes::from_string(message));
     response.error_code = match error.code() {
         // Version 3 predates this error. Its clients retry on the other.
         ResponseError::KafkaStorageError if version < 4 => {
@@ -155,12 +200,12 @@ fn describe(error: &Error, version: i16, response: &mut PartitionProduceResponse
         code => code.code(),
     };
     (response.base_offset, response.log_append_time_ms) = (-1, -1);
-    response.error_message = text(error.to_string());
+    response.error_message = Some(text(error.to_string()));
     if let Error::Batch(error) = error {
         let records = error.record_errors().iter().map(|record| {
             BatchIndexAndErrorMessage::default()
                 .with_batch_index(record.index)
-                .with_batch_index_error_message(text(record.fault.to_string()))
+                .with_batch_index_error_message(Some(text(record.fault.to_string())))
         });
         response.record_errors = records.collect();
     }

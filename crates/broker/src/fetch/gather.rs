@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use millrace_log::FileRange;
-use millrace_wire::{Batch, LeaderEpoch, Offset, PartitionIndex};
+use millrace_replica::Refusal;
+use millrace_wire::{Batch, LeaderEpoch, NodeId, Offset, PartitionIndex};
 use tokio::time::{Instant, timeout_at};
 
 use super::session::{Session, SessionTopic, Slot};
@@ -17,10 +18,14 @@ const STORED_READ_BYTES: usize = 32 << 10;
 const PRESSED_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
-pub(crate) struct FetchLimits {
+pub(crate) struct FetchTerms<'a> {
     pub min_bytes: usize,
     pub max_bytes: usize,
     pub max_wait: Duration,
+    /// Whether a follower may answer.
+    pub from_follower: bool,
+    /// The consumer's rack, if it is to be sent to a replica there.
+    pub rack: Option<&'a str>,
 }
 
 pub(crate) struct Answer {
@@ -28,6 +33,10 @@ pub(crate) struct Answer {
     pub index: PartitionIndex,
     /// The start offset and the high watermark.
     pub range: Result<(Offset, Offset), Error>,
+    /// Whether it may be told that watermark. A new leader's can be lower than one that it knows.
+    pub is_settled: bool,
+    /// The replica that it should read from instead.
+    pub preferred_replica: Option<NodeId>,
     /// Where the consumer's log parts from ours, if it has records that we do not.
     pub diverging: Option<(LeaderEpoch, Offset)>,
     /// The records are in `batches` or in `file`.
@@ -45,6 +54,7 @@ pub(crate) struct Answer {
 struct Gathering<'a> {
     broker: &'a Broker,
     caller: &'a Caller,
+    terms: FetchTerms<'a>,
     answers: Vec<Answer>,
     bytes: usize,
     /// What the consumer allows, and what this node can spare.
@@ -61,18 +71,19 @@ impl Broker {
         &self,
         caller: &Caller,
         session: &mut Session,
-        limits: FetchLimits,
+        terms: FetchTerms<'_>,
     ) -> Vec<Answer> {
-        let deadline = Instant::now() + limits.max_wait;
+        let deadline = Instant::now() + terms.max_wait;
         let mut gathering = Gathering {
             broker: self,
             caller,
+            terms,
             answers: Vec::new(),
             bytes: 0,
-            room: limits.max_bytes.min(self.settings().fetch_max_bytes),
+            room: terms.max_bytes.min(self.settings().fetch_max_bytes),
             spare: if self.budget.is_pressed() { PRESSED_BYTES } else { self.budget.limit() / 16 },
             available: 0,
-            is_urgent: session.len() == 0 || limits.max_wait.is_zero(),
+            is_urgent: session.len() == 0 || terms.max_wait.is_zero(),
         };
         loop {
             session.take_changes();
@@ -83,7 +94,7 @@ impl Broker {
                 slot.queued = false;
                 gathering.visit(token, slot, &session.watch).await;
             }
-            let is_enough = gathering.is_urgent || gathering.available >= limits.min_bytes;
+            let is_enough = gathering.is_urgent || gathering.available >= terms.min_bytes;
             if is_enough || timeout_at(deadline, session.watch.changed()).await.is_err() {
                 return gathering.finish(session);
             }
@@ -109,10 +120,15 @@ impl Gathering<'_> {
         let read = self.read(place, slot, watch, is_first_look).await;
         let answer = &mut self.answers[place];
         if read.is_err() {
-            (answer.batches, answer.bytes) = (Vec::new(), 0);
+            (answer.batches, answer.bytes, answer.preferred_replica) = (Vec::new(), 0, None);
             slot.watched = false;
         }
-        self.is_urgent |= read.is_err() || answer.diverging.is_some();
+        // Metadata keeps sending a consumer to a stand-in, so an answer at once would make it spin.
+        let has_stand_in = || {
+            let topic = self.broker.partitions.topic(slot.topic.key());
+            topic.is_ok_and(|topic| topic.stand_in(slot.index).is_some())
+        };
+        self.is_urgent |= (read.is_err() && !has_stand_in()) || answer.sends_elsewhere();
         answer.range = read;
     }
 
@@ -143,26 +159,46 @@ impl Gathering<'_> {
 
         let own_room = cursor.max_bytes.saturating_sub(answer.bytes);
         let max_bytes = own_room.min(self.room).min(self.spare);
-        let wanted = Wanted {
+        let mut wanted = Wanted {
             index: slot.index,
             epoch: cursor.epoch,
             from: answer.next,
             max_bytes,
             at_least_one: self.bytes == 0,
-            from_follower: false,
+            from_follower: self.terms.from_follower,
         };
-        let had = answer.batches.len();
-        let watch = (!slot.watched).then_some((watch, answer.token));
-        let seen = self.broker.partitions.read(topic, wanted, watch, &mut answer.batches)?;
-        slot.watched = true;
-        let mut least_cost = 0;
-        if let Some((log, id, read)) =
-            seen.stored.filter(|_| had == 0 && (max_bytes > 0 || wanted.at_least_one))
-        {
-            let stored = Box::pin(self.broker.read_stored(&log, id, read)).await?;
-            (answer.batches, answer.file, least_cost) =
-                (stored.batches, stored.range, STORED_READ_BYTES);
+        if let Some(rack) = self.terms.rack.filter(|_| is_first_look) {
+            answer.preferred_replica =
+                self.broker.follower_in_rack(self.caller, topic, slot.index, cursor.offset, rack);
         }
+        if answer.preferred_replica.is_some() {
+            // Only the leader can tell that an offset is out of range, so it still looks.
+            (wanted.max_bytes, wanted.at_least_one) = (0, false);
+        }
+        let (had, mut least_cost) = (answer.batches.len(), 0);
+        let seen = loop {
+            let watch = (!slot.watched).then_some((watch, answer.token));
+            let mut seen =
+                self.broker.partitions.read(topic, wanted, watch, &mut answer.batches)?;
+            slot.watched = true;
+            let may_take = had == 0 && (wanted.max_bytes > 0 || wanted.at_least_one);
+            if let Some((log, id, read)) = seen.stored.take().filter(|_| may_take) {
+                let stored = Box::pin(self.broker.read_stored(&log, id, read)).await?;
+                (answer.batches, answer.file, least_cost) =
+                    (stored.batches, stored.range, STORED_READ_BYTES);
+            }
+            // Emptied batches are served alone only when nothing follows them: kafka-go takes such
+            // an answer as a sign to start over.
+            let is_hollow = answer.batches.iter().all(|batch| batch.header().record_count == 0);
+            match answer.batches.last().filter(|_| is_hollow && had == 0).map(Batch::end_offset) {
+                Some(end) if end < seen.high_watermark => {
+                    (answer.batches, answer.file) = (Vec::new(), None);
+                    (answer.next, wanted.from) = (end, end);
+                }
+                _ => break seen,
+            }
+        };
+        answer.is_settled = seen.is_settled;
 
         let bytes: usize = answer.batches[had..].iter().map(Batch::size).sum();
         answer.next = answer.batches.last().map_or(answer.next, Batch::end_offset);
@@ -181,12 +217,14 @@ impl Gathering<'_> {
 
     /// Queues what the next fetch must look at again: first the partitions that got nothing this time.
     fn finish(mut self, session: &mut Session) -> Vec<Answer> {
+        for answer in self.answers.iter_mut().filter(|it| !it.is_settled && it.bytes == 0) {
+            if answer.range.is_ok() && !answer.sends_elsewhere() {
+                answer.range = Err(Refusal::OffsetNotAvailable.into());
+            }
+        }
         for was_served in [false, true] {
             for answer in self.answers.iter().filter(|answer| (answer.bytes > 0) == was_served) {
-                if was_served
-                    || answer.is_full
-                    || answer.range.is_err()
-                    || answer.diverging.is_some()
+                if was_served || answer.is_full || answer.range.is_err() || answer.sends_elsewhere()
                 {
                     session.slots[answer.token].enqueue(answer.token, &mut session.queue);
                 }
@@ -197,7 +235,7 @@ impl Gathering<'_> {
             slot.answer = None;
             let before = std::mem::replace(&mut slot.told, answer.range.as_ref().ok().copied());
             answer.bytes > 0
-                || answer.diverging.is_some()
+                || answer.sends_elsewhere()
                 || slot.told.is_none()
                 || slot.told != before
         });
@@ -207,11 +245,18 @@ impl Gathering<'_> {
 }
 
 impl Answer {
+    /// Whether the consumer is to go on at another offset or on another node.
+    fn sends_elsewhere(&self) -> bool {
+        self.diverging.is_some() || self.preferred_replica.is_some()
+    }
+
     fn new(token: usize, slot: &Slot) -> Self {
         Self {
             topic: Arc::clone(&slot.topic),
             index: slot.index,
             range: Err(Error::UnknownPartition),
+            is_settled: true,
+            preferred_replica: None,
             diverging: None,
             batches: Vec::new(),
             file: None,

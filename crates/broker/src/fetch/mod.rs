@@ -5,5 +5,5 @@ mod gather;
 mod session;
 
 pub(crate) use cache::Sessions;
-pub(crate) use gather::{Answer, FetchLimits};
+pub(crate) use gather::{Answer, FetchTerms};
 pub(crate) use session::{Cursor, Session};

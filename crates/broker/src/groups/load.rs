@@ -22,8 +22,8 @@ pub(super) enum LoadError {
     Record(Offset, FormatError),
 }
 
-/// Replays the partition up to the end of its log. It waits for whatever an earlier coordinator
-/// left uncommitted, which would otherwise appear behind the new one's back.
+/// Replays the partition up to the end of its log. It waits until all of that is committed: an
+/// earlier coordinator may have acknowledged it, or it would appear behind the new one's back.
 pub(super) async fn load(
     broker: &Broker,
     partition: PartitionId,

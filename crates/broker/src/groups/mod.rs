@@ -30,7 +30,7 @@ pub use self::offsets::{FetchedOffset, FetchedTopic, OffsetQuery, OffsetToCommit
 use self::shard::Shard;
 pub(crate) use self::tenure::run;
 use self::topic::home_of;
-use crate::Broker;
+use crate::{Broker, Error, TopicKey};
 
 /// How long a request waits for its coordinator to load before the client is told to retry.
 const LOAD_PATIENCE: Duration = Duration::from_secs(5);
@@ -43,7 +43,7 @@ pub(crate) struct Groups {
     allowance: Allowance,
     /// One for each partition of the offsets topic, which is never resized or deleted.
     shards: OnceLock<Box<[Shard]>>,
-    /// Signals that a shard has loaded.
+    /// Signals that a shard has loaded, or no longer will.
     loaded: Notify,
     /// Whether the log has said that the allowance is running out.
     warned_of_memory: AtomicBool,
@@ -157,6 +157,11 @@ impl Broker {
             let epoch = self
                 .epoch_if_leading(&self.image(), partition)
                 .ok_or(GroupError::NotCoordinator)?;
+            // A leader that is cut off has probably been replaced. Its members must look elsewhere.
+            let led = self.partitions.led(TopicKey::Id(partition.topic), partition.index, None);
+            if let Err(Error::Replica(_)) = led {
+                return Err(GroupError::NotCoordinator);
+            }
             let shard =
                 self.groups.shards.get().and_then(|shards| shards.get(partition.index.0 as usize));
             if let Some(shard) = shard.filter(|shard| shard.serves(epoch)) {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use millrace_budget::Charge;
 use millrace_coordinator::{Coordinator, GroupError, Output, Record, Reply, Ticket};
+use millrace_replica::Refusal;
 use millrace_wire::{BatchBuilder, Codec, LeaderEpoch, PartitionId, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
@@ -83,7 +84,7 @@ impl<T> Held<'_, T> {
             if state.loads == self.backing.load {
                 self.shard.fail(&mut state, &error);
             }
-            return Err(GroupError::NotCoordinator);
+            return Err(refusal(&error));
         }
         Ok(self.answer)
     }
@@ -172,7 +173,7 @@ impl Shard {
                 Ok(receipt) => active.latest = Some(receipt),
                 Err(error) => {
                     self.fail(&mut state, &error);
-                    return Err(GroupError::NotCoordinator);
+                    return Err(refusal(&error));
                 }
             }
         }
@@ -202,6 +203,16 @@ impl Shard {
             tracing::warn!(partition = %self.partition.index, %error, "a write of group state failed; reloading");
             self.stirred.notify_one();
         }
+    }
+}
+
+/// What a client is told when the write behind its answer failed.
+fn refusal(error: &Error) -> GroupError {
+    match error {
+        Error::Replica(Refusal::NotEnoughReplicas | Refusal::NotEnoughReplicasAfterAppend) => {
+            GroupError::Unavailable
+        }
+        _ => GroupError::NotCoordinator,
     }
 }
 

@@ -9,9 +9,9 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use tokio::time::{sleep, timeout};
 
-use super::load::load;
+use super::load::{LoadError, load};
 use super::shard::Shard;
-use crate::Broker;
+use crate::{Broker, Error};
 
 /// The pause before a failed shard loads again. It doubles while loads fail, up to the longest.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -69,6 +69,7 @@ impl Shard {
         loop {
             let epoch = broker.epoch_if_leading(&images.borrow_and_update(), self.partition);
             let _closer = Closer(self);
+            broker.groups.loaded.notify_waiters();
             let changed = async {
                 images
                     .wait_for(|image| broker.epoch_if_leading(image, self.partition) != epoch)
@@ -104,6 +105,8 @@ impl Shard {
                     self.keep_time(broker).await;
                     pause = FIRST_PAUSE;
                 }
+                // It is cut off or about to be deposed, and finding that out costs nothing.
+                Err(LoadError::Partition(Error::Replica(_))) => pause = FIRST_PAUSE,
                 Err(error) => {
                     tracing::warn!(partition = %self.partition.index, %error, "groups could not be loaded");
                     pause = (pause * 2).min(LONGEST_PAUSE);

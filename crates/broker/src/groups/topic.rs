@@ -41,7 +41,7 @@ impl Broker {
     /// Losing a race to create it is as good as winning.
     async fn create_offsets_topic(&self) -> Option<Arc<Topic>> {
         let settings = self.settings();
-        let nodes = i16::try_from(self.image().nodes().len()).unwrap_or(i16::MAX);
+        let nodes = i16::try_from(self.image().brokers().count()).unwrap_or(i16::MAX);
         let defaults = TopicDefaults {
             partition_count: settings.offsets_topic_num_partitions,
             replication_factor: Some(settings.offsets_topic_replication_factor.min(nodes)),

@@ -157,7 +157,7 @@ impl Connection<'_> {
     /// Answers the first Produce request, which is acknowledged, and all behind it that are too.
     async fn answer_acknowledged(&mut self) -> Result<(), Close> {
         while let Some(first) = self.producing.pop_front() {
-            first.answer(&mut self.outbox)?;
+            first.answer(self.broker, &self.caller, &mut self.outbox)?;
             let mut next = pin!(Self::first_acknowledged(self.broker, &mut self.producing));
             if poll_fn(|context| Poll::Ready(next.as_mut().poll(context))).await.is_pending() {
                 break;

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::agenda::Agenda;
 use super::hosted::{Hosted, Records};
-use super::{Chore, ChoreKind, Partitions, Pushed, Table};
+use super::{Chore, ChoreKind, Partitions, Pushed, Slot, Table};
 
 /// The replies in one frame, which bounds how long either node holds its table.
 const MAX_REPLIES: usize = 4096;
@@ -58,12 +58,16 @@ impl Partitions {
     pub fn close_link(&self, link: &Inbound) {
         if let Some(mut table) = self.table_for(link) {
             table.agenda.peer(link.leader).hang_up();
+            table.dismiss_readers(link.leader);
         }
     }
 
     pub fn set_leader_heard(&self, link: &Inbound, is_heard: bool) {
         if let Some(mut table) = self.table_for(link) {
-            table.agenda.peer(link.leader).is_leading = is_heard;
+            let is_leading = &mut table.agenda.peer(link.leader).is_leading;
+            if std::mem::replace(is_leading, is_heard) && !is_heard {
+                table.dismiss_readers(link.leader);
+            }
         }
     }
 
@@ -131,6 +135,21 @@ impl Partitions {
     /// Links are ended under the lock, so one that was replaced changes nothing afterwards.
     fn table_for(&self, link: &Inbound) -> Option<parking_lot::MutexGuard<'_, Table>> {
         Some(self.table.lock()).filter(|_| !link.ended.is_cancelled())
+    }
+}
+
+impl Table {
+    /// Has those who read from this node's replicas of `leader` find out that nothing more will come.
+    fn dismiss_readers(&mut self, leader: NodeId) {
+        let mut entries: Vec<_> = self.topics.entries.values_mut().collect();
+        entries.sort_unstable_by_key(|entry| entry.topic.id);
+        for slot in entries.into_iter().flat_map(|entry| &mut entry.partitions) {
+            if let Slot::Hosted(hosted) = slot
+                && hosted.replica.leader() == Some(leader)
+            {
+                hosted.watchers.notify();
+            }
+        }
     }
 }
 

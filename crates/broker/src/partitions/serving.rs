@@ -54,6 +54,11 @@ pub(crate) struct Seen {
 }
 
 impl Receipt {
+    /// The partition that has the batch.
+    pub fn index(&self) -> PartitionIndex {
+        self.partition.index
+    }
+
     fn goal(&self) -> Goal {
         Goal::Write { epoch: self.epoch, end: self.appended.end, acks: self.acks }
     }
@@ -77,15 +82,16 @@ impl Partitions {
         })
     }
 
-    /// The followers to which a reader may be sent. None unless this node leads.
+    /// The followers to which a reader at `from` may be sent. None unless this node leads.
     pub fn in_sync_followers(
         &self,
         key: TopicKey<'_>,
         index: PartitionIndex,
+        from: Offset,
     ) -> SmallVec<[NodeId; 4]> {
         let mut table = self.table.lock();
         let hosted = table.topics.entry(key).and_then(|entry| entry.hosted(index));
-        hosted.map(|hosted| hosted.replica.in_sync_followers().collect()).unwrap_or_default()
+        hosted.map(|hosted| hosted.replica.in_sync_followers(from).collect()).unwrap_or_default()
     }
 
     /// Gives `batch` its offsets. With `expected`, only in that leader epoch.

@@ -6,7 +6,9 @@ use millrace_log::{Compaction, LogConfig};
 use millrace_metadata::{Partition, Topic};
 use millrace_replica::Assignment;
 use millrace_settings::{Compression, Durability, Settings, TopicConfig};
-use millrace_wire::{BatchRules, Codec, TopicId};
+use millrace_wire::{BatchRules, Codec, PartitionIndex, TopicId};
+
+use crate::stand_in::{StandIn, StandIns};
 
 /// How a caller names a topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,13 +23,28 @@ pub(crate) struct HostedTopic {
     pub config: TopicConfig,
     pub rules: BatchRules,
     pub log_config: Arc<LogConfig>,
+    stand_ins: StandIns,
 }
 
 impl HostedTopic {
     pub fn new(metadata: Arc<Topic>, settings: &Settings) -> Self {
         let config = settings.topic_config(&metadata.overrides);
         let log_config = Arc::new(log_config(&config, metadata.is_internal()));
-        Self { id: metadata.id, rules: batch_rules(&config), log_config, config, metadata }
+        let stand_ins =
+            if config.stand_ins { StandIns::of(&metadata) } else { StandIns::default() };
+        Self {
+            id: metadata.id,
+            rules: batch_rules(&config),
+            log_config,
+            stand_ins,
+            config,
+            metadata,
+        }
+    }
+
+    /// The sibling that takes the partition's writes for now, if one does.
+    pub fn stand_in(&self, index: PartitionIndex) -> Option<StandIn> {
+        self.stand_ins.get(&self.metadata, index)
     }
 
     pub fn assignment<'a>(&self, placement: &'a Partition) -> Assignment<'a> {
@@ -77,6 +94,6 @@ fn log_config(config: &TopicConfig, internal: bool) -> LogConfig {
             tombstone_retention_ms: config.delete_retention_ms,
         }),
         internal,
-        sequence_gaps: false,
+        sequence_gaps: config.stand_ins,
     }
 }

@@ -138,14 +138,14 @@ fn a_leader_serves_without_the_quorum_but_stops_when_it_hears_nobody() {
 }
 
 #[test]
-fn a_follower_serves_what_it_knows_to_be_committed() {
+fn a_follower_takes_a_reader_up_to_its_end_and_only_while_it_matches_its_leader() {
     let mut cluster = Scenario::new();
     cluster.write(5);
     cluster[C].is_frozen = true;
     cluster.write(3);
     assert_eq!(cluster[B].replica.high_watermark(), Offset(5));
-    assert_eq!(cluster[B].replica.serves(None, Offset(5)), Ok(()));
-    assert_eq!(cluster[B].replica.serves(None, Offset(6)), Err(Refusal::OffsetNotAvailable));
+    assert_eq!(cluster[B].replica.serves(None, Offset(8)), Ok(()));
+    assert_eq!(cluster[B].replica.serves(None, Offset(9)), Err(Refusal::OffsetNotAvailable));
     cluster[A].is_busy = true;
     cluster.elect(A, &[A, B]);
     assert_eq!(cluster[B].replica.serves(None, Offset(0)), Err(Refusal::NotLeader));

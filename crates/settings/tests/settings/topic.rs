@@ -73,7 +73,7 @@ fn bad_values_and_missing_features_are_refused_by_name() {
         "retention.sm=1",
         "storage.engine=cloud",
         "remote.storage.enable=true",
-        "message.order=normal",
+        "message.order=normal cleanup.policy=delete,compact",
         "partitioning=range",
         "range.lanes=4",
     ] {

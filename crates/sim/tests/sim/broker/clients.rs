@@ -132,7 +132,10 @@ impl Client<'_> {
         let start = Offset(offsets.earliest.0.midpoint(offsets.latest.0 + 1));
         self.topic(id, |topic| topic.start = *topic.start.start()..=start.max(*topic.start.end()));
         let request = (TopicKey::Id(id), FIRST, Some(start));
-        self.broker.delete_records(&caller(), &[request]).await.remove(0)?;
+        self.broker
+            .delete_records(&caller(), &[request], std::time::Duration::ZERO)
+            .await
+            .remove(0)?;
         self.topic(id, |topic| topic.start = start..=*topic.start.end());
         Ok(())
     }
