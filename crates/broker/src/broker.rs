@@ -9,8 +9,8 @@ use millrace_disk::Disk;
 use millrace_log::Clock;
 use millrace_metadata::{Endpoint, Image, Request, Response};
 use millrace_peer::{Network, Peers};
-use millrace_quorum::{Applicant, ProposeError, Quorum};
-use millrace_settings::Settings;
+use millrace_quorum::{Applicant, Expulsion, ProposeError, Quorum};
+use millrace_settings::{Address, Settings};
 use millrace_wire::{NodeId, PartitionId, Timestamp};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
@@ -18,7 +18,7 @@ use rand::{Rng, SeedableRng};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::StartError;
 use crate::directories::Directories;
@@ -80,8 +80,10 @@ pub struct Broker {
 
 impl Broker {
     /// Recovers the node's data, and registers it under `endpoints`. Its timers run on the present runtime.
+    ///
+    /// It waits without limit for the quorum, and dropping it is as safe as a crash.
     pub async fn start(
-        settings: Settings,
+        mut settings: Settings,
         endpoints: Vec<Endpoint>,
         platform: Platform,
     ) -> Result<Arc<Self>, StartError> {
@@ -94,13 +96,18 @@ impl Broker {
             upkeep_runtime,
             urgent_runtime,
         } = platform;
-        let bound = Peers::bind(network, &settings.cluster, StdRng::from_rng(&mut random)).await;
-        let peers =
-            bound.map_err(|source| StartError::listen(&settings.cluster.listener, source))?;
-        let id = NodeId(settings.node_id);
-        let applicant = Applicant { id, rack: settings.broker_rack.clone(), endpoints };
-        let claimed: Vec<_> = disks.iter().map(|(disk, _)| Arc::clone(disk)).collect();
-        let quorum = Quorum::start(&claimed, applicant, StdRng::from_rng(&mut random)).await?;
+        let applicant = Applicant {
+            id: (!settings.node_id_is_default).then_some(NodeId(settings.node_id)),
+            rack: settings.broker_rack.clone(),
+            endpoints,
+            cluster: settings.cluster.clone(),
+        };
+        let claimed = disks.iter().map(|(disk, _)| Arc::clone(disk)).collect();
+        let entering = enter_cluster(claimed, network, applicant, StdRng::from_rng(&mut random));
+        let entered = AbortOnDropHandle::new(urgent_runtime.spawn(entering)).await;
+        let (peers, quorum) = entered.map_err(|error| StartError::Thread(error.into()))??;
+        let id = quorum.node_id();
+        settings.adopt_node_id(id.0);
         let (slots, memory_bytes) =
             (settings.max_incremental_fetch_session_cache_slots, settings.memory_max_bytes);
         let broker = Arc::new_cyclic(|this| Self {
@@ -149,6 +156,16 @@ impl Broker {
         self.quorum.stop().await;
         self.peers.close().await;
         clean
+    }
+
+    /// Returns once the cluster has gone on without this node, which must then stop.
+    pub async fn expelled(&self) -> Expulsion {
+        self.quorum.expelled().await
+    }
+
+    /// Where other nodes reach this one.
+    pub fn peer_address(&self) -> &Address {
+        self.peers.advertised()
     }
 
     pub fn id(&self) -> NodeId {
@@ -228,4 +245,17 @@ impl Broker {
     pub(crate) fn shared(&self) -> Option<Arc<Self>> {
         self.this.upgrade()
     }
+}
+
+async fn enter_cluster(
+    disks: Vec<Arc<dyn Disk>>,
+    network: Arc<dyn Network>,
+    applicant: Applicant,
+    mut random: StdRng,
+) -> Result<(Peers, Quorum), StartError> {
+    let bound = Peers::bind(network, &applicant.cluster, StdRng::from_rng(&mut random)).await;
+    let peers = bound.map_err(|source| StartError::listen(&applicant.cluster.listener, source))?;
+    tracing::info!("Listening for other nodes on {}", peers.bound());
+    let quorum = Quorum::start(&disks, peers.clone(), applicant, random).await?;
+    Ok((peers, quorum))
 }

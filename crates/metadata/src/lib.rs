@@ -11,6 +11,7 @@ mod controller;
 mod image;
 mod partition;
 mod record;
+mod recovery;
 mod refusal;
 mod request;
 mod topic;
@@ -22,6 +23,7 @@ pub use controller::{Decision, decide};
 pub use image::Image;
 pub use partition::{LogEnd, Partition, PartitionEpoch, Replicas};
 pub use record::{FormatError, Record, decode, encode};
+pub use recovery::recover_from;
 pub use refusal::{AssignmentFault, Refusal};
 pub use request::{
     ConfigChange, ConfigEdit, Growth, IsrChange, LogEndReport, NewTopic, Registration, Request,

@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
+use std::pin::pin;
 use std::{env, fs, panic, process};
 
 use anyhow::{Context, bail, ensure};
@@ -31,9 +32,12 @@ pub struct Args {
     /// The least important messages to log: error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", env = "MILLRACE_LOG", default_value = "info")]
     log_level: LevelFilter,
-    /// Refused: this version runs one node
+    /// Join the cluster of the node with this node-to-node address; repeatable
     #[arg(long, value_name = "HOST:PORT")]
-    join: Option<String>,
+    join: Vec<String>,
+    /// After a majority of the voters is lost for good, go on from this node's metadata. N counts the cluster's recoveries, so each is done only once
+    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "1", value_parser = clap::value_parser!(u32).range(1..))]
+    recover_quorum: Option<u32>,
     /// Refused: this version manages no other clusters
     #[arg(long)]
     fleet: bool,
@@ -44,21 +48,34 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     start_logging(args.log_level);
     let settings = load_settings(args)?;
     raise_open_file_limit();
-    // Listening from here on, so that a signal during recovery ends in a clean stop too.
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-
-    // HTTP comes first, so that probes see a recovering node as live but not ready.
-    let http = HttpServer::start(&settings)?;
-    let node = Node::start(settings).await?;
-    let served = http.serve(node.broker().clone());
-    if served.is_ok() {
-        announce(&node, &http);
+    let mut signalled = pin!(async {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
-    }
+    });
+
+    // HTTP comes first, so that probes see a node that recovers or waits as live but not ready.
+    let http = HttpServer::start(&settings)?;
+    let node = tokio::select! {
+        node = Node::start(settings) => node?,
+        () = &mut signalled => {
+            http.stop().await;
+            tracing::info!("Stopped before it was ready");
+            return Ok(());
+        }
+    };
+    let served = async {
+        http.serve(node.broker().clone())?;
+        announce(&node, &http);
+        tokio::select! {
+            () = signalled => anyhow::Ok(()),
+            expulsion = node.broker().expelled() => Err(expulsion.into()),
+        }
+    };
+    let served = served.await;
 
     tracing::info!("Stopping");
     http.stop().await;
@@ -70,11 +87,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn load_settings(args: Args) -> anyhow::Result<Settings> {
-    if args.join.is_some() {
-        bail!(
-            "--join asks for a cluster of several nodes, which this version of Millrace does not provide"
-        );
-    }
     if args.fleet {
         bail!(
             "--fleet asks for managed instances, which this version of Millrace does not provide"
@@ -92,8 +104,12 @@ fn load_settings(args: Args) -> anyhow::Result<Settings> {
         pairs.extend(read_environment(prefix, variables));
     }
     pairs.extend(args.overrides);
+    if !args.join.is_empty() {
+        pairs.push(("cluster.join".to_owned(), args.join.join(",")));
+    }
 
-    let (settings, notices) = Settings::load(pairs)?;
+    let (mut settings, notices) = Settings::load(pairs)?;
+    settings.cluster.recovery = args.recover_quorum;
     for notice in notices {
         if notice.is_warning() { tracing::warn!("{notice}") } else { tracing::info!("{notice}") }
     }
@@ -116,6 +132,8 @@ fn start_logging(level: LevelFilter) {
     let libraries = if level > LevelFilter::INFO { level } else { level.min(LevelFilter::WARN) };
     let targets = tracing_subscriber::filter::Targets::new()
         .with_target("millrace", level)
+        // It reports every message to a node that is down. The quorum says what matters of that.
+        .with_target("openraft", if level > LevelFilter::INFO { level } else { LevelFilter::OFF })
         .with_default(libraries);
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
@@ -136,14 +154,12 @@ fn raise_open_file_limit() {
 }
 
 fn announce(node: &Node, http: &HttpServer) {
-    for (index, (name, address)) in node.listeners().iter().enumerate() {
-        let line = match index {
-            0 => {
-                format!("Millrace is ready: Kafka on {address}, HTTP on http://{}", http.address())
-            }
-            _ => format!("Also Kafka on {address} ({name})"),
-        };
-        // A node serves whether or not anyone reads its output.
-        let _ = output::line(line);
-    }
+    let mut listeners = node.listeners().iter();
+    let kafka = listeners.next().map(|(_, address)| format!("Kafka on {address}, "));
+    let (kafka, http) = (kafka.unwrap_or_default(), http.address());
+    let mut lines = vec![format!("Millrace is ready: {kafka}HTTP on http://{http}")];
+    lines.extend(listeners.map(|(name, address)| format!("Also Kafka on {address} ({name})")));
+    lines.push(format!("Other nodes join at {}", node.broker().peer_address()));
+    // A node serves whether or not anyone reads its output.
+    let _ = output::line(lines.join("\n"));
 }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use kafka_protocol::ResponseError;
 use millrace_disk::DiskError;
-use millrace_metadata::{ClusterId, DirectoryId, Refusal};
+use millrace_metadata::{ClusterId, DirectoryId, FormatError, Refusal};
+use millrace_peer::Contact;
+use millrace_settings::Address;
 use millrace_wire::NodeId;
 
 #[derive(Debug, thiserror::Error)]
@@ -18,6 +20,32 @@ pub enum StartError {
     Raft(String),
     #[error("the node could not register: {0}")]
     Registration(ProposeError),
+    #[error(transparent)]
+    Expelled(#[from] Expulsion),
+    #[error("cannot --join {0}")]
+    Unwelcome(String),
+    #[error("the nodes that the settings name belong to two clusters, {0} and {1}")]
+    TwoClusters(ClusterId, ClusterId),
+    #[error("--recover-quorum is refused: {0}")]
+    Recovery(String),
+}
+
+/// Why a node has no place in the cluster.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Expulsion {
+    #[error("node.id {} is in use by the node at {}; give this node another", .0.node, .0.address)]
+    IdInUse(Contact),
+    #[error(
+        "log.dirs belongs to cluster {ours}, but {at} to another cluster, {theirs}; \
+         to join that one, start with empty directories"
+    )]
+    OtherCluster { ours: ClusterId, theirs: ClusterId, at: Address },
+    #[error(
+        "the cluster's quorum was recovered without this node. To replace this node's metadata \
+         with the recovered one, start it with --join {}",
+        .0.address
+    )]
+    LeftBehind(Contact),
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -29,6 +57,12 @@ pub enum ProposeError {
     /// The change may still take effect. The next proposal reopens the log, and settles that.
     #[error("the change could not be stored: {0}")]
     Storage(String),
+    /// The change may still take effect.
+    #[error("the metadata quorum did not answer in time; a majority of its voters must be up")]
+    TimedOut,
+    /// The change may still take effect.
+    #[error("this node no longer leads the metadata quorum")]
+    NotLeader,
     #[error("the node is stopping")]
     Stopped,
 }
@@ -38,7 +72,8 @@ impl ProposeError {
         match self {
             Self::Refused(refusal) => refusal.code(),
             Self::DiskFull | Self::Storage(_) => ResponseError::KafkaStorageError,
-            Self::Stopped => ResponseError::NotController,
+            Self::TimedOut => ResponseError::RequestTimedOut,
+            Self::NotLeader | Self::Stopped => ResponseError::NotController,
         }
     }
 }
@@ -49,8 +84,13 @@ pub enum StoreError {
     Disk(#[from] DiskError),
     #[error("the disk has no room for more metadata")]
     Full,
+    #[error("the metadata log is closed")]
+    Closed,
+    #[error("the metadata log cannot be read: {0}")]
+    Format(#[from] FormatError),
     #[error(
-        "the metadata in {} is damaged at byte {position}: {fault}; restore the directory from a backup",
+        "the metadata in {} is damaged at byte {position}: {fault}; \
+         empty the directory if other nodes have its data, or else restore it from a backup",
         file.display()
     )]
     Damaged { file: PathBuf, position: usize, fault: String },

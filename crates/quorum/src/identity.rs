@@ -11,7 +11,10 @@ use std::sync::Arc;
 
 use millrace_disk::{Disk, DiskError, Op, path};
 use millrace_metadata::{ClusterId, DirectoryId};
+use millrace_peer::Cluster;
 use millrace_wire::NodeId;
+use rand::Rng;
+use rand::rngs::StdRng;
 use uuid::Uuid;
 
 use crate::{IdentityError, StartError, store};
@@ -28,6 +31,7 @@ const LOG_DIRECTORIES: [&str; 2] = ["journal", "segments"];
 pub(crate) struct Home {
     pub disk: Arc<dyn Disk>,
     pub cluster: ClusterId,
+    pub node: NodeId,
     pub directory: DirectoryId,
 }
 
@@ -41,13 +45,13 @@ struct Identity {
     others: BTreeSet<DirectoryId>,
 }
 
-/// Checks that `disks` are all of this node's directories, and adopts the new ones. It writes nothing
-/// until every check has passed.
-pub(crate) async fn claim(
-    disks: &[Arc<dyn Disk>],
-    node: NodeId,
-    new_id: &mut (impl FnMut() -> Uuid + Send),
-) -> Result<Home, StartError> {
+/// A node's directories, as they were found.
+pub(crate) struct Found<'a> {
+    known: Vec<(&'a Arc<dyn Disk>, Identity)>,
+    blank: Vec<&'a Arc<dyn Disk>>,
+}
+
+pub(crate) async fn survey(disks: &[Arc<dyn Disk>]) -> Result<Found<'_>, IdentityError> {
     let (mut known, mut blank) = (Vec::new(), Vec::new());
     for disk in disks {
         match read(disk).await? {
@@ -55,35 +59,80 @@ pub(crate) async fn claim(
             None => blank.push(disk),
         }
     }
-    if known.is_empty() && !blank.is_empty() {
-        let disk = blank.remove(0);
-        known.push((disk, found(disk, node, new_id).await?));
+    Ok(Found { known, blank })
+}
+
+impl Found<'_> {
+    pub fn is_blank(&self) -> bool {
+        self.known.is_empty() && !self.blank.is_empty()
     }
-    let (home_disk, home) = check(&known, node)?;
-    let mut others = BTreeSet::new();
-    for (disk, identity) in known {
-        // The process that renamed the file into place may have died before it synced the name.
-        disk.run(vec![Op::SyncDir(path(""))]).await.map_err(IdentityError::Disk)?;
-        others.insert(identity.directory);
+
+    /// Gives blank directories to `node` of the cluster that it is `joining`, or else of a new one.
+    ///
+    /// The identity takes its name last. So a home that has one but no quorum files has lost them, and
+    /// quorum files beside a mere draft hold nothing yet.
+    pub async fn begin(
+        mut self,
+        node: NodeId,
+        joining: Option<Cluster>,
+        random: &mut StdRng,
+    ) -> Result<Home, StartError> {
+        let disk = self.blank.remove(0);
+        let cluster = joining.map_or_else(|| ClusterId(random_id(random)), |cluster| cluster.id);
+        let directory = DirectoryId(random_id(random));
+        let identity =
+            Identity { cluster, node, directory, home: directory, others: BTreeSet::new() };
+        draft(disk, &identity).await.map_err(IdentityError::Disk)?;
+        let home = Home { disk: Arc::clone(disk), cluster, node, directory };
+        store::create(&home, joining.map(|cluster| cluster.lineage)).await?;
+        publish(disk).await.map_err(IdentityError::Disk)?;
+        self.known.push((disk, identity));
+        Ok(self.claim(Some(node), random).await?)
     }
-    others.remove(&home.directory);
-    for disk in blank {
-        let directory = DirectoryId(new_id());
-        write(disk, &Identity { directory, others: BTreeSet::new(), ..home }).await?;
-        others.insert(directory);
+
+    /// Checks that these are all of the node's directories, and adopts the new ones. It writes nothing
+    /// until every check has passed.
+    pub async fn claim(
+        self,
+        node: Option<NodeId>,
+        random: &mut StdRng,
+    ) -> Result<Home, IdentityError> {
+        let (home_disk, home) = check(&self.known, node)?;
+        let mut others = BTreeSet::new();
+        for (disk, identity) in self.known {
+            // The process that renamed the file into place may have died before it synced the name.
+            disk.run(vec![Op::SyncDir(path(""))]).await?;
+            others.insert(identity.directory);
+        }
+        others.remove(&home.directory);
+        for disk in self.blank {
+            let directory = DirectoryId(random_id(random));
+            write(disk, &Identity { directory, others: BTreeSet::new(), ..home }).await?;
+            others.insert(directory);
+        }
+        if others != home.others {
+            write(home_disk, &Identity { others, ..home }).await?;
+        }
+        let Identity { cluster, node, directory, .. } = home;
+        Ok(Home { disk: Arc::clone(home_disk), cluster, node, directory })
     }
-    if others != home.others {
-        write(home_disk, &Identity { others, ..home }).await?;
-    }
-    Ok(Home { disk: Arc::clone(home_disk), cluster: home.cluster, directory: home.directory })
+}
+
+pub(crate) fn random_id(random: &mut impl Rng) -> Uuid {
+    let mut bytes = [0; 16];
+    random.fill_bytes(&mut bytes);
+    // In Kafka's base64 notation an id must not start with '-', which tools take for an option.
+    bytes[0] &= 0x7f;
+    uuid::Builder::from_random_bytes(bytes).into_uuid()
 }
 
 /// Returns the home.
 fn check<'a>(
     known: &[(&'a Arc<dyn Disk>, Identity)],
-    node: NodeId,
+    node: Option<NodeId>,
 ) -> Result<(&'a Arc<dyn Disk>, Identity), IdentityError> {
     let (_, first) = known.first().ok_or(IdentityError::NoDirectory)?;
+    let node = node.unwrap_or(first.node);
     let mut present = BTreeSet::new();
     for (disk, identity) in known {
         let root = disk.root().to_owned();
@@ -104,21 +153,6 @@ fn check<'a>(
         Some(missing) => Err(IdentityError::Missing(*missing)),
         None => Ok((disk, home.clone())),
     }
-}
-
-/// The identity takes its name last. So a home that has one but no quorum files has lost them, and
-/// quorum files beside a mere draft hold nothing yet.
-async fn found(
-    disk: &Arc<dyn Disk>,
-    node: NodeId,
-    new_id: &mut (impl FnMut() -> Uuid + Send),
-) -> Result<Identity, StartError> {
-    let (cluster, directory) = (ClusterId(new_id()), DirectoryId(new_id()));
-    let identity = Identity { cluster, node, directory, home: directory, others: BTreeSet::new() };
-    draft(disk, &identity).await.map_err(IdentityError::Disk)?;
-    store::create(&Home { disk: Arc::clone(disk), cluster, directory }).await?;
-    publish(disk).await.map_err(IdentityError::Disk)?;
-    Ok(identity)
 }
 
 async fn read(disk: &Arc<dyn Disk>) -> Result<Option<Identity>, IdentityError> {

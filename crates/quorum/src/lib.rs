@@ -3,111 +3,119 @@
 //! The leader runs the controller on one request at a time and commits the resulting records; the log
 //! holds decisions, never requests, so a later release that would decide otherwise still replays it.
 //! An answer is given only once its records are synced and applied, and the image never goes backwards.
-//! All storage goes through [`millrace_disk::Disk`].
+//! All storage goes through [`millrace_disk::Disk`], and all traffic through [`millrace_peer::Peers`].
 //!
-//! Start reading at [`Quorum::start`]. `store/` has the files, and `identity.rs` the directories.
+//! Start reading at `start.rs`. A request goes through `sender.rs` on its own node and `proposer.rs` on
+//! the leader. `admission/` brings nodes in, `voters.rs` chooses who votes, and `store/` has the files.
 
+mod admission;
+mod elections;
 mod error;
 mod identity;
 mod machine;
+mod member;
+mod network;
 mod proposer;
 mod raft;
+mod recovery;
+mod sender;
+mod start;
 mod store;
 #[cfg(test)]
 mod suite;
+mod voters;
 
 use std::sync::Arc;
 
-use millrace_disk::Disk;
-use millrace_metadata::{Endpoint, Image, Registration, Request, Response};
+use millrace_metadata::{Endpoint, Image, Request, Response};
+use millrace_peer::Contact;
+use millrace_settings::ClusterSettings;
 use millrace_wire::NodeId;
-use rand::Rng;
-use tokio::sync::{mpsc, oneshot, watch};
-use uuid::Uuid;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tokio_util::sync::DropGuard;
 
-pub use error::{IdentityError, ProposeError, StartError, StoreError};
-use machine::Publisher;
-use proposer::{Command, Proposer};
-
-/// Proposals beyond these wait with their callers.
-const QUEUED_PROPOSALS: usize = 64;
+pub use error::{Expulsion, IdentityError, ProposeError, StartError, StoreError};
+use member::Member;
+pub use raft::Term;
 
 /// What a starting node says about itself.
 #[derive(Clone, Debug)]
 pub struct Applicant {
-    pub id: NodeId,
+    /// `None` takes the id of the node's directories, or else one that is free.
+    pub id: Option<NodeId>,
     pub rack: Option<String>,
     pub endpoints: Vec<Endpoint>,
+    pub cluster: ClusterSettings,
+}
+
+/// The quorum's leader, which is the cluster's controller.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Leader {
+    pub contact: Contact,
+    pub term: Term,
+    /// The other node that led before it, and when this node last heard from that one.
+    pub predecessor: Option<(NodeId, Instant)>,
 }
 
 /// This node's handle on the quorum.
 pub struct Quorum {
-    commands: mpsc::Sender<Command>,
-    images: watch::Receiver<Arc<Image>>,
+    member: Arc<Member>,
+    _stop: DropGuard,
 }
 
 impl Quorum {
-    /// Claims `disks`, one for each of `log.dirs`, founding a cluster if all are new; recovers the
-    /// metadata; and registers the node. Nothing else may write to the disks before this returns.
-    ///
-    /// Cluster, directory and topic ids come from `random`, so no two starts may share its seed.
-    pub async fn start(
-        disks: &[Arc<dyn Disk>],
-        node: Applicant,
-        mut random: impl Rng + Send + 'static,
-    ) -> Result<Self, StartError> {
-        let mut new_id = Box::new(move || random_id(&mut random));
-        let home = identity::claim(disks, node.id, &mut new_id).await?;
-        let registration = Registration {
-            cluster: home.cluster,
-            node: node.id,
-            directory: home.directory,
-            rack: node.rack,
-            endpoints: node.endpoints,
-            address: Default::default(),
-            roles: Default::default(),
-        };
-        let (publisher, images) = Publisher::new();
-        let proposer = Proposer::start(home, publisher, new_id).await?;
-        let (commands, queue) = mpsc::channel(QUEUED_PROPOSALS);
-        tokio::spawn(proposer.run(queue));
-        let quorum = Self { commands, images };
-        if let Err(error) = quorum.propose(Request::RegisterNode(registration)).await {
-            quorum.stop().await;
-            return Err(StartError::Registration(error));
-        }
-        Ok(quorum)
+    pub fn node_id(&self) -> NodeId {
+        self.member.own.node
     }
 
     pub fn image(&self) -> Arc<Image> {
-        Arc::clone(&self.images.borrow())
+        self.member.publisher.latest()
     }
 
     /// Follows the image. A slow reader skips to the latest.
     pub fn watch(&self) -> watch::Receiver<Arc<Image>> {
-        self.images.clone()
+        self.member.publisher.images()
     }
 
-    /// Returns once [`Self::image`] shows the outcome. A caller that gives up does not undo it.
+    /// Follows the leader. There is none while this node does not hear from one. This node is shown
+    /// only while its image is current and a majority answers it.
+    pub fn leader(&self) -> watch::Receiver<Option<Leader>> {
+        self.member.leader.subscribe()
+    }
+
+    /// The registered nodes that have a vote, in order of id.
+    pub fn voters(&self) -> Vec<NodeId> {
+        let voters = self.member.publisher.progress().borrow().voters.concat();
+        let image = self.image();
+        let voting = image.nodes().filter(|node| voters.contains(&raft::voter(node.directory)));
+        voting.map(|node| node.id).collect()
+    }
+
+    /// Has the leader decide, whichever node that is or becomes, and at most once. Returns once
+    /// [`Self::image`] shows the outcome. A caller that gives up may or may not get its change.
     pub async fn propose(&self, request: Request) -> Result<Response, ProposeError> {
-        let (answer, answered) = oneshot::channel();
-        let sent = self.commands.send(Command::Propose(request, answer)).await;
-        sent.map_err(|_| ProposeError::Stopped)?;
-        answered.await.unwrap_or(Err(ProposeError::Stopped))
+        sender::propose(&self.member, request).await
     }
 
-    /// Finishes the proposals that are queued, and then leaves the disks alone.
+    /// Like [`Self::propose`], but only if this node still leads in `term`. It is for requests that
+    /// rest on what a leader has observed.
+    pub async fn propose_as_leader(
+        &self,
+        term: Term,
+        request: Request,
+    ) -> Result<Response, ProposeError> {
+        proposer::propose(&self.member, term, request).await
+    }
+
+    /// Returns once the cluster has gone on without this node, which must then stop.
+    pub async fn expelled(&self) -> Expulsion {
+        self.member.expelled().await
+    }
+
+    /// Hands the leadership on, if this node has it, and then leaves the disks alone.
     pub async fn stop(&self) {
-        // A failure means that it has stopped already.
-        let _ = self.commands.send(Command::Stop).await;
-        self.commands.closed().await;
+        elections::hand_over(&self.member).await;
+        self.member.stop().await;
     }
-}
-
-fn random_id(random: &mut impl Rng) -> Uuid {
-    let mut bytes = [0; 16];
-    random.fill_bytes(&mut bytes);
-    // In Kafka's base64 notation an id must not start with '-', which tools take for an option.
-    bytes[0] &= 0x7f;
-    uuid::Builder::from_random_bytes(bytes).into_uuid()
 }

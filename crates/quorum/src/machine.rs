@@ -2,41 +2,100 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
 use millrace_metadata::{Image, decode};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, StoredMembershipOf};
-use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder, StoredMembership};
+use openraft::{EntryPayload, RaftSnapshotBuilder, StoredMembership};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use crate::raft::{Snapshot, Types};
+use crate::raft::{Change, Snapshot, Term, Ticket, Types, VoterId};
 use crate::store::Store;
 
 /// Hands images to readers. It outlives a machine, and hides the replay of the next one from them.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Publisher {
     images: watch::Sender<Arc<Image>>,
-    /// How many entries the latest image has behind it.
-    entries: Arc<AtomicU64>,
+    progress: watch::Sender<Progress>,
+    lookout: Arc<Mutex<(Option<Ticket>, Sighting)>>,
+}
+
+/// What the latest image has behind it.
+#[derive(Default)]
+pub(crate) struct Progress {
+    pub entries: u64,
+    /// Of the last entry.
+    pub term: Term,
+    /// Two sets while one is replacing the other.
+    pub voters: Vec<Vec<VoterId>>,
+    /// Voters and learners.
+    pub members: usize,
+}
+
+/// Whether the entry with a certain ticket has been applied.
+#[derive(Default)]
+pub(crate) enum Sighting {
+    #[default]
+    None,
+    Applied {
+        before: Box<Image>,
+        records: Bytes,
+    },
+    /// A snapshot stood for entries among which it may have been.
+    Skipped,
 }
 
 impl Publisher {
-    pub fn new() -> (Self, watch::Receiver<Arc<Image>>) {
-        let (images, receiver) = watch::channel(Arc::default());
-        (Self { images, entries: Arc::default() }, receiver)
-    }
-
     pub fn latest(&self) -> Arc<Image> {
         Arc::clone(&self.images.borrow())
     }
 
-    fn publish(&self, state: &Snapshot) {
-        let entries = state.meta.last_log_id.next_index();
-        if self.entries.fetch_max(entries, Relaxed) < entries {
-            self.images.send_replace(Arc::new(state.snapshot.clone()));
+    pub fn images(&self) -> watch::Receiver<Arc<Image>> {
+        self.images.subscribe()
+    }
+
+    pub fn progress(&self) -> watch::Receiver<Progress> {
+        self.progress.subscribe()
+    }
+
+    pub fn look_out_for(&self, ticket: Ticket) {
+        *self.lookout.lock() = (Some(ticket), Sighting::None);
+    }
+
+    pub fn sighting(&self) -> Sighting {
+        std::mem::take(&mut *self.lookout.lock()).1
+    }
+
+    fn see(&self, change: &Change, before: &Image) {
+        let (ticket, sighting) = &mut *self.lookout.lock();
+        if ticket.is_some() && *ticket == change.ticket {
+            let (before, records) = (Box::new(before.clone()), change.records.clone());
+            *sighting = Sighting::Applied { before, records };
         }
+    }
+
+    fn skip(&self) {
+        if let (_, sighting @ Sighting::None) = &mut *self.lookout.lock() {
+            *sighting = Sighting::Skipped;
+        }
+    }
+
+    fn publish(&self, Snapshot { meta, snapshot: image }: &Snapshot) {
+        let Some(last) = meta.last_log_id else { return };
+        if last.index < self.progress.borrow().entries {
+            return;
+        }
+        self.images.send_replace(Arc::new(image.clone()));
+        let sets = meta.last_membership.get_joint_config();
+        self.progress.send_replace(Progress {
+            entries: last.index + 1,
+            term: last.leader_id.into(),
+            voters: sets.iter().map(|set| set.iter().copied().collect()).collect(),
+            members: meta.last_membership.nodes().count(),
+        });
     }
 }
 
@@ -74,7 +133,8 @@ impl RaftStateMachine<Types> for Machine {
             match entry.payload {
                 EntryPayload::Blank => {}
                 EntryPayload::Normal(change) => {
-                    self.state.snapshot.extend(&decode(&change.0).map_err(io::Error::other)?);
+                    self.publisher.see(&change, &self.state.snapshot);
+                    self.state.snapshot.extend(&decode(&change.records).map_err(io::Error::other)?);
                 }
                 EntryPayload::Membership(members) => {
                     self.state.meta.last_membership =
@@ -100,6 +160,7 @@ impl RaftStateMachine<Types> for Machine {
         image: Image,
     ) -> io::Result<()> {
         self.state = Snapshot { meta: meta.clone(), snapshot: image };
+        self.publisher.skip();
         self.store.install_snapshot(&self.state).await?;
         self.publisher.publish(&self.state);
         Ok(())

@@ -1,15 +1,22 @@
-//! The one task that proposes. It takes a request only when the last is applied, so the controller
-//! always decides on the image that its records will land on.
+//! The leader's one task that decides. It takes a request only when the last is applied or its term is
+//! over, so the controller always decides on the image that its records will land on.
 
-use millrace_metadata::{Request, Response, decide, encode};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use millrace_metadata::{Decision, Image, Refusal, Request, Response, decide, encode};
+use millrace_peer::{Service, serve};
+use openraft::ReadPolicy;
+use openraft::impls::ProgressResponder;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
-use uuid::Uuid;
 
-use crate::identity::Home;
-use crate::machine::{Machine, Publisher};
-use crate::raft::{self, Change, Raft};
-use crate::store::Store;
-use crate::{ProposeError, StartError, StoreError};
+use crate::identity::random_id;
+use crate::member::{Member, Running};
+use crate::raft::{Change, Metrics, Term, Ticket};
+use crate::{ProposeError, StoreError};
 
 /// Log space that new topics and partitions may not take, so that on a full disk a node still starts,
 /// deletes topics and shortens their retention.
@@ -18,93 +25,153 @@ const RESERVE_BYTES: usize = 384 << 10;
 /// What any change leaves for the votes and the registration of the next start.
 const START_BYTES: usize = 64 << 10;
 
-pub(crate) enum Command {
-    Propose(Request, oneshot::Sender<Result<Response, ProposeError>>),
-    Stop,
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Proposal {
+    /// It is decided in this term or never.
+    pub term: Term,
+    pub ticket: Option<Ticket>,
+    /// Where new ids come from, so that the proposal's own node can work out the same decision.
+    pub seed: [u8; 32],
+    pub request: Request,
 }
 
-pub(crate) struct Proposer {
-    home: Home,
-    publisher: Publisher,
-    new_id: Box<dyn FnMut() -> Uuid + Send>,
-    /// `None` after a failed write, which openraft does not survive.
-    running: Option<Running>,
-}
-
-struct Running {
-    raft: Raft,
-    store: Store,
-}
-
-impl Proposer {
-    pub async fn start(
-        home: Home,
-        publisher: Publisher,
-        new_id: Box<dyn FnMut() -> Uuid + Send>,
-    ) -> Result<Self, StartError> {
-        let running = Some(Running::start(&home, &publisher).await?);
-        Ok(Self { home, publisher, new_id, running })
+impl Proposal {
+    pub fn decide(self, image: &Image) -> Result<Decision, Refusal> {
+        let mut random = Xoshiro256PlusPlus::from_seed(self.seed);
+        decide(image, self.request, &mut || random_id(&mut random))
     }
+}
 
-    pub async fn run(mut self, mut commands: mpsc::Receiver<Command>) {
-        while let Some(Command::Propose(request, answer)) = commands.recv().await {
-            let result = self.propose(request).await;
-            if let Err(ProposeError::Storage(error)) = &result {
-                tracing::error!("the metadata log failed, and will be reopened: {error}");
-                self.stop().await;
-            }
-            // The caller may have given up.
-            let _ = answer.send(result);
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Verdict {
+    /// An image with so many entries behind it shows the outcome.
+    Decided {
+        entries: u64,
+        outcome: Result<Response, Refusal>,
+    },
+    DiskFull,
+    /// The leader's log failed, which ends its term. The change may still be committed.
+    Failed(String),
+    /// The node cannot decide in that term, or not now. If the term is over, the change may still
+    /// be committed.
+    NotLeading,
+}
+
+pub(crate) type Job = (Proposal, oneshot::Sender<Verdict>);
+
+pub(crate) async fn submit(member: &Member, proposal: Proposal) -> Verdict {
+    let (answer, answered) = oneshot::channel();
+    // A queue that is closed drops the job, and with it `answer`.
+    let _ = member.to_proposer.send((proposal, answer)).await;
+    answered.await.unwrap_or(Verdict::NotLeading)
+}
+
+/// One attempt, on this node.
+pub(crate) async fn propose(
+    member: &Member,
+    term: Term,
+    request: Request,
+) -> Result<Response, ProposeError> {
+    let seed = member.random.lock().random();
+    match submit(member, Proposal { term, ticket: None, seed, request }).await {
+        Verdict::Decided { outcome, .. } => Ok(outcome?),
+        Verdict::DiskFull => Err(ProposeError::DiskFull),
+        Verdict::Failed(reason) => Err(ProposeError::Storage(reason)),
+        Verdict::NotLeading => Err(ProposeError::NotLeader),
+    }
+}
+
+/// Takes the proposals of other nodes.
+pub(crate) async fn listen(member: Arc<Member>) {
+    let incoming = member.peers.incoming(Service::Proposals);
+    loop {
+        let (stream, shared) = (incoming.accept().await.1, Arc::clone(&member));
+        member.spawn(async move { serve(stream, |proposal| submit(&shared, proposal)).await });
+    }
+}
+
+pub(crate) async fn run(member: Arc<Member>, mut jobs: mpsc::Receiver<Job>) {
+    // A session has one request under way at a time, so its latest is the only one worth repeating.
+    let (mut term, mut latest) = (Term::default(), BTreeMap::<u64, (u64, Verdict)>::new());
+    while let Some(Some((proposal, answer))) =
+        member.stopping.run_until_cancelled(jobs.recv()).await
+    {
+        if proposal.term > term {
+            (term, latest) = (proposal.term, BTreeMap::new());
         }
-        self.stop().await;
-    }
-
-    async fn propose(&mut self, request: Request) -> Result<Response, ProposeError> {
-        let running = match &mut self.running {
-            Some(running) => running,
-            stopped => {
-                stopped.insert(Running::start(&self.home, &self.publisher).await.map_err(storage)?)
+        let ticket = proposal.ticket;
+        let earlier = ticket.and_then(|ticket| Some((ticket, latest.get(&ticket.session)?)));
+        let verdict = match earlier {
+            _ if proposal.term < term => Verdict::NotLeading,
+            Some((ticket, (sequence, verdict))) if ticket.sequence == *sequence => verdict.clone(),
+            Some((ticket, (sequence, _))) if ticket.sequence < *sequence => Verdict::NotLeading,
+            _ => {
+                let verdict = judge(&member, proposal).await;
+                if let Some(ticket) = ticket.filter(|_| !matches!(verdict, Verdict::NotLeading)) {
+                    latest.insert(ticket.session, (ticket.sequence, verdict.clone()));
+                }
+                verdict
             }
         };
-        let spare_bytes = match request {
-            Request::CreateTopics { .. } | Request::GrowTopics { .. } => RESERVE_BYTES,
-            Request::RegisterNode(_) | Request::Activate { .. } => 0,
-            _ => START_BYTES,
-        };
-        let decision = decide(&self.publisher.latest(), request, &mut self.new_id)?;
-        if !decision.records.is_empty() {
-            running.commit(Change(encode(&decision.records).into()), spare_bytes).await?;
-        }
-        Ok(decision.response)
-    }
-
-    async fn stop(&mut self) {
-        if let Some(Running { raft, store }) = self.running.take() {
-            raft::stop(&raft).await;
-            if let Err(error) = store.close().await {
-                tracing::warn!(%error, "the metadata log did not close cleanly");
-            }
-        }
+        // The caller may have given up.
+        let _ = answer.send(verdict);
     }
 }
 
-impl Running {
-    async fn start(home: &Home, publisher: &Publisher) -> Result<Self, StartError> {
-        let store = Store::open(home).await?;
-        let machine = Machine::new(store.clone(), publisher.clone()).await;
-        Ok(Self { raft: raft::start(home.directory, store.clone(), machine).await?, store })
-    }
-
-    /// Space is found first, so that a full disk refuses the change and stops nothing.
-    async fn commit(&self, change: Change, spare_bytes: usize) -> Result<(), ProposeError> {
-        match self.store.make_room(change.0.len() + spare_bytes).await {
-            Ok(()) => self.raft.client_write(change).await.map(drop).map_err(storage),
-            Err(StoreError::Full) => Err(ProposeError::DiskFull),
-            Err(error) => Err(storage(error)),
+async fn judge(member: &Member, proposal: Proposal) -> Verdict {
+    let (term, ticket) = (proposal.term, proposal.ticket);
+    let leads = member
+        .current_leader()
+        .is_some_and(|leader| leader.term == term && member.is_own(leader.contact.directory));
+    let Some(running) = member.running().filter(|_| leads) else { return Verdict::NotLeading };
+    let spare_bytes = match proposal.request {
+        Request::CreateTopics { .. } | Request::GrowTopics { .. } => RESERVE_BYTES,
+        Request::RegisterNode(_)
+        | Request::Activate { .. }
+        | Request::HandOver { .. }
+        | Request::Fence(_) => 0,
+        _ => START_BYTES,
+    };
+    let mut failure = member.failure.subscribe();
+    let (records, outcome) = match proposal.decide(&member.publisher.latest()) {
+        Ok(Decision { records, response }) => (records, Ok(response)),
+        Err(refusal) => (Vec::new(), Err(refusal)),
+    };
+    let confirmed = if records.is_empty() {
+        // A deposed leader's image may be stale, and with nothing to commit it would not find out.
+        let read = running.raft.ensure_linearizable(ReadPolicy::ReadIndex).await;
+        read.is_ok_and(|read| term == read.log_id().leader_id.into())
+    } else {
+        let change = Change { ticket, records: encode(&records).into() };
+        // Space is found first, so that a full disk refuses the change and stops nothing.
+        match running.store.make_room(change.records.len() + spare_bytes).await {
+            Ok(()) => commit(&running, term, change).await,
+            Err(StoreError::Full) => return Verdict::DiskFull,
+            Err(_) => false,
         }
+    };
+    if confirmed {
+        return Verdict::Decided { entries: member.publisher.progress().borrow().entries, outcome };
     }
+    if !running.store.has_failed() {
+        return Verdict::NotLeading;
+    }
+    // Once the failure is published, the next proposal finds the log closed, and reopens it.
+    member.stopping.run_until_cancelled(failure.changed()).await;
+    Verdict::Failed(failure.borrow().clone())
 }
 
-fn storage(error: impl ToString) -> ProposeError {
-    ProposeError::Storage(error.to_string())
+/// Says whether the change is committed and applied. If not, it was never appended, or `term` is over.
+async fn commit(Running { raft, .. }: &Running, term: Term, change: Change) -> bool {
+    let (responder, applied) = ProgressResponder::complete_only();
+    if raft.write(change).with_leader(term).responder(responder).await.is_err() {
+        return false;
+    }
+    let wait = raft.wait(None);
+    let is_over = |metrics: &Metrics| term != metrics.vote.leader_id.into();
+    tokio::select! {
+        biased;
+        applied = applied => matches!(applied, Ok(Ok(_))),
+        _ = wait.metrics(is_over, "the end of the term") => false,
+    }
 }

@@ -17,12 +17,12 @@ use crate::store::{self, Store};
 
 async fn open(disk: &SimDisk, new: bool) -> (Store, Machine) {
     let (cluster, directory) = (ClusterId::default(), DirectoryId::default());
-    let home = Home { disk: disk.handle(), cluster, directory };
+    let home = Home { disk: disk.handle(), cluster, node: millrace_wire::NodeId(1), directory };
     if new {
-        store::create(&home).await.unwrap();
+        store::create(&home, Some(Default::default())).await.unwrap();
     }
     let store = Store::open(&home).await.unwrap();
-    (store.clone(), Machine::new(store, Publisher::new().0).await)
+    (store.clone(), Machine::new(store, Publisher::default()).await)
 }
 
 struct OnNewDisk;

@@ -78,6 +78,9 @@ pub(crate) fn controller_listener(
     let Some(name) = values.list(CONTROLLER_LISTENERS).next().map(str::to_uppercase) else {
         return Ok(as_voter.map(|own| listener("CONTROLLER".to_owned(), own.clone(), own.clone())));
     };
+    if name.contains(|c: char| !c.is_ascii_graphic() || c == ':') {
+        return Err(values.invalid(CONTROLLER_LISTENERS, "expected the names of listeners"));
+    }
     check_plaintext(values, &name)?;
     let find = |key| Ok(endpoints(values, key)?.into_iter().find(|(known, _)| *known == name));
     let Some(bind) = find(LISTENERS)?.map(|(_, bind)| bind).or(as_voter.cloned()) else {

@@ -15,8 +15,8 @@ use crate::http_client::Http;
 const BINARY: &str = env!("CARGO_BIN_EXE_millrace");
 const KRAFT: &str = "\u{feff}process.roles=broker,controller\r
 node.id=3 \r
-controller.quorum.voters=3@localhost:9093\r
-listeners=PLAINTEXT://127.0.0.1:0,CONTROLLER://localhost:9093\r
+controller.quorum.voters=3@localhost:0\r
+listeners=PLAINTEXT://127.0.0.1:0,CONTROLLER://localhost:0\r
 controller.listener.names=CONTROLLER\r
 http.listener=127.0.0.1:0\r
 num.io.threads=8\r
@@ -57,6 +57,7 @@ fn a_kraft_file_starts_a_node_that_stops_cleanly_on_either_signal() {
 
         kill_process(Pid::from_raw(process.pid() as i32).unwrap(), signal).unwrap();
         assert!(process.wait().success());
+        assert!(lines.next().unwrap().unwrap().starts_with("Other nodes join at localhost:"));
         assert!(lines.next().is_none());
         let log = fs::read_to_string(dir.path().join("log")).unwrap();
         assert_eq!(log.matches("num.io.threads").count(), 1, "{log}");
@@ -72,7 +73,8 @@ fn what_cannot_be_served_stops_the_start_by_name_and_leaves_no_data() {
         ("--override num.partitions=none", "num.partitions"),
         ("--override listeners=SASL_SSL://127.0.0.1:0", "SASL_SSL"),
         ("--override authorizer.class.name=x", "authorizer.class.name"),
-        ("--join 127.0.0.1:1", "--join"),
+        ("--join nowhere", "cluster.join"),
+        ("--join far.invalid:9093", "cluster.secret"),
         ("--fleet", "--fleet"),
     ] {
         let output = serve(&dir).args(arguments.split(' ')).output().unwrap();

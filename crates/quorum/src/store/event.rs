@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use millrace_metadata::FormatError;
+use millrace_peer::Lineage;
 use openraft::impls::leader_id_adv::LeaderId;
 use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
 use openraft::{EmptyNode, EntryPayload, LogId};
@@ -37,6 +38,8 @@ pub(super) enum Event {
         records: Bytes,
     },
     Purged(EntryId),
+    /// Voids all that came before.
+    Began(Lineage),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,7 +52,7 @@ pub(super) struct EntryId {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Payload {
     Blank,
-    Records(Bytes),
+    Records(Change),
     Members(Members),
 }
 
@@ -79,7 +82,7 @@ impl From<&EntryOf<Types>> for Event {
     fn from(entry: &EntryOf<Types>) -> Self {
         let payload = match &entry.payload {
             EntryPayload::Blank => Payload::Blank,
-            EntryPayload::Normal(change) => Payload::Records(change.0.clone()),
+            EntryPayload::Normal(change) => Payload::Records(change.clone()),
             EntryPayload::Membership(members) => Payload::Members(members.into()),
         };
         Self::Appended { id: entry.log_id.into(), payload }
@@ -101,7 +104,7 @@ impl From<Payload> for EntryPayload<Change, Membership> {
     fn from(payload: Payload) -> Self {
         match payload {
             Payload::Blank => Self::Blank,
-            Payload::Records(records) => Self::Normal(Change(records)),
+            Payload::Records(change) => Self::Normal(change),
             Payload::Members(members) => Self::Membership(members.into()),
         }
     }
@@ -142,13 +145,19 @@ mod tests {
         let id = EntryId { term: 7, leader: 8, index: 9 };
         let members = || Members { voters: vec![BTreeSet::from([8])], learners: vec![6] };
         let records = || Bytes::from_static(b"r");
+        let ticket = Some(crate::raft::Ticket { session: 4, sequence: 5 });
+        let lineage = Lineage { recoveries: 3, ..Lineage::default() };
+        let began = [&[5, 3, 16][..], &[0; 16]].concat();
         let (last, members_since) = (Some(id), None);
-        let cases: [(Event, &[u8]); 7] = [
+        let cases: [(Event, &[u8]); 8] = [
             (Event::Voted { term: 7, voter: 8, committed: true }, &[0, 7, 8, 1]),
             (Event::Appended { id, payload: Payload::Blank }, &[1, 7, 8, 9, 0]),
             (
-                Event::Appended { id, payload: Payload::Records(records()) },
-                &[1, 7, 8, 9, 1, 1, b'r'],
+                Event::Appended {
+                    id,
+                    payload: Payload::Records(Change { ticket, records: records() }),
+                },
+                &[1, 7, 8, 9, 1, 1, 4, 5, 1, b'r'],
             ),
             (
                 Event::Appended { id, payload: Payload::Members(members()) },
@@ -160,6 +169,7 @@ mod tests {
                 &[3, 1, 7, 8, 9, 0, 1, 1, 8, 1, 6, 1, b'r'],
             ),
             (Event::Purged(id), &[4, 7, 8, 9]),
+            (Event::Began(lineage), &began),
         ];
         for (event, bytes) in cases {
             let (events, stored) = (vec![event], [&[1], bytes].concat());

@@ -14,19 +14,26 @@ mod files;
 mod frame;
 mod state;
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::io;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
+use millrace_metadata::{DirectoryId, Image};
+use millrace_peer::Lineage;
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
-use openraft::{LogIdOptionExt, LogState, RaftLogReader};
-use tokio::sync::Mutex;
+use openraft::{
+    LogId, LogIdOptionExt, LogState, Membership, RaftLogReader, SnapshotMeta, StoredMembership,
+    Vote,
+};
+use tokio::sync::{Mutex, watch};
 
 use crate::StoreError;
 use crate::identity::Home;
-use crate::raft::{Snapshot, Types};
+use crate::member::until;
+use crate::raft::{Snapshot, Term, Types, voter};
 use event::Event;
 pub(crate) use files::DIRECTORY;
 use files::Files;
@@ -35,17 +42,52 @@ use state::State;
 /// More than the bytes that an event puts around a change.
 const EVENT_OVERHEAD_BYTES: usize = 128;
 
-/// Makes the files of an empty store.
-pub(crate) async fn create(home: &Home) -> Result<(), StoreError> {
-    Files::create(home, &event::encode(&[])).await
+/// Makes the files of a store: one that awaits the log of `joining`, or else a founder's.
+pub(crate) async fn create(home: &Home, joining: Option<Lineage>) -> Result<(), StoreError> {
+    let founder = joining.is_none().then(|| (home.directory, Image::default()));
+    Files::create(home, &event::encode(&beginning(joining.unwrap_or_default(), founder))).await
+}
+
+/// The start of a log. A founder's makes it the only voter, over the image that it brings.
+fn beginning(lineage: Lineage, founder: Option<(DirectoryId, Image)>) -> Vec<Event> {
+    let mut events = vec![Event::Began(lineage)];
+    if let Some((directory, image)) = founder {
+        let (vote, voters) = (Vote::new(0, voter(directory)), BTreeSet::from([voter(directory)]));
+        let first = LogId::new(vote.leader_id, 0);
+        let members = Membership::new_with_defaults(vec![voters], []);
+        let last_membership = StoredMembership::new(Some(first), members);
+        let meta = SnapshotMeta { last_log_id: Some(first), last_membership };
+        let snapshot = Event::from(&Snapshot { meta, snapshot: image });
+        events.extend([Event::from(&vote), snapshot, Event::Purged(first.into())]);
+    }
+    events
+}
+
+/// What a store says of its quorum, before Raft has applied any of it.
+pub(crate) struct Outline {
+    pub lineage: Lineage,
+    /// Voters and learners.
+    members: usize,
+    pub log_end: Option<(Term, u64)>,
+}
+
+impl Outline {
+    pub fn is_alone(&self) -> bool {
+        self.members == 1
+    }
 }
 
 #[derive(Clone)]
-pub(crate) struct Store(Arc<Mutex<Inner>>);
+pub(crate) struct Store {
+    inner: Arc<Mutex<Inner>>,
+    failure: watch::Sender<Option<String>>,
+}
 
 struct Inner {
     files: Files,
     state: State,
+    /// Off during a write, so it stays off after one that failed or was dropped.
+    writable: bool,
 }
 
 impl Store {
@@ -57,25 +99,55 @@ impl Store {
         if !files.is_sealed() {
             files.start_over(&event::encode(&state.checkpoint()), 0).await?;
         }
-        Ok(Self(Arc::new(Mutex::new(Inner { files, state }))))
+        let inner = Arc::new(Mutex::new(Inner { files, state, writable: true }));
+        Ok(Self { inner, failure: watch::Sender::default() })
+    }
+
+    pub async fn outline(&self) -> Outline {
+        self.inner.lock().await.state.outline()
+    }
+
+    /// The image after every entry, whether committed or not.
+    pub async fn projected(&self) -> Result<Image, StoreError> {
+        Ok(self.inner.lock().await.state.projected()?)
+    }
+
+    /// Replaces everything, in one write, with the [`beginning`] of another lineage's log.
+    pub async fn begin_anew(
+        &self,
+        lineage: Lineage,
+        founder: Option<(DirectoryId, Image)>,
+    ) -> Result<(), StoreError> {
+        self.change(0, beginning(lineage, founder)).await
     }
 
     /// After this, changes of so many bytes need no new space.
     pub async fn make_room(&self, bytes: usize) -> Result<(), StoreError> {
-        self.0.lock().await.make_room(bytes + EVENT_OVERHEAD_BYTES).await
+        self.change(bytes + EVENT_OVERHEAD_BYTES, Vec::new()).await
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failure.borrow().is_some()
+    }
+
+    /// Returns why, once a write has failed. Only a new [`Self::open`] may write then.
+    pub async fn failed(&self) -> String {
+        until(&mut self.failure.subscribe(), Clone::clone).await
     }
 
     pub async fn close(&self) -> Result<(), StoreError> {
-        self.0.lock().await.files.close().await
+        let mut inner = self.inner.lock().await;
+        inner.writable = false;
+        inner.files.close().await
     }
 
     pub async fn snapshot(&self) -> Option<Snapshot> {
-        self.0.lock().await.state.snapshot.clone()
+        self.inner.lock().await.state.snapshot.clone()
     }
 
     /// Takes a snapshot of this node's own log, unless a later one was installed meanwhile.
     pub async fn keep_snapshot(&self, snapshot: Snapshot) {
-        let kept = &mut self.0.lock().await.state.snapshot;
+        let kept = &mut self.inner.lock().await.state.snapshot;
         if kept.as_ref().is_none_or(|kept| kept.meta.last_log_id <= snapshot.meta.last_log_id) {
             *kept = Some(snapshot);
         }
@@ -88,15 +160,34 @@ impl Store {
     }
 
     async fn write(&self, events: Vec<Event>) -> io::Result<()> {
-        let frame = event::encode(&events);
-        let mut inner = self.0.lock().await;
-        inner.make_room(frame.len()).await?;
-        inner.files.append(&frame).await?;
-        events.into_iter().try_for_each(|event| inner.state.apply(event)).map_err(io::Error::other)
+        Ok(self.change(0, events).await?)
+    }
+
+    async fn change(&self, room_bytes: usize, events: Vec<Event>) -> Result<(), StoreError> {
+        let mut inner = self.inner.lock().await;
+        if !std::mem::take(&mut inner.writable) {
+            return Err(StoreError::Closed);
+        }
+        let changed = inner.change(room_bytes, events).await;
+        match &changed {
+            Ok(()) | Err(StoreError::Full) => inner.writable = true,
+            Err(error) => drop(self.failure.send_replace(Some(error.to_string()))),
+        }
+        changed
     }
 }
 
 impl Inner {
+    async fn change(&mut self, room_bytes: usize, events: Vec<Event>) -> Result<(), StoreError> {
+        if events.is_empty() {
+            return self.make_room(room_bytes).await;
+        }
+        let frame = event::encode(&events);
+        self.make_room(frame.len()).await?;
+        self.files.append(&frame).await?;
+        Ok(events.into_iter().try_for_each(|event| self.state.apply(event))?)
+    }
+
     async fn make_room(&mut self, bytes: usize) -> Result<(), StoreError> {
         if self.files.has_room(bytes) {
             return Ok(());
@@ -110,13 +201,13 @@ impl RaftLogReader<Types> for Store {
         &mut self,
         range: R,
     ) -> io::Result<Vec<EntryOf<Types>>> {
-        let entries = &self.0.lock().await.state.entries;
+        let entries = &self.inner.lock().await.state.entries;
         let from = entries.range((range.start_bound(), std::ops::Bound::Unbounded));
         Ok(from.take_while(|(index, _)| range.contains(index)).map(|(_, e)| e.clone()).collect())
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<VoteOf<Types>>> {
-        Ok(self.0.lock().await.state.vote)
+        Ok(self.inner.lock().await.state.vote)
     }
 }
 
@@ -124,7 +215,7 @@ impl RaftLogStorage<Types> for Store {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let state = &self.0.lock().await.state;
+        let state = &self.inner.lock().await.state;
         let last = state.entries.last_key_value().map(|(_, entry)| entry.log_id);
         Ok(LogState { last_purged_log_id: state.purged, last_log_id: last.or(state.purged) })
     }
@@ -151,7 +242,7 @@ impl RaftLogStorage<Types> for Store {
     }
 
     async fn purge(&mut self, last: LogIdOf<Types>) -> io::Result<()> {
-        self.0.lock().await.state.purge(last);
+        self.inner.lock().await.state.purge(last);
         Ok(())
     }
 }

@@ -5,19 +5,25 @@ mod storage;
 mod turns;
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use millrace_metadata::{NewTopic, Request, Response, TopicDefaults, TopicRef};
+use millrace_peer::{NoNetwork, Peers};
 use millrace_quorum::{Applicant, ProposeError, Quorum, StartError};
+use millrace_settings::Settings;
 use millrace_sim::{Random, SimDisk};
 use millrace_wire::NodeId;
 use rand::SeedableRng;
+use rand::rngs::StdRng;
 
 async fn start_as(node: i32, disks: &[&SimDisk]) -> Result<Quorum, StartError> {
     thread_local!(static STARTS: Cell<u64> = const { Cell::new(0) });
     let random = Random::seed_from_u64(STARTS.replace(STARTS.get() + 1));
     let disks: Vec<_> = disks.iter().map(|disk| disk.handle()).collect();
-    Quorum::start(&disks, Applicant { id: NodeId(node), rack: None, endpoints: vec![] }, random)
-        .await
+    let cluster = Settings::load::<&str, &str>([]).unwrap().0.cluster;
+    let peers = Peers::bind(Arc::new(NoNetwork), &cluster, StdRng::seed_from_u64(0)).await.unwrap();
+    let applicant = Applicant { id: Some(NodeId(node)), rack: None, endpoints: vec![], cluster };
+    Quorum::start(&disks, peers, applicant, random).await
 }
 
 async fn start(disks: &[&SimDisk]) -> Quorum {

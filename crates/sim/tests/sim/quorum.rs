@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use millrace_disk::Op;
 use millrace_metadata::{ClusterId, NewTopic, Request, Response, TopicDefaults, TopicRef};
+use millrace_peer::{NoNetwork, Peers};
 use millrace_quorum::{Applicant, Quorum, StartError};
 use millrace_sim::{Fault, Random, SimDisk, run, seeds};
 use millrace_wire::{LeaderEpoch, NodeId, ProducerId, TopicId};
@@ -30,8 +31,11 @@ struct Promises {
 
 async fn start(disks: &[&SimDisk], seed: u64) -> Result<Quorum> {
     let disks: Vec<_> = disks.iter().map(|disk| disk.handle()).collect();
-    let applicant = Applicant { id: NodeId(1), rack: None, endpoints: Vec::new() };
-    let quorum = Quorum::start(&disks, applicant, Random::seed_from_u64(seed)).await?;
+    let cluster = millrace_settings::Settings::load::<&str, &str>([])?.0.cluster;
+    let peers =
+        Peers::bind(Arc::new(NoNetwork), &cluster, SeedableRng::seed_from_u64(seed)).await?;
+    let applicant = Applicant { id: None, rack: None, endpoints: Vec::new(), cluster };
+    let quorum = Quorum::start(&disks, peers, applicant, Random::seed_from_u64(seed)).await?;
     let node = quorum.image().node(NodeId(1)).cloned().context("not registered")?;
     quorum.propose(node.activation(Default::default())).await?;
     Ok(quorum)
