@@ -15,6 +15,7 @@ use millrace_wire::{NodeId, PartitionId, Timestamp};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
+use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
@@ -23,13 +24,15 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use crate::StartError;
 use crate::directories::Directories;
 use crate::fetch::Sessions;
+use crate::forward::Links;
 use crate::groups::{self, Groups};
+use crate::liveness::Liveness;
 use crate::partitions::Partitions;
 use crate::producer_ids::ProducerIds;
 use crate::reconcile::Reconciler;
 
 /// Who asks for an operation.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Caller {
     pub host: IpAddr,
     /// The listener by which it came, whose addresses it is given.
@@ -59,6 +62,8 @@ pub struct Broker {
     pub(crate) budget: Budget,
     pub(crate) peers: Peers,
     pub(crate) quorum: Quorum,
+    pub(crate) liveness: Liveness,
+    pub(crate) links: Links,
     pub(crate) reconciler: Reconciler,
     pub(crate) directories: Directories,
     pub(crate) partitions: Partitions,
@@ -112,6 +117,8 @@ impl Broker {
             (settings.max_incremental_fetch_session_cache_slots, settings.memory_max_bytes);
         let broker = Arc::new_cyclic(|this| Self {
             budget: Budget::new(memory_bytes),
+            liveness: Liveness::new(id, &quorum.image()),
+            links: Links::default(),
             reconciler: Reconciler::new(quorum.image()),
             peers,
             quorum,
@@ -132,6 +139,7 @@ impl Broker {
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
         });
+        broker.start_heartbeats();
         if let Err(error) = broker.open_directories().await {
             broker.stop().await;
             return Err(error.into());
@@ -139,7 +147,8 @@ impl Broker {
         broker.spawn(|broker| async move { broker.run_reconciler().await });
         broker.reconciled().await;
         broker.start_replication();
-        if let Err(error) = broker.activate().await {
+        broker.spawn(|broker| async move { broker.serve_forwarded().await });
+        if let Err(error) = broker.enter_service().await {
             broker.stop().await;
             return Err(millrace_quorum::StartError::Registration(error).into());
         }
@@ -149,6 +158,7 @@ impl Broker {
 
     /// Stores everything and leaves the disks alone. Says whether all went well; the log has the rest.
     pub async fn stop(&self) -> bool {
+        self.leave_service().await;
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;

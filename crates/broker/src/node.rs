@@ -96,9 +96,10 @@ impl Node {
         &self.listeners
     }
 
-    /// Answers the writes under way, closes the connections and stores everything. Says whether
+    /// Hands over, answers the writes under way, closes the connections and stores everything. Says whether
     /// all went well; the log has the rest.
     pub async fn stop(self) -> bool {
+        self.broker.hand_over().await;
         self.closing.cancel();
         self.connections.close();
         // A client that takes no answers is not waited for.

@@ -6,7 +6,7 @@ use millrace_metadata::{
     ConfigChange, Growth, NewTopic, Overrides, Refusal, Request, Response, Topic, TopicDefaults,
     TopicRef, check_topic_name, is_internal_topic,
 };
-use millrace_settings::{Description, ValueType};
+use millrace_settings::{Description, Source, ValueType};
 
 use crate::{Broker, Caller, Error};
 
@@ -90,7 +90,20 @@ impl Broker {
         caller: &Caller,
         name: &str,
     ) -> Result<Vec<Description>, Error> {
-        Ok(self.settings().describe_topic(&self.describe_topic(caller, name)?.overrides))
+        Ok(self.settings_of(&*self.describe_topic(caller, name)?))
+    }
+
+    /// [`Self::describe_topic_config`] of a topic that the caller has been given.
+    pub fn settings_of(&self, topic: &Topic) -> Vec<Description> {
+        let mut keys = self.settings().describe_topic(&topic.overrides);
+        // Its default depends on the topic's replicas, and on the other nodes.
+        let is_derived = |key: &&mut Description| {
+            key.name == "min.insync.replicas" && key.source == Source::Default
+        };
+        if let Some(key) = keys.iter_mut().find(is_derived) {
+            key.value = Some(topic.min_in_sync().to_string());
+        }
+        keys
     }
 
     /// The topic keys that hold lists, each with the value that a topic inherits from this node.

@@ -1,7 +1,8 @@
 //! `/cluster`.
 
 use axum::{Extension, Json};
-use millrace_wire::NodeId;
+use futures_util::future::join_all;
+use millrace_metadata as metadata;
 
 use crate::extract::{NoParams, Params};
 use crate::model::{Cluster, Node};
@@ -14,17 +15,22 @@ pub(crate) async fn describe_cluster(
     _: Params<NoParams>,
 ) -> Json<Cluster> {
     let (broker, image) = (&session.broker, session.broker.image());
-    let describe = |id: NodeId| {
-        let partitions = || image.topics().flat_map(|topic| &topic.partitions);
-        let is_this_node = id == broker.id();
+    let describe = async |node: &metadata::Node| {
+        let (id, partitions) = (node.id, || image.partitions().map(|(_, partition)| partition));
+        let disk_bytes = if node.is_alive() { broker.disk_bytes_of(id).await } else { None };
         Node {
             id: id.0,
-            alive: is_this_node,
+            alive: node.is_alive(),
             leaders: partitions().filter(|partition| partition.leader == Some(id)).count(),
             replicas: partitions().filter(|partition| partition.replicas.contains(&id)).count(),
-            disk_bytes: if is_this_node { broker.disk_bytes() } else { 0 },
+            disk_bytes: disk_bytes.unwrap_or(0),
         }
     };
-    let nodes = image.nodes().map(|node| describe(node.id)).collect();
-    Json(Cluster { id: image.cluster_id().to_string(), nodes, controller: broker.id().0 })
+    let nodes: Vec<_> = image.nodes().map(|node| describe(node)).collect();
+    Json(Cluster {
+        id: image.cluster_id().to_string(),
+        nodes: join_all(nodes).await,
+        controller: broker.controller().map(|node| node.0),
+        voters: broker.voters().iter().map(|node| node.0).collect(),
+    })
 }

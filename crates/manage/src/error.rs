@@ -4,10 +4,9 @@ use axum::Json;
 use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use millrace_broker::Error;
-use millrace_metadata::{Refusal, Topic};
-use millrace_quorum::ProposeError;
-use millrace_wire::{BatchError, PartitionIndex};
+use millrace_broker::{Error, Fault, FaultKind};
+use millrace_metadata::Topic;
+use millrace_wire::PartitionIndex;
 
 use crate::model::{Position, Problem};
 
@@ -27,11 +26,12 @@ impl ApiError {
         Self::new(StatusCode::BAD_REQUEST, detail)
     }
 
+    pub fn unavailable(reason: impl ToString) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, reason.to_string())
+    }
+
     pub fn not_ready() -> Self {
-        Self::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "The node is starting or stopping. Try again soon.",
-        )
+        Self::unavailable("The node is starting or stopping. Try again soon.")
     }
 
     pub fn no_tags() -> Self {
@@ -58,44 +58,25 @@ impl ApiError {
     }
 }
 
-impl From<Refusal> for ApiError {
-    fn from(refusal: Refusal) -> Self {
-        let status = match refusal {
-            Refusal::UnknownTopic(_) | Refusal::UnknownTopicId(_) => StatusCode::NOT_FOUND,
-            Refusal::TopicExists(_) | Refusal::NameCollision(_) | Refusal::DeletionProtected(_) => {
-                StatusCode::CONFLICT
-            }
-            Refusal::InternalTopic(_) => StatusCode::FORBIDDEN,
-            _ => StatusCode::BAD_REQUEST,
+impl From<Fault> for ApiError {
+    fn from(fault: Fault) -> Self {
+        let status = match fault.kind {
+            FaultKind::Invalid => StatusCode::BAD_REQUEST,
+            FaultKind::NotFound => StatusCode::NOT_FOUND,
+            FaultKind::Conflict => StatusCode::CONFLICT,
+            FaultKind::Forbidden => StatusCode::FORBIDDEN,
+            FaultKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            FaultKind::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+            FaultKind::Damaged => StatusCode::INTERNAL_SERVER_ERROR,
+            FaultKind::Moving | FaultKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         };
-        Self::new(status, refusal.to_string())
-    }
-}
-
-impl From<ProposeError> for ApiError {
-    fn from(error: ProposeError) -> Self {
-        let status = match error {
-            ProposeError::Refused(refusal) => return refusal.into(),
-            ProposeError::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
-            _ => StatusCode::SERVICE_UNAVAILABLE,
-        };
-        Self::new(status, error.to_string())
+        Self::new(status, fault.to_string())
     }
 }
 
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
-        let status = match error {
-            Error::Controller(error) => return error.into(),
-            Error::UnknownPartition | Error::UnknownTopicId => StatusCode::NOT_FOUND,
-            Error::InternalTopic | Error::DeletionDisabled => StatusCode::FORBIDDEN,
-            Error::Batch(BatchError::TooLarge { .. }) => StatusCode::PAYLOAD_TOO_LARGE,
-            Error::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
-            Error::Offline | Error::Replica(_) => StatusCode::SERVICE_UNAVAILABLE,
-            Error::Damaged(_) => StatusCode::INTERNAL_SERVER_ERROR,
-            _ => StatusCode::BAD_REQUEST,
-        };
-        Self::new(status, error.to_string())
+        Fault::from(error).into()
     }
 }
 

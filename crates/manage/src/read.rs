@@ -11,9 +11,8 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use bytes::Bytes;
-use millrace_broker::{self as broker, Error, TopicKey};
 use millrace_metadata::Topic;
-use millrace_wire::{Batch, Offset, PartitionIndex, Record, Timestamp};
+use millrace_wire::{Batch, Offset, PartitionIndex, Record, Timestamp, TopicId};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
@@ -53,7 +52,7 @@ pub(crate) async fn read_messages(
         ApiError::bad_request(format!("wait_seconds must be 0 to {}.", MAX_WAIT.as_secs()))
     })?;
     let deadline = Instant::now() + wait;
-    let topic = session.topic(&name)?;
+    let topic = session.topic(&name).await?;
     let mut scan = Scan::new(&session, &topic, &query);
     let mut cursors = requested_cursors(&topic, &query)?;
     if let Some(time) = query.time {
@@ -70,7 +69,7 @@ pub(crate) async fn read_messages(
         drop(room);
         let arrival = timeout_at(
             deadline,
-            session.broker.wait_for_records(&session.caller, scan.topic, &cursors),
+            session.broker.wait_at_leaders(&session.caller, scan.topic, &cursors),
         );
         if api.stopping.run_until_cancelled(arrival).await.is_none() {
             break (at_end, None);
@@ -128,10 +127,14 @@ fn requested_cursors(topic: &Topic, query: &MessageQuery) -> Result<Vec<Cursor>,
     }
 }
 
+fn indexes(cursors: &[Cursor]) -> Vec<PartitionIndex> {
+    cursors.iter().map(|(index, _)| *index).collect()
+}
+
 struct Scan<'a> {
     session: &'a Session,
     /// By id, so that a long poll never slips into a new topic of the same name.
-    topic: TopicKey<'static>,
+    topic: TopicId,
     key: Option<&'a [u8]>,
     limit: usize,
     answer_bytes_left: usize,
@@ -143,7 +146,7 @@ impl<'a> Scan<'a> {
     fn new(session: &'a Session, topic: &Topic, query: &'a MessageQuery) -> Self {
         Self {
             session,
-            topic: TopicKey::Id(topic.id),
+            topic: topic.id,
             key: query.key.as_ref().map(String::as_bytes),
             limit: query.limit.map_or(DEFAULT_LIMIT, NonZeroUsize::get),
             answer_bytes_left: ANSWER_BYTES,
@@ -158,15 +161,11 @@ impl<'a> Scan<'a> {
             || self.scan_bytes_left == 0
     }
 
-    async fn skip_to(&self, cursors: &mut [Cursor], time: Timestamp) -> Result<(), Error> {
+    async fn skip_to(&self, cursors: &mut [Cursor], time: Timestamp) -> Result<(), ApiError> {
         let Session { broker, caller } = self.session;
-        for (index, next) in cursors {
-            // The end is taken first, so that a message which arrives during the search is not skipped.
-            let end = broker.offsets(caller, self.topic, *index)?.latest;
-            let found = broker
-                .find_offset(caller, self.topic, *index, None, broker::Position::Time(time))
-                .await?;
-            *next = found.map_or(end, |found| found.offset).max(*next);
+        let found = broker.offsets_at(caller, self.topic, indexes(cursors), time).await;
+        for ((_, next), found) in cursors.iter_mut().zip(found) {
+            *next = found?.max(*next);
         }
         Ok(())
     }
@@ -175,9 +174,11 @@ impl<'a> Scan<'a> {
     /// `cursors`, so that a busy partition cannot starve the others.
     async fn read_all(&mut self, cursors: &mut [Cursor]) -> Result<bool, ApiError> {
         let (mut at_end, mut had_a_turn) = (true, 0);
-        for (index, next) in cursors.iter_mut() {
+        let Session { broker, caller } = self.session;
+        let extents = broker.extents(caller, self.topic, indexes(cursors)).await;
+        for ((index, next), extent) in cursors.iter_mut().zip(extents) {
             had_a_turn += usize::from(!self.is_full());
-            at_end &= self.read_partition(*index, next).await?;
+            at_end &= self.read_partition(*index, next, extent?.latest).await?;
         }
         cursors.rotate_left(had_a_turn);
         Ok(at_end)
@@ -187,17 +188,12 @@ impl<'a> Scan<'a> {
         &mut self,
         index: PartitionIndex,
         next: &mut Offset,
+        end: Offset,
     ) -> Result<bool, ApiError> {
         let Session { broker, caller } = self.session;
-        let end = broker.offsets(caller, self.topic, index)?.latest;
         while *next < end && !self.is_full() {
-            let records = match broker.read(caller, self.topic, index, *next, READ_BYTES).await {
-                Err(Error::OutOfRange { start, .. }) if start > *next => {
-                    *next = start;
-                    continue;
-                }
-                records => records?,
-            };
+            let records = broker.read_page(caller, self.topic, (index, *next), READ_BYTES).await?;
+            *next = records.from;
             if records.batches.is_empty() {
                 *next = records.high_watermark.max(end);
             }

@@ -68,7 +68,10 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub fn topic(&self, name: &str) -> Result<Arc<Topic>, ApiError> {
+    pub async fn topic(&self, name: &str) -> Result<Arc<Topic>, ApiError> {
+        if self.broker.image().topic(name).is_none() {
+            self.broker.catch_up().await;
+        }
         Ok(self.broker.describe_topic(&self.caller, name)?)
     }
 }
@@ -81,8 +84,11 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
         .routes(routes!(topics::describe_topic, topics::change_topic, topics::delete_topic))
         .routes(routes!(read::read_messages, write::write_messages))
         .split_for_parts();
-    let (open, probes) =
-        OpenApiRouter::new().routes(routes!(live)).routes(routes!(ready)).split_for_parts();
+    let (open, probes) = OpenApiRouter::new()
+        .routes(routes!(live))
+        .routes(routes!(ready))
+        .routes(routes!(safe_to_stop))
+        .split_for_parts();
     document.merge(probes);
     let document = Arc::new(openapi::complete(document));
 
@@ -145,9 +151,13 @@ async fn live() -> Json<Health> {
 /// Whether the node has recovered its data and serves clients
 #[utoipa::path(get, path = "/health/ready", tag = "health", security(()), responses((status = OK, body = Health)))]
 async fn ready(State(api): State<Arc<Api>>) -> Result<Json<Health>, ApiError> {
-    if !api.ready()?.broker.is_ready() {
-        let detail = "A data directory is out of service; the node's log says why.";
-        return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, detail));
-    }
+    api.ready()?.broker.check_ready().map_err(ApiError::unavailable)?;
     Ok(Json(Health { status: "ready" }))
+}
+
+/// Whether the quorum and every partition can do without this node now
+#[utoipa::path(get, path = "/health/safe-to-stop", tag = "health", security(()), responses((status = OK, body = Health)))]
+async fn safe_to_stop(State(api): State<Arc<Api>>) -> Result<Json<Health>, ApiError> {
+    api.ready()?.broker.check_safe_to_stop().map_err(ApiError::unavailable)?;
+    Ok(Json(Health { status: "safe-to-stop" }))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use millrace_broker::{TopicKey, TopicResult};
+use millrace_broker::{Extent, Fault, TopicResult};
 use millrace_metadata::{self as metadata, ConfigChange, ConfigEdit, Growth, TopicRef};
 use millrace_settings::topic_key_type;
 use millrace_wire::{NodeId, PartitionId};
@@ -65,7 +65,7 @@ pub(crate) async fn create_topic(
         assignments: Vec::new(),
     };
     let topic = only(session.broker.create_topics(&session.caller, vec![new], false).await)?;
-    Ok((StatusCode::CREATED, describe(&session, &topic)))
+    Ok((StatusCode::CREATED, describe(&session, &topic).await))
 }
 
 /// Describe a topic
@@ -76,7 +76,8 @@ pub(crate) async fn describe_topic(
     TopicName(name): TopicName,
     _: Params<NoParams>,
 ) -> Result<Json<Topic>, ApiError> {
-    Ok(describe(&session, &*session.topic(&name)?))
+    let topic = session.topic(&name).await?;
+    Ok(describe(&session, &topic).await)
 }
 
 /// Add partitions or change settings
@@ -92,7 +93,7 @@ pub(crate) async fn change_topic(
 ) -> Result<Json<Topic>, ApiError> {
     let Session { broker, caller } = &session;
     let TopicChange { partition_count, replication_factor, config, tags } = body.json;
-    let mut topic = session.topic(&name)?;
+    let mut topic = session.topic(&name).await?;
     if !tags.is_empty() {
         return Err(ApiError::no_tags());
     }
@@ -131,7 +132,7 @@ pub(crate) async fn change_topic(
     if let Some(growth) = growth {
         topic = only(broker.grow_topics(caller, vec![growth], false).await)?;
     }
-    Ok(describe(&session, &topic))
+    Ok(describe(&session, &topic).await)
 }
 
 /// Delete a topic and its messages
@@ -151,10 +152,12 @@ fn only(mut results: Vec<TopicResult>) -> Result<Arc<metadata::Topic>, ApiError>
     Ok(results.pop().expect("an operation answers for each topic")?)
 }
 
-fn describe(Session { broker, caller }: &Session, topic: &metadata::Topic) -> Json<Topic> {
+async fn describe(Session { broker, caller }: &Session, topic: &metadata::Topic) -> Json<Topic> {
     let ids = |nodes: &[NodeId]| nodes.iter().map(|node| node.0).collect();
-    let partition = |(id, placement): (PartitionId, &metadata::Partition)| {
-        let offsets = broker.offsets(caller, TopicKey::Id(id.topic), id.index);
+    let indexes: Vec<_> = topic.partitions_with_ids().map(|(id, _)| id.index).collect();
+    let extents = broker.extents(caller, topic.id, indexes).await;
+    let partition = |(id, placement): (PartitionId, &metadata::Partition),
+                     offsets: Result<Extent, Fault>| {
         let known = offsets.as_ref().ok();
         Partition {
             id: id.index.0,
@@ -165,7 +168,7 @@ fn describe(Session { broker, caller }: &Session, topic: &metadata::Topic) -> Js
             latest_offset: known.map(|offsets| offsets.latest.0),
             bytes: known.map(|offsets| offsets.bytes),
             error: match &offsets {
-                Ok(offsets) => offsets.damage.as_ref().map(ToString::to_string),
+                Ok(offsets) => offsets.damage.clone(),
                 Err(error) => Some(error.to_string()),
             },
             state: PartitionState::Open,
@@ -173,13 +176,17 @@ fn describe(Session { broker, caller }: &Session, topic: &metadata::Topic) -> Js
             range: (),
         }
     };
-    let config = broker.settings().describe_topic(&topic.overrides).into_iter();
+    let config = broker.settings_of(topic).into_iter();
     Json(Topic {
         name: topic.name.to_string(),
         config: config.map(|key| (key.name.to_owned(), key.value.unwrap_or_default())).collect(),
         overrides: topic.overrides.keys().cloned().collect(),
         tags: Default::default(),
         partition_replicas: topic.partitions.iter().map(|partition| partition.replicas.len()).sum(),
-        partitions: topic.partitions_with_ids().map(partition).collect(),
+        partitions: topic
+            .partitions_with_ids()
+            .zip(extents)
+            .map(|(placed, extent)| partition(placed, extent))
+            .collect(),
     })
 }

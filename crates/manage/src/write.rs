@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use millrace_broker::{self as broker, TopicKey};
+use bytes::Bytes;
+use millrace_broker as broker;
 use millrace_metadata::Topic;
 use millrace_wire::{
     BatchBuilder, Codec, PartitionIndex, RecordFault, Timestamp, murmur2_partition,
@@ -37,8 +38,8 @@ pub(crate) async fn write_messages(
 ) -> Result<Json<Stored>, ApiError> {
     let Session { broker, caller } = &session;
     let NewMessages { acks, messages } = &body.json;
-    let topic = session.topic(&name)?;
-    let writable = broker.writable(caller, TopicKey::Id(topic.id))?;
+    let topic = session.topic(&name).await?;
+    let keyless = keyless_partitions(&topic);
     let config = broker.settings().topic_config(&topic.overrides);
     let mut plan = Plan {
         max_batch_bytes: config.max_message_bytes,
@@ -52,52 +53,54 @@ pub(crate) async fn write_messages(
                 RecordFault::NoKey
             )));
         }
-        plan.add(choose_partition(&api, &topic, message)?, number, message)?;
+        plan.add(choose_partition(&api, &topic, &keyless, message)?, number, message)?;
     }
 
     // An answer gives offsets, which are certain only once the write has happened: so 0 waits as 1 does.
     let acks = if *acks == Acks::All { broker::Acks::All } else { broker::Acks::Leader };
-    let (mut writes, mut contents) = (Vec::new(), Vec::new());
-    'appending: for (index, runs) in plan.runs {
-        for run in runs {
-            // A copy has no spare capacity, which the log's cache would keep without counting it.
-            let batch = run.batch.finish().to_vec();
-            let batch = broker.budget().charge(batch.len()).pin(batch);
-            writes.push(broker.append(&writable, index, batch, acks).await);
-            contents.push(run.numbers);
-            if writes.last().is_some_and(Result::is_err) {
-                break 'appending;
+    let (mut batches, mut contents) = (Vec::new(), Vec::new());
+    for (index, runs) in plan.runs {
+        let (bytes, numbers): (Vec<Bytes>, Vec<_>) =
+            runs.into_iter().map(|run| (run.batch.finish(), run.numbers)).unzip();
+        batches.push((index, bytes));
+        contents.push(numbers);
+    }
+    let outcomes = broker.write(caller, topic.id, batches, acks).await;
+
+    let mut positions = vec![None; messages.len()];
+    for (writes, runs) in outcomes.iter().zip(contents) {
+        for ((index, base), numbers) in
+            writes.iter().zip(runs).filter_map(|(write, of)| Some((write.as_ref().ok()?, of)))
+        {
+            for (number, offset) in numbers.into_iter().zip(base.0..) {
+                positions[number] = Some(Position { partition: index.0, offset });
             }
         }
     }
-    broker.acknowledge(&mut writes).await;
-
-    let mut positions = vec![None; messages.len()];
-    for (receipt, numbers) in
-        writes.iter().zip(contents).filter_map(|(write, of)| Some((write.as_ref().ok()?, of)))
-    {
-        for (number, offset) in numbers.into_iter().zip(receipt.appended.base.0..) {
-            positions[number] = Some(Position { partition: receipt.index().0, offset });
-        }
-    }
-    match writes.into_iter().find_map(Result::err) {
+    match outcomes.into_iter().flatten().find_map(Result::err) {
         Some(error) => Err(ApiError::from(error).with_stored(positions)),
         None => Ok(Json(Stored { messages: positions.into_iter().flatten().collect() })),
     }
 }
 
+/// Those that have a leader, unless none has.
+fn keyless_partitions(topic: &Topic) -> Vec<PartitionIndex> {
+    let any_is_led = topic.partitions.iter().any(|partition| partition.leader.is_some());
+    let usable = topic.partitions_with_ids().filter(|(_, it)| it.leader.is_some() == any_is_led);
+    usable.map(|(id, _)| id.index).collect()
+}
+
 fn choose_partition(
     api: &Api,
     topic: &Topic,
+    keyless: &[PartitionIndex],
     message: &NewMessage,
 ) -> Result<PartitionIndex, ApiError> {
     let count = topic.partitions.len();
     let index = match (message.partition, &message.key) {
         (Some(partition), _) => PartitionIndex(partition),
         (None, Some(key)) => murmur2_partition(key, count as i32),
-        (None, None) => {
-            PartitionIndex((api.keyless_turn.fetch_add(1, Ordering::Relaxed) % count) as i32)
-        }
+        (None, None) => keyless[api.keyless_turn.fetch_add(1, Ordering::Relaxed) % keyless.len()],
     };
     topic
         .partition(index)

@@ -87,9 +87,10 @@ impl Partition {
         self.isr.len() >= self.min_in_sync.into()
     }
 
-    /// Whether `acks=all` would be served without `node`.
-    pub fn can_spare(&self, node: NodeId) -> bool {
-        self.isr.iter().filter(|member| **member != node).count() >= self.min_in_sync.into()
+    /// Whether the ISR would be too small without `node`, and other replicas could prevent that.
+    pub fn depends_on(&self, node: NodeId) -> bool {
+        let needed = usize::from(self.min_in_sync).min(self.replicas.len().saturating_sub(1));
+        self.isr.contains(&node) && self.isr.len() <= needed
     }
 
     /// Whether `node` is the preferred leader, and could take over now.

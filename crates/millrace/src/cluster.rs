@@ -4,33 +4,38 @@ use millrace_manage::model::Cluster;
 use reqwest::Method;
 
 use crate::client::Client;
-use crate::output;
+use crate::{dev, output};
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
     /// Show the nodes and what they hold
     #[command(visible_alias = "list")]
     Describe,
+    /// Run a cluster on this machine, on loopback, until interrupted
+    Dev(dev::Args),
 }
 
-pub async fn run(client: &Client, Verb::Describe: Verb) -> anyhow::Result<()> {
+pub async fn describe(client: &Client) -> anyhow::Result<()> {
     let cluster: Cluster = client.call(client.request(Method::GET, &["cluster"])).await?;
     if client.json {
         return output::json(&cluster);
     }
-    output::line(format_args!(
-        "Cluster {}, controlled by node {}\n",
-        cluster.id, cluster.controller
-    ))?;
+    output::line(match cluster.controller {
+        Some(node) => format!("Cluster {}, controlled by node {node}\n", cluster.id),
+        None => {
+            format!("Cluster {}, without a controller; what follows may be stale\n", cluster.id)
+        }
+    })?;
     let rows = cluster.nodes.iter().map(|node| {
         let state = if node.alive { "alive" } else { "down" };
         [
             node.id.to_string(),
             state.into(),
+            if cluster.voters.contains(&node.id) { "yes" } else { "no" }.into(),
             node.leaders.to_string(),
             node.replicas.to_string(),
             output::size(node.disk_bytes),
         ]
     });
-    output::table(["NODE", "STATE", "LEADERS", "REPLICAS", "SIZE"], rows)
+    output::table(["NODE", "STATE", "VOTES", "LEADERS", "REPLICAS", "SIZE"], rows)
 }

@@ -5,6 +5,7 @@
 mod client;
 mod cluster;
 mod consume;
+mod dev;
 mod output;
 mod produce;
 mod serve;
@@ -39,7 +40,7 @@ enum Command {
     /// List, describe, create, alter and delete topics
     #[command(subcommand)]
     Topic(topic::Verb),
-    /// Describe the cluster
+    /// Describe the cluster, or run one on this machine
     #[command(subcommand)]
     Cluster(cluster::Verb),
     /// Load any Kafka-compatible cluster, and print throughput and latency
@@ -69,16 +70,19 @@ fn main() -> ExitCode {
 fn run(cli: Cli) -> anyhow::Result<()> {
     let client = || client::Client::new(&cli.client);
     match cli.command {
-        Command::Serve(_) | Command::Bench(_) if cli.client.url.is_some() => {
+        Command::Serve(_) | Command::Bench(_) | Command::Cluster(cluster::Verb::Dev(_))
+            if cli.client.url.is_some() =>
+        {
             anyhow::bail!(
-                "--url is for client commands; serve takes http.listener, and bench --bootstrap-server"
+                "--url is for client commands; serve takes http.listener, cluster dev --http-port, and bench --bootstrap-server"
             )
         }
         Command::Serve(args) => block_on(serve::run(args)),
         Command::Produce(args) => block_on(produce::run(&client()?, args)),
         Command::Consume(args) => block_on(consume::run(&client()?, args)),
         Command::Topic(verb) => block_on(topic::run(&client()?, verb)),
-        Command::Cluster(verb) => block_on(cluster::run(&client()?, verb)),
+        Command::Cluster(cluster::Verb::Describe) => block_on(cluster::describe(&client()?)),
+        Command::Cluster(cluster::Verb::Dev(args)) => block_on(dev::run(args)),
         Command::Bench(args) => Ok(millrace_load::run(&args)?),
         Command::Completions { shell } => {
             // The generator panics when its writer fails, so it writes to memory.

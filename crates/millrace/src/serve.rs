@@ -41,11 +41,17 @@ pub struct Args {
     /// Refused: this version manages no other clusters
     #[arg(long)]
     fleet: bool,
+    /// Stop when standard input closes, as it does however the parent process ends
+    #[arg(long, hide = true)]
+    supervised: bool,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     abort_on_panic();
     start_logging(args.log_level);
+    if args.supervised {
+        stop_with_standard_input();
+    }
     let settings = load_settings(args)?;
     raise_open_file_limit();
     let (mut terminate, mut interrupt) =
@@ -123,6 +129,14 @@ fn abort_on_panic() {
         report(details);
         process::abort();
     }));
+}
+
+fn stop_with_standard_input() {
+    std::thread::spawn(|| {
+        // An error means as much as the end.
+        _ = io::copy(&mut io::stdin(), &mut io::sink());
+        _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::TERM);
+    });
 }
 
 fn start_logging(level: LevelFilter) {

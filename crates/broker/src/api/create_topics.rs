@@ -102,7 +102,7 @@ fn entry(name: TopicName, result: &TopicResult) -> CreatableTopicResult {
 }
 
 fn configs(broker: &Broker, topic: &Topic) -> Vec<CreatableTopicConfigs> {
-    let configs = broker.settings().describe_topic(&topic.overrides).into_iter().map(|key| {
+    let configs = broker.settings_of(topic).into_iter().map(|key| {
         CreatableTopicConfigs::default()
             .with_name(key.name.into())
             .with_value(key.value.map(text))

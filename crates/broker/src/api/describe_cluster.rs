@@ -4,6 +4,7 @@ use kafka_protocol::messages::{BrokerId, DescribeClusterRequest, DescribeCluster
 
 use super::Call;
 use super::admin::{CLUSTER_OPERATIONS, operations_if, text};
+use super::metadata::{controller, reachable};
 use crate::Broker;
 
 const BROKERS: i8 = 1;
@@ -24,21 +25,23 @@ pub(super) async fn handle(
         return response.with_error_code(error.code()).with_error_message(Some(message));
     }
     let image = broker.image();
-    let brokers = image.nodes().filter_map(|node| {
+    let shown = image.brokers().filter(|node| node.is_alive() || request.include_fenced_brokers);
+    let brokers = shown.filter_map(|node| {
         let endpoint = node.endpoint(&call.caller.listener)?;
         Some(
             DescribeClusterBroker::default()
                 .with_broker_id(BrokerId(node.id.0))
                 .with_rack(node.rack.as_ref().map(text))
                 .with_host(text(&endpoint.host))
-                .with_port(endpoint.port.into()),
+                .with_port(endpoint.port.into())
+                .with_is_fenced(!node.is_alive()),
         )
     });
     let operations =
         operations_if(request.include_cluster_authorized_operations, CLUSTER_OPERATIONS);
     response
         .with_cluster_id(text(image.cluster_id().to_string()))
-        .with_controller_id(BrokerId(broker.id().0))
+        .with_controller_id(controller(broker, &image, &reachable(&image, call)))
         .with_brokers(brokers.collect())
         .with_cluster_authorized_operations(operations)
 }

@@ -13,7 +13,7 @@ use millrace_wire::NodeId;
 
 use super::Call;
 use super::admin::{TOPIC_OPERATIONS, broker_ids, text};
-use super::metadata::{leader, reachable};
+use super::metadata::{leader, offline_replicas, reachable};
 use crate::{Broker, TopicResult};
 
 pub(super) async fn handle(
@@ -110,7 +110,8 @@ impl Page<'_> {
             .with_leader_epoch(partition.leader_epoch.0)
             .with_replica_nodes(broker_ids(&partition.replicas))
             .with_isr_nodes(broker_ids(&partition.isr))
-            .with_eligible_leader_replicas(Some(Vec::new()))
-            .with_last_known_elr(Some(Vec::new()))
+            .with_eligible_leader_replicas(Some(broker_ids(&partition.eligible)))
+            .with_last_known_elr(Some(broker_ids(&partition.last_known)))
+            .with_offline_replicas(offline_replicas(partition, &self.reachable))
     }
 }

@@ -50,7 +50,7 @@ pub(super) async fn handle(
             found.into_iter().map(|(name, result)| view.by_name(name, result)).collect()
         }
     };
-    let brokers = image.nodes().filter_map(|node| {
+    let brokers = image.brokers().filter(|node| node.is_alive()).filter_map(|node| {
         let endpoint = node.endpoint(&call.caller.listener)?;
         let entry = MetadataResponseBroker::default().with_node_id(BrokerId(node.id.0));
         let entry = entry.with_host(text(&endpoint.host)).with_port(endpoint.port.into());
@@ -61,8 +61,7 @@ pub(super) async fn handle(
     MetadataResponse::default()
         .with_brokers(brokers.collect())
         .with_cluster_id(Some(text(image.cluster_id().to_string())))
-        // Clients send their admin requests here, and any node takes them.
-        .with_controller_id(BrokerId(broker.id().0))
+        .with_controller_id(controller(broker, &image, &view.reachable))
         .with_topics(topics)
         .with_cluster_authorized_operations(operations)
 }
@@ -105,10 +104,25 @@ fn invalid(asked: Vec<MetadataRequestTopic>) -> MetadataResponse {
     MetadataResponse::default().with_error_code(code).with_topics(topics.collect())
 }
 
-/// The nodes that have an address on the caller's listener, in ascending order.
+/// The live nodes that have an address on the caller's listener, in ascending order.
 pub(super) fn reachable(image: &Image, call: &Call) -> Vec<NodeId> {
-    let nodes = image.nodes().filter(|node| node.endpoint(&call.caller.listener).is_some());
+    let nodes = image
+        .brokers()
+        .filter(|node| node.is_alive() && node.endpoint(&call.caller.listener).is_some());
     nodes.map(|node| node.id).collect()
+}
+
+/// Where clients are to send admin requests. Any node takes them, and one that has answered a write
+/// shows it at once, so each names itself while it is in service.
+pub(super) fn controller(broker: &Broker, image: &Image, reachable: &[NodeId]) -> BrokerId {
+    let best =
+        reachable.iter().min_by_key(|node| (!image.is_active(**node), **node != broker.id()));
+    BrokerId(best.map_or(-1, |node| node.0))
+}
+
+pub(super) fn offline_replicas(partition: &Partition, reachable: &[NodeId]) -> Vec<BrokerId> {
+    let offline = partition.replicas.iter().filter(|node| reachable.binary_search(node).is_err());
+    offline.map(|node| BrokerId(node.0)).collect()
 }
 
 /// A partition's leader, or why the caller cannot use it.
@@ -185,5 +199,6 @@ impl View<'_> {
             .with_leader_epoch(partition.leader_epoch.0)
             .with_replica_nodes(broker_ids(&partition.replicas))
             .with_isr_nodes(broker_ids(&partition.isr))
+            .with_offline_replicas(offline_replicas(partition, &self.reachable))
     }
 }

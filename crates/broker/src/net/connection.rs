@@ -30,6 +30,8 @@ const PROGRESS_BYTES: u64 = 4 << 10;
 const PRESSED_STALL: Duration = Duration::from_secs(2);
 /// While memory is exhausted, an answer that holds more than this is not kept for a slow client.
 const LARGE_ANSWER_BYTES: usize = 1 << 20;
+/// How often a node that is cut off from the quorum answers Metadata on one connection.
+const MAX_STALE_ANSWERS: u8 = 3;
 
 struct Connection<'a> {
     broker: &'a Broker,
@@ -39,6 +41,7 @@ struct Connection<'a> {
     producing: VecDeque<Producing>,
     outbox: Outbox,
     requests: u64,
+    stale_answers: u8,
     progress: Progress,
     /// Whether the timer runs at its pace for an unfinished frame.
     is_watching_frame: bool,
@@ -71,12 +74,13 @@ pub(super) async fn serve(
         producing: VecDeque::new(),
         outbox: Outbox::default(),
         requests: 0,
+        stale_answers: 0,
         progress: Progress { at: Instant::now(), requests: 0, received: 0, was_in_frame: false },
         is_watching_frame: false,
     };
     let Err(close) = connection.run(stopping).await;
     match close {
-        Close::Left | Close::Idle | Close::Stopping | Close::Io(_) => {
+        Close::Left | Close::Idle | Close::Stopping | Close::CutOff | Close::Io(_) => {
             tracing::debug!("closing a connection: {close}")
         }
         _ => tracing::warn!("closing the connection from {}: {close}", connection.caller.host),
@@ -130,6 +134,9 @@ impl Connection<'_> {
             return Ok(());
         }
         self.finish_producing().await?;
+        if header.api_key == ApiKey::Metadata as i16 {
+            self.count_metadata()?;
+        }
         let is_fetch = header.api_key == ApiKey::Fetch as i16;
         let call = Call::new(header, self.caller.clone());
         {
@@ -145,6 +152,13 @@ impl Connection<'_> {
             }
         }
         self.flush().await
+    }
+
+    /// A client that keeps asking is not served by the answers, and only a closed connection makes it
+    /// try another node. The first are answered all the same: the whole quorum may be down.
+    fn count_metadata(&mut self) -> Result<(), Close> {
+        self.stale_answers = if self.broker.is_cut_off() { self.stale_answers + 1 } else { 0 };
+        if self.stale_answers > MAX_STALE_ANSWERS { Err(Close::CutOff) } else { Ok(()) }
     }
 
     async fn first_acknowledged(broker: &Broker, producing: &mut VecDeque<Producing>) {

@@ -17,6 +17,8 @@ pub(crate) enum Close {
     Idle,
     #[error("the node is stopping")]
     Stopping,
+    #[error("the node is cut off from the quorum, so the client should ask another for metadata")]
+    CutOff,
     #[error(transparent)]
     Io(#[from] std::io::Error),
     #[error("a request or its answer stalled")]

@@ -44,8 +44,10 @@ pub struct Problem {
 pub struct Cluster {
     pub id: String,
     pub nodes: Vec<Node>,
-    /// The id of the node that leads the metadata quorum.
-    pub controller: i32,
+    /// The id of the node that leads the metadata quorum. Null while none is known.
+    pub controller: Option<i32>,
+    /// The nodes that vote in the quorum.
+    pub voters: Vec<i32>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -56,6 +58,6 @@ pub struct Node {
     pub leaders: usize,
     /// How many partitions it stores.
     pub replicas: usize,
-    /// The size of its messages and journals.
+    /// The size of its messages and journals, or 0 if it does not answer.
     pub disk_bytes: u64,
 }
