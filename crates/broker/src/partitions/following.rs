@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::agenda::Agenda;
 use super::hosted::{Hosted, Records};
-use super::{Chore, ChoreKind, Partitions, Pushed, Slot, Table};
+use super::{Chore, ChoreKind, Partitions, Pushed, Table};
 
 /// The replies in one frame, which bounds how long either node holds its table.
 const MAX_REPLIES: usize = 4096;
@@ -141,15 +141,8 @@ impl Partitions {
 impl Table {
     /// Has those who read from this node's replicas of `leader` find out that nothing more will come.
     fn dismiss_readers(&mut self, leader: NodeId) {
-        let mut entries: Vec<_> = self.topics.entries.values_mut().collect();
-        entries.sort_unstable_by_key(|entry| entry.topic.id);
-        for slot in entries.into_iter().flat_map(|entry| &mut entry.partitions) {
-            if let Slot::Hosted(hosted) = slot
-                && hosted.replica.leader() == Some(leader)
-            {
-                hosted.watchers.notify();
-            }
-        }
+        let followers = self.topics.all_hosted().filter(|it| it.replica.leader() == Some(leader));
+        followers.for_each(|hosted| hosted.watchers.notify());
     }
 }
 

@@ -140,7 +140,7 @@ impl Partitions {
     /// Takes the partitions of a failed or closed log out of service.
     pub fn drop_log(&self, log: &Arc<Log>) {
         let Table { topics, agenda } = &mut *self.table.lock();
-        for slot in topics.entries.values_mut().flat_map(|entry| &mut entry.partitions) {
+        for slot in topics.all_slots() {
             if let Slot::Hosted(hosted) = slot
                 && Arc::ptr_eq(&hosted.log, log)
             {
@@ -199,21 +199,30 @@ impl Table {
         Some(outcome)
     }
 
-    /// In order of id, so that a simulation repeats. This is for rare events: it visits them all.
     fn change_all(&mut self, mut input: impl FnMut(&mut Replica, &Agenda)) {
-        let mut entries: Vec<_> = self.topics.entries.values_mut().collect();
-        entries.sort_unstable_by_key(|entry| entry.topic.id);
-        for slot in entries.into_iter().flat_map(|entry| &mut entry.partitions) {
-            if let Slot::Hosted(hosted) = slot {
-                input(&mut hosted.replica, &self.agenda);
-                hosted.wake_waiters();
-                hosted.settle(&mut self.agenda);
-            }
+        for hosted in self.topics.all_hosted() {
+            input(&mut hosted.replica, &self.agenda);
+            hosted.wake_waiters();
+            hosted.settle(&mut self.agenda);
         }
     }
 }
 
 impl Topics {
+    /// For rare events only. In order of id, so that a simulation repeats.
+    fn all_hosted(&mut self) -> impl Iterator<Item = &mut Hosted> {
+        self.all_slots().filter_map(|slot| match slot {
+            Slot::Hosted(hosted) => Some(&mut **hosted),
+            _ => None,
+        })
+    }
+
+    fn all_slots(&mut self) -> impl Iterator<Item = &mut Slot> {
+        let mut entries: Vec<_> = self.entries.values_mut().collect();
+        entries.sort_unstable_by_key(|entry| entry.topic.id);
+        entries.into_iter().flat_map(|entry| &mut entry.partitions)
+    }
+
     fn entry(&mut self, key: TopicKey<'_>) -> Result<&mut TopicEntry, Error> {
         match key {
             TopicKey::Id(id) => self.entries.get_mut(&id).ok_or(Error::UnknownTopicId),

@@ -211,7 +211,7 @@ fn repeated_kills_under_idempotent_load_lose_and_repeat_nothing() {
 }
 
 /// The segment below `directory` that holds `needle`, and where.
-fn find_in_segments(directory: &Path, needle: &[u8]) -> Option<(PathBuf, usize)> {
+pub fn find_in_segments(directory: &Path, needle: &[u8]) -> Option<(PathBuf, usize)> {
     fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).find_map(|path| {
         if path.is_dir() {
             return find_in_segments(&path, needle);

@@ -13,5 +13,6 @@ mod http_client;
 mod http_cluster;
 mod http_messages;
 mod liveness;
+mod replication;
 mod serve;
 mod topics;
