@@ -14,5 +14,6 @@ mod http_cluster;
 mod http_messages;
 mod liveness;
 mod replication;
+mod routing;
 mod serve;
 mod topics;

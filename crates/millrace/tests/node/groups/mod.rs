@@ -1,7 +1,7 @@
 //! Groups and their offsets on a real node.
 
 mod durability;
-mod requests;
+pub mod requests;
 mod versions;
 
 use kafka_protocol::ResponseError;
