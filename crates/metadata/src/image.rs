@@ -141,6 +141,7 @@ impl Image {
                 self.cluster_id = *id;
                 self.feature_level = *level;
             }
+            Record::FeatureLevelRaised(level) => self.feature_level = *level,
             Record::NodeRegistered(node) => {
                 self.nodes.insert(node.id, Arc::new(node.clone()));
             }

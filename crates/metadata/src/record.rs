@@ -79,6 +79,7 @@ pub enum Record {
         topic: TopicId,
         minimum: u16,
     },
+    FeatureLevelRaised(FeatureLevel),
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -9,7 +9,7 @@ use crate::{Image, NodeState, Partition, Record, Replicas};
 /// The lost quorum may have decided more than any survivor knows. Counters leap further than it can
 /// have taken them, so that no epoch or producer id is given twice.
 const EPOCH_LEAP: i32 = 1_000_000;
-const PRODUCER_ID_LEAP: i64 = 1 << 40;
+const PRODUCER_ID_LEAP: i64 = 1 << 32;
 
 /// `image` with every node fenced. Each partition goes to the first of its electable replicas to return.
 pub fn recover_from(image: &Image) -> Image {

@@ -9,8 +9,8 @@ use millrace_wire::{LeaderEpoch, NodeId, PartitionId, PartitionIndex, ProducerId
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ClusterId, DirectoryId, Endpoint, Incarnation, LogEnd, Overrides, PartitionEpoch, Policy,
-    Refusal, Topic,
+    ClusterId, DirectoryId, Endpoint, FeatureLevel, Incarnation, LogEnd, Overrides, PartitionEpoch,
+    Policy, Refusal, Topic,
 };
 
 /// A request about several topics succeeds or fails for each by itself, in order, and is answered with
@@ -80,6 +80,9 @@ pub enum Request {
     },
     /// Answered with [`Response::ProducerIds`].
     AllocateProducerIds,
+    /// Raises the feature level to the highest that every node supports. Older releases are refused
+    /// from then on.
+    RaiseFeatureLevel,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +106,7 @@ pub struct Registration {
     pub endpoints: Vec<Endpoint>,
     pub address: Address,
     pub roles: Roles,
+    pub supports: FeatureLevel,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use millrace_disk::Disk;
-use millrace_metadata::{Refusal, Registration, Request};
+use millrace_metadata::{FeatureLevel, Refusal, Registration, Request};
 use millrace_peer::{Cluster, Contact, Identity, Lineage, Peers};
 use millrace_settings::ClusterSettings;
 use parking_lot::Mutex;
@@ -54,6 +54,7 @@ impl Quorum {
             endpoints: node.endpoints,
             address: identity.contact.address.clone(),
             roles: node.cluster.roles,
+            supports: FeatureLevel::SUPPORTED,
         };
         let alone = store.outline().await.is_alone();
         let quorum = Self::new(identity, node.cluster, peers, stored, random);

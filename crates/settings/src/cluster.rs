@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::key::Key;
 use crate::listeners::{self, machine_name};
 use crate::node_keys::{
     CLUSTER_JOIN, CLUSTER_SECRET, CLUSTER_SECRET_FILE, ELECTION_TIMEOUT_MS, INTER_BROKER_LISTENER,
@@ -119,14 +120,17 @@ impl ClusterSettings {
             return Err(values.invalid(key, "this node needs the address of another to join"));
         }
 
+        let far = seeds.iter().find(|seed| !seed.address.is_loopback());
         if secrets.is_empty() {
-            if let Some(far) = seeds.iter().find(|seed| !seed.address.is_loopback()) {
+            if let Some(far) = far {
                 return Err(SettingError::NeedsSecret {
                     key: key.name,
                     address: far.address.clone(),
                 });
             }
             notices.extend(confine(&mut listener));
+        } else if let Some(far) = far.filter(|_| listener.advertised.is_loopback()) {
+            notices.push(Notice::OutOfReach { of: far.address.clone() });
         }
         let election_timeout = values.millis(ELECTION_TIMEOUT_MS);
         Ok(Self {
@@ -196,7 +200,7 @@ fn voters(values: &Values) -> Result<Vec<Seed>, SettingError> {
     Ok(voters)
 }
 
-fn addresses(values: &Values, key: &crate::key::Key) -> Result<Vec<Seed>, SettingError> {
+fn addresses(values: &Values, key: &Key) -> Result<Vec<Seed>, SettingError> {
     let parse = |text| Address::parse(text).filter(|address| !address.host.is_empty());
     let seeds = values.list(key).map(|text| Some(Seed { node: None, address: parse(text)? }));
     seeds.collect::<Option<_>>().ok_or_else(|| values.invalid(key, "expected HOST:PORT"))

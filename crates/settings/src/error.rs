@@ -50,6 +50,10 @@ pub enum Notice {
     KeptOnLoopback {
         asked: Address,
     },
+    /// The node tells a far node to reach it on loopback.
+    OutOfReach {
+        of: Address,
+    },
     WeakSecret {
         chars: usize,
     },
@@ -75,6 +79,10 @@ impl fmt::Display for Notice {
                 f,
                 "The node-to-node port stays on loopback, not on {asked}, because cluster.secret is unset. \
                  Set it before nodes on other machines join"
+            ),
+            Self::OutOfReach { of } => write!(
+                f,
+                "This node's node-to-node address is on loopback, where {of} may not reach it. Set listeners"
             ),
             Self::WeakSecret { chars } => write!(f, "cluster.secret may be guessed: use {chars} or more random characters"),
         }

@@ -59,6 +59,7 @@ pub fn decide(
         }
         Request::DeleteTopics(topics) => draft.each(topics, false, Draft::delete),
         Request::ConfirmRemoval { node, topics } => draft.confirm_removal(node, topics),
+        Request::RaiseFeatureLevel => draft.raise_feature_level(),
         Request::AllocateProducerIds => draft.allocate_producer_ids(),
     };
     Ok(Decision { records: draft.records, response })

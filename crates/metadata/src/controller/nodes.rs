@@ -3,15 +3,20 @@
 use millrace_wire::{NodeId, PartitionId, TopicId};
 
 use super::Draft;
-use crate::{
-    FeatureLevel, Incarnation, Node, NodeState, Policy, Record, Refusal, Registration, Response,
-};
+use crate::{Incarnation, Node, NodeState, Policy, Record, Refusal, Registration, Response};
 
 impl Draft {
     pub(super) fn register(&mut self, registration: Registration) -> Result<Response, Refusal> {
-        let Registration { cluster, node: id, directory, rack, endpoints, address, roles } =
-            registration;
-        let supports = FeatureLevel::SUPPORTED;
+        let Registration {
+            cluster,
+            node: id,
+            directory,
+            rack,
+            endpoints,
+            address,
+            roles,
+            supports,
+        } = registration;
         if !self.image.is_founded() {
             self.emit(Record::ClusterFounded { id: cluster, level: supports });
         }
@@ -46,6 +51,14 @@ impl Draft {
         }));
         self.elect_by_log_ends_everywhere();
         Ok(Response::Done)
+    }
+
+    pub(super) fn raise_feature_level(&mut self) -> Response {
+        let common = self.image.nodes().map(|node| node.supports).min();
+        if let Some(level) = common.filter(|level| *level > self.image.feature_level()) {
+            self.emit(Record::FeatureLevelRaised(level));
+        }
+        Response::Done
     }
 
     pub(super) fn activate(

@@ -80,6 +80,7 @@ fn every_record() -> Vec<(Record, &'static [u8])> {
         (Record::LeadershipReturned { node }, b"\x0c\x02"),
         (Record::PartitionsChanged { topic, partitions: changed }, b"\x0d\x100123456789abcdef\x01\x06\x01\x02\x04\x06\x02\x02\x08\x01\x02\x02\x01\x08\x01\x0a\x01\x02\x01\x04\x0e"),
         (Record::MinimumChanged { topic, minimum: 2 }, b"\x0e\x100123456789abcdef\x02"),
+        (Record::FeatureLevelRaised(FeatureLevel(2)), b"\x0f\x02"),
     ]
 }
 

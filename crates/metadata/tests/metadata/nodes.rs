@@ -98,3 +98,33 @@ fn a_node_that_is_only_a_controller_gets_no_replicas() {
     });
     assert_eq!(cluster.create(topic("orders", 1)).unwrap().replication_factor(), 2);
 }
+
+#[test]
+fn the_feature_level_rises_on_request_once_every_node_supports_it_and_then_bars_a_rollback() {
+    let (old, new) = (FeatureLevel::SUPPORTED, FeatureLevel(FeatureLevel::SUPPORTED.0 + 1));
+    let upgraded = |id| Registration { supports: new, ..registration(id) };
+    let mut cluster = Cluster::on_racks("ab");
+    cluster.start_as(upgraded(1));
+    cluster.done(Request::RaiseFeatureLevel);
+    cluster.start_as(upgraded(2));
+    assert_eq!(cluster.image.feature_level(), old);
+    cluster.start(2);
+
+    cluster.start_as(upgraded(2));
+    cluster.done(Request::RaiseFeatureLevel);
+    let rollback = cluster.send(Request::RegisterNode(registration(2)));
+    assert_eq!(rollback, Err(Refusal::UnsupportedFeatureLevel(new)));
+}
+
+#[test]
+fn after_a_recovery_the_first_replica_that_was_in_sync_to_return_leads() {
+    let mut cluster = Cluster::with_orders(&[]);
+    cluster.crash(&[3]);
+    let before = cluster.partition().clone();
+    cluster.image = millrace_metadata::recover_from(&cluster.image);
+    cluster.start(3);
+    assert_eq!(cluster.leader(), None);
+    cluster.start(2);
+    assert_eq!((cluster.leader(), cluster.isr()), (Some(2), vec![2]));
+    assert!(cluster.partition().leader_epoch.0 > before.leader_epoch.0 + 100_000);
+}

@@ -1,9 +1,9 @@
 //! A cluster that commits whatever the controller decides.
 
 use millrace_metadata::{
-    ClusterId, DirectoryId, Image, Incarnation, IsrChange, LogEnd, LogEndReport, NewTopic,
-    Overrides, Partition, Policy, Refusal, Registration, Request, Response, TopicDefaults,
-    TopicOutcome, TopicRef, decide, decode, encode,
+    ClusterId, DirectoryId, FeatureLevel, Image, Incarnation, IsrChange, LogEnd, LogEndReport,
+    NewTopic, Overrides, Partition, Policy, Refusal, Registration, Request, Response,
+    TopicDefaults, TopicOutcome, TopicRef, decide, decode, encode,
 };
 use millrace_settings::{Address, Roles};
 use millrace_wire::{LeaderEpoch, NodeId, Offset, PartitionId, PartitionIndex};
@@ -172,6 +172,7 @@ pub fn registration(id: i32) -> Registration {
         endpoints: Vec::new(),
         address: Address::default(),
         roles: Roles { broker: true, controller: true },
+        supports: FeatureLevel::SUPPORTED,
     }
 }
 
