@@ -91,6 +91,9 @@ pub trait Replicas: Send + Sync {
     /// The offset below which records may be expired and compacted.
     fn committed(&self, partition: PartitionId) -> Offset;
 
+    /// Retention has raised [`Extent::start`].
+    fn expired(&self, _partition: PartitionId) {}
+
     /// The partition cannot be read at `offset`. [`Log::truncate`] to there removes the damage.
     fn damaged(&self, _partition: PartitionId, _offset: Offset) {}
 

@@ -1,6 +1,6 @@
 //! Deleting old segments by age and by size, and forgetting silent producers.
 
-use millrace_wire::{Offset, Timestamp};
+use millrace_wire::{Offset, PartitionId, Timestamp};
 
 use crate::partition::Partition;
 use crate::{Log, LogError, Replicas};
@@ -26,8 +26,18 @@ impl Log {
                     state.change(id);
                 }
             }
-            self.advance_starts(starts).await?;
+            self.expire(starts, replicas).await?;
         }
+    }
+
+    pub(crate) async fn expire(
+        &self,
+        starts: Vec<(PartitionId, Offset)>,
+        replicas: &dyn Replicas,
+    ) -> Result<(), LogError> {
+        self.advance_starts(starts.clone()).await?;
+        starts.into_iter().for_each(|(id, _)| replicas.expired(id));
+        Ok(())
     }
 }
 

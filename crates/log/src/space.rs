@@ -215,7 +215,7 @@ impl Log {
                 break;
             }
         }
-        self.advance_starts(starts.into_iter().collect()).await?;
+        self.expire(starts.into_iter().collect(), replicas).await?;
         self.measure_space().await
     }
 }

@@ -98,7 +98,7 @@ impl Lane {
     fn holds_back(&self, own: &Own) -> bool {
         let lacks_records = own.end > self.stored.confirmed(own.needs_sync).max(own.high_watermark);
         self.standing != Standing::Outside
-            && (lacks_records || self.stored.start < own.stored.start)
+            && (lacks_records || self.stored.start < own.awaited_start)
     }
 
     fn has_failed(&mut self, own: &Own, tick: Tick) -> bool {

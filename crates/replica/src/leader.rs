@@ -129,6 +129,11 @@ impl Replica {
         }
     }
 
+    /// From now on, a follower that is slow to delete the records below `start` leaves the ISR.
+    pub fn await_deletion(&mut self, start: Offset) {
+        self.own.awaited_start = self.own.awaited_start.max(start.min(self.own.stored.start));
+    }
+
     /// Whether every in-sync replica has deleted the records below `start`, as was asked in `epoch`.
     pub fn has_deleted(&self, epoch: LeaderEpoch, start: Offset) -> Result<bool, Refusal> {
         Ok(self.still_serving(epoch)?.counted().all(|lane| lane.stored.start >= start))

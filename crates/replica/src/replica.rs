@@ -32,6 +32,8 @@ pub(crate) struct Own {
     pub stored: Stored,
     pub high_watermark: Offset,
     pub compacted_everywhere: Offset,
+    /// The start that a client waits for the followers to have. Nobody waits for what expires.
+    pub awaited_start: Offset,
     /// Whether the log is being cut or replaced. Until that ends, `end` and `stored` mean nothing.
     pub is_reshaping: bool,
     /// The lowest offset that cannot be read.
@@ -63,6 +65,7 @@ impl Replica {
             stored: Stored { start, written: end, synced: end, compacted: Offset(0) },
             high_watermark: start,
             compacted_everywhere: Offset(0),
+            awaited_start: Offset(0),
             is_reshaping: false,
             damage: None,
             is_electable: false,
@@ -106,7 +109,7 @@ impl Replica {
             Role::Follower(following) => Some(following.leader),
         };
         if (assignment.epoch, assignment.leader) != (own.epoch, leader) {
-            (own.epoch, own.is_relied_on) = (assignment.epoch, false);
+            (own.epoch, own.is_relied_on, own.awaited_start) = (assignment.epoch, false, Offset(0));
             self.role = match assignment.leader {
                 None => Role::Waiting,
                 Some(leader) if leader == own.node => Role::Leader(Leadership::new(own.end)),

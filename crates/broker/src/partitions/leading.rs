@@ -189,19 +189,18 @@ impl Hosted {
     fn load(&mut self, follower: NodeId, cargo: &mut Cargo) -> Option<Behind> {
         let (id, first) = (self.id, cargo.batches.len());
         let (stream, push) = self.replica.poll_push(follower)?;
-        let mut start = Offset(0);
-        if let Push::Append { from, .. } = push {
+        if let Push::Append { from, .. } = push
+            && self.replica.resting_end() != Some(from)
+        {
             let most = if self.replica.is_wary_of(follower) { 0 } else { CARGO_BYTES };
             let max_bytes = most.saturating_sub(cargo.weight);
             let read = Read { from, up_to: Offset(i64::MAX), max_bytes, at_least_one: true };
             match self.log.read_cached(id, read, &mut cargo.batches) {
-                Ok((log_start, true)) => start = log_start,
+                Ok((_, true)) => {}
                 Ok((_, false)) => {
                     let (log, read) = (Arc::clone(&self.log), Read { max_bytes: most, ..read });
                     return Some(Behind { partition: id, log, read, stream });
                 }
-                // A log that ends in damage has nothing more to send.
-                Err(_) if self.replica.resting_end() == Some(from) => {}
                 Err(_) => {
                     self.replica.push_failed(follower);
                     return None;
@@ -213,8 +212,6 @@ impl Hosted {
             entry.snapshot = self.log.snapshot(id).map(|snapshot| snapshot.encode());
         }
         self.replica.pushed(follower, cargo.add(entry, first));
-        // Retention moves the start without telling the replica.
-        self.replica.start_moved(start);
         None
     }
 }

@@ -174,6 +174,10 @@ impl Replicas for Partitions {
         self.inspect(partition, Replica::high_watermark).unwrap_or_default()
     }
 
+    fn expired(&self, partition: PartitionId) {
+        self.start_moved(partition);
+    }
+
     fn damaged(&self, partition: PartitionId, offset: Offset) {
         let mut table = self.table.lock();
         if table.change(partition, |hosted| hosted.replica.damaged(offset)).is_some() {

@@ -207,6 +207,7 @@ impl Partitions {
         epoch: LeaderEpoch,
         start: Offset,
     ) -> Result<(), Error> {
+        self.change(id, |replica| replica.await_deletion(start));
         poll_fn(|context| {
             let mut table = self.table.lock();
             let goal = Goal::Deletion { epoch, start };

@@ -24,7 +24,7 @@ use crate::partitions::{Cargo, Replied};
 const TICK: Duration = Duration::from_millis(200);
 /// A link that is silent for this long, or for the patience if that is shorter, is opened anew.
 const MAX_SILENCE: Duration = Duration::from_secs(5);
-/// How long a moved watermark waits for a batch to take it along.
+/// How long a moved watermark waits for a batch to take it along to a follower that has readers.
 const REMINDER_DELAY: Duration = Duration::from_millis(5);
 /// What may be sent that the follower has not yet stored, unless memory is short.
 const WINDOW_BYTES: usize = 16 << 20;
@@ -117,7 +117,7 @@ impl Follower<'_> {
         partitions.set_follower_heard(node, true);
         loop {
             if link.out.is_empty() && link.load(broker, node)? && !is_reminder_set {
-                reminder.as_mut().reset(Instant::now() + REMINDER_DELAY);
+                reminder.as_mut().reset(Instant::now() + self.reminder_delay());
                 is_reminder_set = true;
             }
             // Replies come before ticks, so those that waited out a stall of ours count.
@@ -158,6 +158,12 @@ impl Follower<'_> {
         let (partitions, patience) = (&self.broker.partitions, self.patience());
         partitions.set_follower_heard(self.node, self.awake - self.last_heard <= patience);
         partitions.tick(self.node, Tick { awake: self.awake, patience, is_stuck });
+    }
+
+    /// Consumers are sent only to followers in their rack. Nothing else waits for a watermark.
+    fn reminder_delay(&self) -> Duration {
+        let has_rack = self.broker.image().node(self.node).is_some_and(|node| node.rack.is_some());
+        if has_rack { REMINDER_DELAY } else { TICK }
     }
 
     fn patience(&self) -> Duration {

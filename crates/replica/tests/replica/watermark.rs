@@ -161,7 +161,10 @@ fn a_deletion_is_done_when_every_member_has_it() {
         (cluster[B].log.start, cluster.leader().has_deleted(FIRST, Offset(3))),
         (3, Ok(false))
     );
-    cluster.wait_ms(2200);
+    cluster.wait_ms(5000);
+    assert_eq!(cluster.isr, [A, B, C], "what merely expires holds nobody up");
+    cluster.leader().await_deletion(Offset(3));
+    cluster.wait_ms(2300);
     assert_eq!(cluster.isr, [A, B]);
     assert_eq!(cluster.leader().has_deleted(FIRST, Offset(3)), Ok(true));
     cluster.thaw(C);
