@@ -17,7 +17,7 @@ const RESERVED_NAME: &str = "__cluster_metadata";
 pub type TopicResult = Result<Arc<Topic>, Error>;
 
 impl Broker {
-    /// The topics can be written to as soon as this returns.
+    /// This node knows the topics as soon as this returns, and the others a moment later.
     pub async fn create_topics(
         &self,
         _caller: &Caller,
@@ -41,7 +41,8 @@ impl Broker {
 
     /// Creates missing topics with the defaults, where `auto.create.topics.enable` allows it.
     pub async fn auto_create_topics(&self, caller: &Caller, names: &[&str]) -> Vec<TopicResult> {
-        if !self.settings().auto_create_topics_enable {
+        // Waiting for a quorum that is down would hold up all that the client sends next.
+        if !self.settings().auto_create_topics_enable || self.is_cut_off() {
             return names.iter().map(|name| self.describe_topic(caller, name)).collect();
         }
         let topics = names.iter().copied().map(NewTopic::named).collect();

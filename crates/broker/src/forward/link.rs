@@ -160,8 +160,8 @@ impl Broker {
         let outcomes = tokio::select! {
             biased;
             outcomes = perform => outcomes,
-            // A sender says nothing while it waits, so it has left.
-            _ = stream.read_u8() => return Err(PeerError::Malformed),
+            // A sender says nothing while it waits, so it has left or is at fault.
+            read = stream.read_u8() => return Err(read.map_or_else(Into::into, |_| PeerError::Malformed)),
         };
         send(stream, &outcomes).await
     }

@@ -18,6 +18,8 @@ pub(super) struct Detector {
     /// How long a node must be healthy before leadership returns to it.
     probation: Option<Duration>,
     looked_at: Instant,
+    /// False until the first heartbeats of the term have arrived.
+    had_majority: bool,
     /// The latest heartbeat of each node, fenced or not.
     heard_at: BTreeMap<NodeId, Instant>,
     watched: BTreeMap<NodeId, Watched>,
@@ -34,7 +36,16 @@ struct Watched {
 impl Detector {
     pub fn new(own: NodeId, timeout: Duration, probation: Option<Duration>, now: Instant) -> Self {
         let (heard_at, watched) = Default::default();
-        Self { own, timeout, probation, looked_at: now, heard_at, watched, predecessor: None }
+        Self {
+            own,
+            timeout,
+            probation,
+            looked_at: now,
+            had_majority: false,
+            heard_at,
+            watched,
+            predecessor: None,
+        }
     }
 
     /// The election that replaced `node` has used up most of its timeout. The rest is for it to find
@@ -71,12 +82,13 @@ impl Detector {
         let since = std::mem::replace(&mut self.looked_at, now);
         self.pass(now.saturating_duration_since(since).min(self.timeout / BEATS), alive);
         if !self.hears_majority(voters, now) {
-            // When the network is back, each node gets time to say so. A new term has not lost it yet.
-            if self.heard_at.keys().any(|node| voters.contains(node)) {
+            // When the network is back, each node gets time to say so.
+            if self.had_majority {
                 self.watched.values_mut().for_each(|watched| watched.silent = Duration::ZERO);
             }
             return None;
         }
+        self.had_majority = true;
         let dead = self.watched.iter().filter(|(_, watched)| watched.silent > self.timeout);
         let dead: Vec<_> = dead.map(|(node, watched)| (*node, watched.incarnation)).collect();
         if !dead.is_empty() {
@@ -183,7 +195,8 @@ mod tests {
         for (beating, decided) in [(&[2][..], &["fence 3"][..]), (&[2, 3], &[])] {
             let mut scenario = Scenario::new();
             scenario.detector.succeed(NodeId(3), scenario.now - Duration::from_millis(700));
-            assert_eq!(scenario.run(350, beating), decided);
+            scenario.run(100, &[1]);
+            assert_eq!(scenario.run(250, beating), decided);
         }
     }
 

@@ -168,11 +168,14 @@ fn unclean_elections_are_the_default_only_when_every_node_says_so() {
     cluster.start(1);
     cluster.start(2);
     cluster.crash(&[3]);
-    cluster.activate(3);
-    assert!(cluster.image.policy().unclean_election);
-    cluster.policy.unclean_election = false;
-    cluster.start(1);
-    assert!(!cluster.image.policy().unclean_election);
+    assert_eq!(cluster.leader(), Some(2));
+    cluster.crash(&[2]);
+    cluster.report(1, 0, 5);
+    assert_eq!(cluster.leader(), None);
+    // Node 3 declares its policy, and has lost its claim.
+    cluster.start_after_loss(3);
+    cluster.report(3, 0, 4);
+    assert_eq!(cluster.leader(), Some(1));
 }
 
 #[test]

@@ -83,3 +83,17 @@ fn an_internal_topic_gains_replicas_as_nodes_join_and_its_minimum_rises_afterwar
     cluster.change_isr(&[1, 3]);
     assert_eq!(cluster.partition().min_in_sync, 2);
 }
+
+#[test]
+fn a_partition_depends_on_a_member_only_where_waiting_would_help() {
+    for (minimum, isr, depends) in [
+        ("2", &[1, 2, 3][..], false),
+        ("2", &[1, 2], true),
+        ("1", &[1, 2], false),
+        ("3", &[1, 2, 3], false),
+    ] {
+        let mut cluster = Cluster::with_orders(&[("min.insync.replicas", minimum)]);
+        cluster.change_isr(isr);
+        assert_eq!(cluster.partition().depends_on(NodeId(2)), depends);
+    }
+}
