@@ -180,6 +180,7 @@ impl Broker {
             return Ok(());
         };
         *directory.state.lock() = State::OutOfService(Arc::clone(&log));
+        log.note_committed(&self.partitions);
         self.partitions.drop_log(&log);
         let closed = log.close().await;
         *directory.state.lock() = State::Closed;

@@ -16,6 +16,16 @@ pub struct Snapshot {
     pub(crate) producers: Producers,
 }
 
+/// For how long a leader has had some records. A replica that copies them dates them back by it, or
+/// each new replica would keep them anew. Unlike a time, it holds on a node whose clock is wrong.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Age {
+    /// None of them is younger.
+    ms: i64,
+    /// How much earlier their segment began, if it is still open. The copy's is sealed as soon.
+    span_ms: i64,
+}
+
 impl Snapshot {
     pub fn start(&self) -> Offset {
         self.start
@@ -42,13 +52,16 @@ impl Log {
         })
     }
 
-    /// The time for which the record at `offset` has been stored, at least.
-    ///
-    /// A replica that copies it dates it back by this much. An age, unlike a time, means the same on
-    /// a node whose clock is wrong.
-    pub fn age_ms(&self, id: PartitionId, offset: Offset) -> i64 {
-        let stored = self.inspect(id, |it| it.segment_from(offset).map(|it| it.last_stored));
-        stored.flatten().map_or(0, |stored| self.options.clock.now().ms_since(stored).max(0))
+    /// The age of the records from `offset` on, and the offset up to which they share it.
+    pub fn age(&self, id: PartitionId, offset: Offset) -> Option<(Age, Offset)> {
+        let now = self.options.clock.now();
+        self.inspect(id, |partition| {
+            let segment = partition.segment_from(offset)?;
+            let ms = now.ms_since(segment.last_stored).max(0);
+            let is_open = segment.name == partition.active().name;
+            let span_ms = segment.last_stored.ms_since(segment.first_stored);
+            Some((Age { ms, span_ms: if is_open { span_ms } else { 0 } }, segment.end))
+        })?
     }
 
     /// Appends a batch of the leader's, with its offsets and epoch, and returns the new end.
@@ -59,8 +72,10 @@ impl Log {
         &self,
         id: PartitionId,
         mut batch: Batch,
-        stored_at: Timestamp,
+        now: Timestamp,
+        age: Age,
     ) -> Result<Offset, AppendError> {
+        let stored_at = now.plus_ms(age.ms.saturating_neg());
         let state = &mut *self.state.lock();
         let room = state.room(&self.options);
         let partition = state.appendable(id)?;
@@ -95,6 +110,14 @@ impl Log {
         }
         batch.assign(header.base_offset, header.leader_epoch);
         self.store(state, id, &header, batch, stored_at);
+        if age.span_ms > 0
+            && let Some(partition) = state.partitions.get_mut(&id)
+        {
+            // Any longer, and each batch would seal a segment of its own.
+            let began = stored_at.plus_ms(-age.span_ms.min(partition.config.segment_ms - 1));
+            let active = partition.active_mut();
+            active.first_stored = active.first_stored.min(began);
+        }
         Ok(header.end_offset())
     }
 }

@@ -50,7 +50,7 @@ mod time_lookup;
 pub use append::{Append, Appended};
 pub use config::{Clock, Compaction, FullPolicy, Limits, LogConfig, Options};
 pub use error::{AppendError, Damage, LogError, ReadError};
-pub use follow::Snapshot;
+pub use follow::{Age, Snapshot};
 pub use log::{Extent, Log, Progress, Replicas};
 pub use read::{FileRange, Read, Stored};
 pub use recovery::Recovered;

@@ -39,8 +39,8 @@ impl Log {
         }
     }
 
-    /// Puts the watermarks of the changed partitions in their records.
-    pub(crate) fn note_committed(&self, replicas: &dyn Replicas) {
+    /// Puts the watermarks of the changed partitions in their records, for the next checkpoint.
+    pub fn note_committed(&self, replicas: &dyn Replicas) {
         let changed = self.state.lock().changed.clone();
         for id in changed {
             let generation = self.inspect(id, |partition| partition.stored.generation);

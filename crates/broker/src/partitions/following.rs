@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use millrace_log::AppendError;
+use millrace_log::{Age, AppendError};
 use millrace_replica::{Push, Reply, Stream, Work};
 use millrace_wire::{Batch, NodeId, Offset, PartitionId, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -82,7 +82,7 @@ impl Partitions {
     ) -> Option<(PartitionId, Stream, Offset)> {
         let Table { topics, agenda } = &mut *self.table_for(link)?;
         let (mut batches, mut last) = (batches.into_iter().peekable(), None);
-        for (number, Pushed { partition, stream, push, bytes, age_ms, snapshot }) in
+        for (number, Pushed { partition, stream, push, bytes, age, snapshot }) in
             entries.into_iter().enumerate()
         {
             let own = std::iter::from_fn(|| batches.next_if(|(entry, _)| *entry == number));
@@ -90,8 +90,7 @@ impl Partitions {
             match topics.hosted(partition) {
                 Ok(hosted) if hosted.replica.epoch() >= stream.epoch => {
                     if hosted.handle_push(link.leader, stream, push, snapshot, agenda) {
-                        let stored_at = now.plus_ms(age_ms.saturating_neg());
-                        let end = hosted.append_replicated(&mut own, bytes, stored_at, agenda);
+                        let end = hosted.append_replicated(&mut own, bytes, now, age, agenda);
                         last = end.map(|end| (partition, stream, end)).or(last);
                     }
                     hosted.settle(agenda);
@@ -175,13 +174,14 @@ impl Hosted {
         &mut self,
         batches: impl Iterator<Item = Batch>,
         mut bytes: usize,
-        stored_at: Timestamp,
+        now: Timestamp,
+        age: Age,
         agenda: &mut Agenda,
     ) -> Option<Offset> {
         let mut last = None;
         for batch in batches {
             let size = batch.size();
-            match self.log.append_replicated(self.id, batch, stored_at) {
+            match self.log.append_replicated(self.id, batch, now, age) {
                 Ok(end) => (bytes, last) = (bytes - size, Some(end)),
                 Err(AppendError::Misplaced { .. }) => {
                     // Its batches do not line up with the leader's, so none can be trusted.

@@ -4,7 +4,7 @@ use std::mem::{replace, take};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use millrace_log::{Log, Read};
+use millrace_log::{Age, Log, Read};
 use millrace_metadata::Incarnation;
 use millrace_replica::{Push, Stream, Tick};
 use millrace_wire::{Batch, NodeId, Offset, PartitionId};
@@ -28,7 +28,7 @@ pub(crate) struct Pushed {
     /// The size of its batches, which come after the frame's last entry.
     pub bytes: usize,
     /// For how long the leader has had them, so that a late copy does not outlive the original.
-    pub age_ms: i64,
+    pub age: Age,
     pub snapshot: Option<Bytes>,
 }
 
@@ -72,7 +72,7 @@ impl Cargo {
 
 impl Pushed {
     fn new(partition: PartitionId, stream: Stream, push: Push) -> Self {
-        Self { partition, stream, push, bytes: 0, age_ms: 0, snapshot: None }
+        Self { partition, stream, push, bytes: 0, age: Age::default(), snapshot: None }
     }
 }
 
@@ -124,8 +124,9 @@ impl Partitions {
                 if (stream, from) == (behind.stream, behind.read.from) =>
             {
                 let Some(last) = batches.last() else { return replica.push_failed(follower) };
-                let age_ms = behind.log.age_ms(behind.partition, last.base_offset());
-                let entry = Pushed { age_ms, ..Pushed::new(behind.partition, stream, push) };
+                let (age, _) =
+                    behind.log.age(behind.partition, last.base_offset()).unwrap_or_default();
+                let entry = Pushed { age, ..Pushed::new(behind.partition, stream, push) };
                 let first = cargo.batches.len();
                 cargo.batches.extend(batches);
                 replica.pushed(follower, cargo.add(entry, first));
@@ -189,12 +190,19 @@ impl Hosted {
     fn load(&mut self, follower: NodeId, cargo: &mut Cargo) -> Option<Behind> {
         let (id, first) = (self.id, cargo.batches.len());
         let (stream, push) = self.replica.poll_push(follower)?;
+        let mut entry = Pushed::new(id, stream, push);
         if let Push::Append { from, .. } = push
             && self.replica.resting_end() != Some(from)
         {
             let most = if self.replica.is_wary_of(follower) { 0 } else { CARGO_BYTES };
             let max_bytes = most.saturating_sub(cargo.weight);
-            let read = Read { from, up_to: Offset(i64::MAX), max_bytes, at_least_one: true };
+            let mut read = Read { from, up_to: Offset(i64::MAX), max_bytes, at_least_one: true };
+            // On a quiet node, memory may hold batches that are days old.
+            if from < self.replica.high_watermark()
+                && let Some(dated) = self.log.age(id, from)
+            {
+                (entry.age, read.up_to) = dated;
+            }
             match self.log.read_cached(id, read, &mut cargo.batches) {
                 Ok((_, true)) => {}
                 Ok((_, false)) => {
@@ -207,7 +215,6 @@ impl Hosted {
                 }
             }
         }
-        let mut entry = Pushed::new(id, stream, push);
         if push == Push::Install {
             entry.snapshot = self.log.snapshot(id).map(|snapshot| snapshot.encode());
         }

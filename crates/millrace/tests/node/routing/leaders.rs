@@ -5,7 +5,7 @@ use kafka_protocol::messages::{FetchRequest, FindCoordinatorRequest};
 use millrace_harness::requests::{self, EARLIEST, LATEST, TIMEOUT_MS};
 use millrace_harness::{batch_of, text, wait_for, wait_for_some};
 
-use super::{only, others, produce, rack_of, start};
+use super::{batch_count, only, others, produce, rack_of, start};
 use crate::groups::requests::{TOPIC, commit_request, committed, fetch_request};
 
 #[test]
@@ -92,6 +92,8 @@ fn a_new_leader_gives_no_end_offset_until_all_that_it_inherited_is_committed() {
         codes,
         [OffsetNotAvailable, OffsetNotAvailable, LeaderNotAvailable].map(|it| it.code())
     );
+    let committed = only(client.call(12, &requests::fetch(&topic, 0, 0)));
+    assert_eq!((batch_count(&committed), committed.high_watermark), (1, -1));
     let fetch = requests::fetch(&topic, 0, 1);
     assert_eq!(only(client.call(12, &fetch)).error_code, OffsetNotAvailable.code());
     assert_eq!(only(client.call(10, &fetch)).error_code, NotLeaderOrFollower.code());

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use millrace_disk::Op;
-use millrace_log::{Append, AppendError, Compaction, LogConfig, ReadError};
+use millrace_log::{Age, Append, AppendError, Compaction, LogConfig, ReadError};
 use millrace_sim::{Fault, Random};
 use millrace_wire::{
     Batch, BatchBuilder, Codec, LeaderEpoch, Offset, PartitionId, ProducerStamp, Timestamp,
@@ -46,8 +46,8 @@ async fn copy_a_to_b(node: &Node) -> Result<()> {
     let floor = node.ledger(B).floor;
     node.owner.update(|model| model.ledger(B).floor = Offset(i64::MAX));
     for batch in node.read_from(A, floor).await? {
-        let age_ms = node.log.age_ms(A, batch.base_offset());
-        node.log.append_replicated(B, batch, node.clock.now().plus_ms(-age_ms))?;
+        let (age, _) = node.log.age(A, batch.base_offset()).context("it has no age")?;
+        node.log.append_replicated(B, batch, node.clock.now(), age)?;
     }
     until(|| node.ledger(B).synced == node.ledger(A).end()).await
 }
@@ -59,8 +59,12 @@ fn a_leaders_batch_keeps_its_place_whatever_its_sequence_and_a_misplaced_one_is_
         node.replicate(A, batch(0, 40), 0)?;
         node.replicate(A, batch(0, 7), 0)?;
         for (base, epoch) in [(3, 1), (5, 1), (6, 0)] {
-            let outcome =
-                node.log.append_replicated(A, placed(batch(0, 10), base, epoch), Timestamp(0));
+            let outcome = node.log.append_replicated(
+                A,
+                placed(batch(0, 10), base, epoch),
+                Timestamp(0),
+                Age::default(),
+            );
             ensure!(matches!(outcome, Err(AppendError::Misplaced { end: Offset(6) })));
         }
         node.check_partition(A).await
@@ -74,7 +78,12 @@ fn an_epoch_that_follows_a_gap_of_any_size_starts_where_the_gap_does() -> Result
         node.create(&[A], plain()).await?;
         node.replicate(A, batch(0, 0), 0)?;
         node.owner.update(|model| model.ledger(A).batches.push(placed(batch(0, 3), FAR, 4)));
-        node.log.append_replicated(A, placed(batch(0, 3), FAR, 4), node.clock.now())?;
+        node.log.append_replicated(
+            A,
+            placed(batch(0, 3), FAR, 4),
+            node.clock.now(),
+            Age::default(),
+        )?;
         node.acknowledged(A).await
     });
     scene.power_cut(0).inspect(async |node| {
@@ -142,6 +151,24 @@ fn a_copy_expires_when_its_original_does() {
             sleep(Duration::from_secs(wait)).await;
             ensure!([A, B].map(|id| node.log.extent(id).unwrap().start) == [Offset(start); 2]);
         }
+        Ok(())
+    });
+}
+
+/// Otherwise a partition that gets a trickle, and a new disk now and then, would keep it all.
+#[test]
+fn a_copy_of_an_open_segment_is_sealed_when_its_original_would_be() {
+    World::new(0).live(async |node| {
+        let config = LogConfig { segment_ms: 60_000, retention_ms: Some(30_000), ..plain() };
+        node.create(&[A, B], config).await?;
+        for _ in 0..3 {
+            node.produce(A, &[50]).await?;
+            sleep(Duration::from_secs(21)).await;
+        }
+        copy_a_to_b(node).await?;
+        ensure!(offer_to_b(node, batch(0, 0))? == Offset(3));
+        sleep(Duration::from_secs(15)).await;
+        ensure!(node.log.extent(B).unwrap().start == Offset(3));
         Ok(())
     });
 }

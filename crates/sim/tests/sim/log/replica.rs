@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use millrace_log::Snapshot;
+use millrace_log::{Age, Snapshot};
 use millrace_wire::{Batch, Offset, PartitionId};
 
 use super::node::Node;
@@ -13,7 +13,8 @@ impl Node {
     pub fn replicate(&self, id: PartitionId, mut batch: Batch, gap: i64) -> Result<()> {
         let end = self.ledger(id).end();
         batch.assign(end + gap, self.epoch);
-        let new_end = self.log.append_replicated(id, batch.clone(), self.clock.now())?;
+        let new_end =
+            self.log.append_replicated(id, batch.clone(), self.clock.now(), Age::default())?;
         ensure!(new_end == batch.end_offset(), "{id} ends at {new_end}");
         let filler = (gap > 0).then(|| Batch::filler(end..end + gap, self.epoch));
         self.owner
