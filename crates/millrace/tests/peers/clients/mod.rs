@@ -13,6 +13,7 @@ mod program;
 mod record;
 mod seeking;
 mod stage;
+mod stand_ins;
 mod tools;
 
 /// Makes a test named `scenario::library` of each pair.
@@ -41,6 +42,8 @@ scenarios! {
         java librdkafka franz_go sarama kafka_python kafkajs kcat;
     producing::carries_on_through_a_crash:
         java librdkafka franz_go sarama kafka_python kafkajs;
+    stand_ins::writes_on_while_a_partition_is_down:
+        java librdkafka franz_go sarama kafka_python;
     groups::resumes_from_its_commit:
         java librdkafka franz_go sarama kafka_go kafka_python kafkajs kcat;
     groups::rebalances_eagerly:
