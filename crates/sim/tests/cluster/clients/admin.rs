@@ -1,0 +1,97 @@
+//! An administrator, who creates and deletes topics and deletes records.
+
+use std::sync::Arc;
+
+use millrace_broker::{Broker, Error};
+use millrace_metadata::{NewTopic, TopicRef};
+use millrace_wire::{Offset, TopicId};
+use rand::RngExt;
+
+use super::subject::{Kind, Subject};
+use super::{Client, REQUEST_TIMEOUT, caller, producer, reader};
+
+/// Tries until a topic of this name exists whose id is not in `deleted`.
+pub async fn create(
+    client: &mut Client,
+    name: &str,
+    kind: Kind,
+    (partitions, replicas): (i32, i16),
+    deleted: &[TopicId],
+) -> Vec<Arc<Subject>> {
+    let topic = NewTopic {
+        partition_count: Some(partitions),
+        replication_factor: Some(replicas),
+        overrides: kind.overrides().into_iter().map(|(key, value)| (key.into(), value)).collect(),
+        ..NewTopic::named(name)
+    };
+    loop {
+        let (node, topic) = (client.any_node(), topic.clone());
+        let request = async move |broker: Arc<Broker>| {
+            let name = topic.name.clone();
+            let created = broker.create_topics(&caller(), vec![topic], false).await.remove(0);
+            created.ok().or_else(|| broker.image().topic(&name).cloned())
+        };
+        match client.call(node, request).await.flatten().filter(|it| !deleted.contains(&it.id)) {
+            Some(topic) => {
+                return topic.partitions_with_ids().map(|(id, _)| Subject::new(id, kind)).collect();
+            }
+            None => client.rest(200).await,
+        }
+    }
+}
+
+/// Creates a topic, uses it and deletes it, under one name, until `lasting` closes. Returns them all.
+pub async fn churn(mut client: Client, lasting: Arc<Subject>) -> Vec<Arc<Subject>> {
+    let mut gone: Vec<Arc<Subject>> = Vec::new();
+    while !lasting.is_closing() {
+        let deleted: Vec<_> = gone.iter().map(|subject| subject.id.topic).collect();
+        let subject = create(&mut client, "passing", Kind::Plain, (1, 3), &deleted).await.remove(0);
+        let users = [
+            tokio::spawn(producer::produce(client.fork(), Arc::clone(&subject))),
+            tokio::spawn(reader::tail(client.fork(), Arc::clone(&subject))),
+        ];
+        client.rest(4000).await;
+        delete(&mut client, subject.id.topic).await;
+        users.iter().for_each(|user| user.abort());
+        subject.history.lock().deleting_before(i64::MAX);
+        subject.history.lock().remains("the deleted topic", []);
+        gone.push(subject);
+    }
+    gone
+}
+
+/// Tries until the controller has deleted the topic, or does not know it.
+async fn delete(client: &mut Client, topic: TopicId) {
+    loop {
+        let node = client.any_node();
+        let request = async move |broker: Arc<Broker>| {
+            broker.delete_topics(&caller(), vec![TopicRef::Id(topic)]).await.remove(0)
+        };
+        match client.call(node, request).await {
+            Some(Ok(_)) => return,
+            Some(Err(error)) if error.code() == Error::UnknownTopicId.code() => return,
+            _ => client.rest(200).await,
+        }
+    }
+}
+
+/// Deletes records below offsets that may lie inside a batch, until the subject closes.
+pub async fn trim(mut client: Client, subject: Arc<Subject>) {
+    let mut route = None;
+    while !subject.is_closing() {
+        let now = *route.insert(client.route(subject.id, route).await);
+        let (subject, kept) = (Arc::clone(&subject), client.random.random_range(0..20));
+        let request = async move |broker: Arc<Broker>| {
+            let (caller, topic, index) = (&caller(), subject.topic(), subject.id.index);
+            let before =
+                Offset((broker.offsets(caller, topic, index).ok()?.latest.0 - kept).max(0));
+            subject.history.lock().deleting_before(before.0);
+            let wanted = [(topic, index, Some(before))];
+            broker.delete_records(caller, &wanted, REQUEST_TIMEOUT).await.remove(0).ok()?;
+            subject.deleted_before(before);
+            Some(())
+        };
+        client.call(now.leader, request).await;
+        client.rest(2500).await;
+    }
+}

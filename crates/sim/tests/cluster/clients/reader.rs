@@ -1,0 +1,92 @@
+//! A consumer that follows a partition's end. Like Kafka's, it never returns to an older leader epoch.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use millrace_broker::{Broker, Error, Position, Records};
+use millrace_wire::Offset;
+use rand::RngExt;
+use tokio::time::timeout;
+
+use super::subject::Subject;
+use super::{Client, Route, caller};
+
+const MAX_WAIT: Duration = Duration::from_millis(500);
+
+/// Reads until the subject closes. Now and then it starts again, to read from the disk.
+pub async fn tail(mut client: Client, subject: Arc<Subject>) {
+    let (mut next, mut furthest) = (Offset(0), Offset(0));
+    let mut route = client.route(subject.id, None).await;
+    while !subject.is_closing() {
+        let Some((end, records)) = poll(&mut client, &subject, &mut route, &mut next).await else {
+            continue;
+        };
+        {
+            let mut history = subject.history.lock();
+            for (offset, message) in subject.messages(&records.batches, next) {
+                history.read("the tailing reader", offset, message);
+            }
+            next = records.batches.last().map_or(next, |batch| batch.end_offset());
+            if let Some(end) = end {
+                history.rising("the end offset", end.0);
+            }
+            furthest = furthest.max(next).max(end.unwrap_or_default());
+            history.rising("the end offset", furthest.0);
+            if client.random.random_ratio(1, 40) {
+                next = Offset(client.random.random_range(0..=next.0));
+                history.seek("the tailing reader", next.0);
+            }
+        }
+        client.rest(200).await;
+    }
+}
+
+/// Reads all that is left of a partition to which nobody writes, and returns its end.
+pub async fn read_all(mut client: Client, subject: Arc<Subject>) -> Offset {
+    let (mut next, mut found) = (Offset(0), Vec::new());
+    let mut route = client.route(subject.id, None).await;
+    loop {
+        if let Some((end, records)) = poll(&mut client, &subject, &mut route, &mut next).await {
+            found.extend(subject.messages(&records.batches, next));
+            next = records.batches.last().map_or(next, |batch| batch.end_offset());
+            if end.is_some_and(|end| end <= next) {
+                subject.history.lock().remains("the last reader", found);
+                return next;
+            }
+        }
+    }
+}
+
+/// The end offset, if the leader gives one, and the records from `next` on. After an error it finds
+/// a new route, or moves `next` up to the partition's start.
+async fn poll(
+    client: &mut Client,
+    subject: &Subject,
+    route: &mut Route,
+    next: &mut Offset,
+) -> Option<(Option<Offset>, Records)> {
+    let (topic, index, epoch, from) = (subject.topic(), subject.id.index, route.epoch, *next);
+    let waits = !subject.is_closing();
+    let request = async move |broker: Arc<Broker>| {
+        let caller = &caller();
+        if waits {
+            let _ =
+                timeout(MAX_WAIT, broker.wait_for_records(caller, topic, &[(index, from)])).await;
+        }
+        broker.find_offset(caller, topic, index, Some(epoch), Position::Earliest).await?;
+        let end = broker.find_offset(caller, topic, index, Some(epoch), Position::Latest).await;
+        let end = end.ok().flatten().map(|found| found.offset);
+        Ok((end, broker.read(caller, topic, index, from, 1 << 20).await?))
+    };
+    match client.call(route.leader, request).await {
+        Some(Ok(answer)) => return Some(answer),
+        Some(Err(Error::OutOfRange { start, .. })) if from < start => *next = start,
+        Some(Err(Error::OutOfRange { end, .. })) => {
+            subject.history.lock().rising("the end offset", end.0);
+            *next = if subject.may_lose() { end } else { from };
+            client.rest(200).await;
+        }
+        _ => *route = client.route(subject.id, Some(*route)).await,
+    }
+    None
+}

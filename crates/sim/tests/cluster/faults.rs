@@ -1,0 +1,119 @@
+//! What goes wrong, and how it is put right.
+
+use std::time::Duration;
+
+use millrace_disk::Op;
+use millrace_sim::{Fault as DiskFault, Random, SimDisk};
+use millrace_wire::{NodeId, split_batches};
+use rand::seq::{IndexedRandom, IteratorRandom};
+use rand::{RngExt, SeedableRng};
+
+use crate::cluster::Cluster;
+use crate::machine::host;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Kill(NodeId),
+    Stop(NodeId),
+    PowerCut(NodeId),
+    Pause(NodeId),
+    /// Nothing gets from the first node of a pair to the second.
+    Cut(Vec<(NodeId, NodeId)>),
+    /// Its connections break.
+    Reset(NodeId),
+    /// Its syncs take up to this long.
+    SlowDisk(NodeId, Duration),
+    /// Some of its operations fail.
+    FailingDisk(NodeId),
+    FullDisk(NodeId),
+    FlippedBits(NodeId),
+    /// It gets a new disk.
+    Wipe(NodeId),
+}
+
+impl Cluster {
+    pub fn inflict(&mut self, fault: &Fault) {
+        tracing::info!("begins: {fault:?}");
+        let seed = self.random.random();
+        let mut random = Random::seed_from_u64(seed);
+        match *fault {
+            Fault::Kill(node) => {
+                self.keep_down(node);
+                self.machine(node).kill();
+            }
+            Fault::Stop(node) => {
+                self.keep_down(node);
+                self.machine(node).stop();
+            }
+            Fault::PowerCut(node) => self.replace_disk(node, |disk| disk.now().power_cut(seed)),
+            Fault::Wipe(node) => self.replace_disk(node, |_| SimDisk::new(seed)),
+            Fault::Pause(node) => self.machine(node).is_paused = true,
+            Fault::Cut(ref links) => {
+                links.iter().for_each(|&(from, to)| self.network.cut(host(from), host(to)));
+            }
+            Fault::Reset(node) => self.network.reset(host(node)),
+            Fault::SlowDisk(node, longest) => self.machine(node).disk.inject(move |op| {
+                let stall = || DiskFault::Stall(longest.mul_f64(random.random()));
+                matches!(op, Op::Sync(_)).then(stall)
+            }),
+            Fault::FailingDisk(node) => {
+                let fails = move |_: &Op| random.random_ratio(1, 20).then_some(DiskFault::Fail);
+                self.machine(node).disk.inject(fails);
+            }
+            Fault::FullDisk(node) => {
+                self.machine(node)
+                    .disk
+                    .crowd_to(*[0, 50_000, 200_000].choose(&mut random).unwrap());
+            }
+            Fault::FlippedBits(node) => {
+                (0..3).for_each(|_| _ = flip_bit(&self.machine(node).disk, &mut random));
+            }
+        }
+    }
+
+    pub fn lift(&mut self, fault: &Fault) {
+        tracing::info!("ends: {fault:?}");
+        match *fault {
+            Fault::Kill(node) | Fault::Stop(node) | Fault::PowerCut(node) | Fault::Wipe(node) => {
+                self.keep_up(node);
+            }
+            Fault::Pause(node) => self.machine(node).is_paused = false,
+            Fault::Cut(ref links) => {
+                links.iter().for_each(|&(from, to)| self.network.mend(host(from), host(to)));
+            }
+            Fault::SlowDisk(node, _) | Fault::FailingDisk(node) => {
+                self.machine(node).disk.inject(|_| None);
+            }
+            Fault::FullDisk(node) => self.machine(node).disk.evict_tenant(),
+            Fault::Reset(_) | Fault::FlippedBits(_) => {}
+        }
+    }
+
+    fn replace_disk(&mut self, node: NodeId, new: impl FnOnce(&SimDisk) -> SimDisk) {
+        self.keep_down(node);
+        self.network.cut_power(host(node));
+        let machine = self.machine(node);
+        machine.kill();
+        machine.disk = new(&machine.disk);
+    }
+}
+
+/// Damages a byte that is in use, if it finds one.
+///
+/// It spares the offsets of stored batches: no checksum covers them, as `docs/storage.md` says.
+fn flip_bit(disk: &SimDisk, random: &mut Random) -> Option<()> {
+    let file = disk.files().into_keys().choose(random)?;
+    let mut content = disk.content(&file)?;
+    if file.starts_with("segments") && file.extension()? == "log" {
+        let mut start = 0;
+        for batch in split_batches(content.clone().into()).map_while(Result::ok) {
+            content[start..start + 8].fill(0);
+            start += batch.size();
+        }
+    }
+    let mut tries = (0..200).filter_map(|_| (0..content.len()).choose(random));
+    let position = tries.find(|position| content[*position] != 0)?;
+    tracing::info!("flips byte {position} of {}", file.display());
+    disk.flip_bit(&file, position as u64, random.random_range(0..8));
+    Some(())
+}

@@ -1,0 +1,72 @@
+//! Reads each replica from a copy of its node's disk.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use millrace_budget::Budget;
+use millrace_log::{Clock, FullPolicy, Limits, Log, Options, Read};
+use millrace_sim::SimDisk;
+use millrace_wire::{NodeId, Offset, Timestamp};
+
+use crate::clients::subject::Subject;
+use crate::cluster::Cluster;
+use crate::machine::CLAIMED_DISK_BYTES;
+
+const MEMORY_BYTES: usize = 64 << 20;
+
+/// Adds what each replica holds to the histories. The `damaged` node's may be unreadable.
+pub fn inspect(
+    cluster: &Cluster,
+    subjects: &[Arc<Subject>],
+    damaged: Option<NodeId>,
+) -> Result<()> {
+    let image = cluster.images().next().context("no node serves")?;
+    for (&node, machine) in &cluster.machines {
+        let held = subjects.iter().filter(|subject| {
+            image.partition(subject.id).is_some_and(|it| it.replicas.contains(&node))
+        });
+        let outcome = millrace_sim::run(read(node, machine.disk.now().kill(0), held));
+        if damaged != Some(node) {
+            outcome.with_context(|| format!("node {node}"))?;
+        }
+    }
+    Ok(())
+}
+
+async fn read(
+    node: NodeId,
+    disk: SimDisk,
+    subjects: impl Iterator<Item = &Arc<Subject>>,
+) -> Result<()> {
+    let options = Options {
+        budget: Budget::new(MEMORY_BYTES),
+        clock: Clock::new(|| Timestamp(1 << 40)),
+        limits: Limits::new(MEMORY_BYTES, CLAIMED_DISK_BYTES),
+        capacity_bytes: None,
+        full_policy: FullPolicy::Reject,
+        retention_interval: Duration::MAX,
+        compaction_interval: Duration::MAX,
+        producer_expiry_ms: i64::MAX,
+        salt: 0,
+        removed_topics: Vec::new(),
+    };
+    let (log, _) = Log::open(disk.handle(), options).await?;
+    for subject in subjects {
+        let extent = log.extent(subject.id).with_context(|| format!("{} is gone", subject.id))?;
+        ensure!(extent.damage.is_none(), "{} is damaged: {:?}", subject.id, extent.damage);
+        let promised = subject.promised_start();
+        ensure!(extent.start >= promised, "{} is not deleted below {promised}", subject.id);
+        let (mut from, mut found) = (extent.start, Vec::new());
+        loop {
+            let read =
+                Read { from, up_to: Offset(i64::MAX), max_bytes: 1 << 20, at_least_one: true };
+            let batches = log.read(subject.id, read).await?.batches;
+            let Some(last) = batches.last() else { break };
+            found.extend(subject.messages(&batches, from));
+            from = last.end_offset();
+        }
+        subject.history.lock().remains(&format!("node {node}"), found);
+    }
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! A cluster under load, and the verdict on it once the faults have stopped.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use millrace_wire::NodeId;
+use tokio::task::JoinHandle;
+
+use crate::clients::subject::{Kind, Subject};
+use crate::clients::{Client, admin, committer, producer, reader};
+use crate::cluster::Cluster;
+use crate::faults::Fault;
+use crate::replicas;
+
+pub struct Trial {
+    pub cluster: Cluster,
+    pub subjects: Vec<Arc<Subject>>,
+    /// The node whose disk has flipped bits, which it may not have come across.
+    pub damaged: Option<NodeId>,
+    clients: Vec<(&'static str, JoinHandle<()>)>,
+    churn: Option<JoinHandle<Vec<Arc<Subject>>>>,
+}
+
+impl Trial {
+    pub fn new(cluster: Cluster) -> Self {
+        Self { cluster, subjects: Vec::new(), damaged: None, clients: Vec::new(), churn: None }
+    }
+
+    /// Creates a topic, and starts writers and a reader on each of its partitions.
+    pub fn add_topic(&mut self, kind: Kind, partitions: i32, replicas: i16) -> Result<()> {
+        let creation = self.cluster.spawn(async move |mut client| {
+            admin::create(&mut client, &format!("{kind:?}"), kind, (partitions, replicas), &[])
+                .await
+        });
+        for subject in self.cluster.join("a topic is created", creation)? {
+            tracing::info!("{} is {kind:?}", subject.id);
+            self.add_client("the producer is done", &subject, producer::produce);
+            self.add_client("single writes have ended", &subject, producer::scatter);
+            self.add_client("the reader has ended", &subject, reader::tail);
+            if kind == Kind::Trimmed {
+                self.add_client("deletions have ended", &subject, admin::trim);
+            }
+            self.subjects.push(subject);
+        }
+        Ok(())
+    }
+
+    pub fn add_commits(&mut self) {
+        if let Some(subject) = self.subjects.iter().find(|it| it.kind != Kind::Buffered).cloned() {
+            self.add_client("the group has its offset", &subject, committer::commit);
+        }
+    }
+
+    pub fn add_churn(&mut self) {
+        let lasting = Arc::clone(&self.subjects[0]);
+        self.churn = Some(self.cluster.spawn(|client| admin::churn(client, lasting)));
+    }
+
+    fn add_client<F: Future<Output = ()> + Send + 'static>(
+        &mut self,
+        goal: &'static str,
+        subject: &Arc<Subject>,
+        work: impl FnOnce(Client, Arc<Subject>) -> F,
+    ) {
+        self.clients.push((goal, self.cluster.spawn(|client| work(client, Arc::clone(subject)))));
+    }
+
+    pub fn allow_buffered_losses(&self) {
+        let buffered = self.subjects.iter().filter(|subject| subject.kind == Kind::Buffered);
+        buffered.for_each(|subject| subject.allow_losses());
+    }
+
+    /// The cluster must heal, take writes, and hold what it promised. Returns a digest of the run.
+    pub fn judge(mut self) -> Result<u64> {
+        let healing = self.finish();
+        let mut digest = DefaultHasher::new();
+        for subject in &self.subjects {
+            let history = subject.history.lock();
+            // A loss is often why a client cannot finish, and says more than that does.
+            if let Err(mut violations) = history.check() {
+                violations
+                    .0
+                    .retain(|it| healing.is_ok() || *it != millrace_history::Violation::Unread);
+                ensure!(violations.0.is_empty(), "{:?} {}: {violations}", subject.kind, subject.id);
+            }
+            history.hash(&mut digest);
+        }
+        healing?;
+        (self.cluster.now, self.cluster.network.trace()).hash(&mut digest);
+        for machine in self.cluster.machines.values() {
+            machine.disk.trace().iter().for_each(|step| step.written.hash(&mut digest));
+        }
+        Ok(digest.finish())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.heal()?;
+        self.subjects.iter().for_each(|subject| subject.close());
+        for (goal, client) in std::mem::take(&mut self.clients) {
+            self.cluster.join(goal, client)?;
+        }
+        let gone = self.churn.take().map(|churn| self.cluster.join("churn has ended", churn));
+        let gone = gone.transpose()?.unwrap_or_default();
+        for subject in self.subjects.clone() {
+            // It follows every write that is in doubt, so those are settled too.
+            let write =
+                self.cluster.spawn(|client| producer::produce(client, Arc::clone(&subject)));
+            self.cluster.join("a last write is acknowledged", write)?;
+            let read = self.cluster.spawn(|client| reader::read_all(client, Arc::clone(&subject)));
+            self.cluster.join("all is read", read)?;
+        }
+        self.heal()?;
+        for topic in gone.iter().map(|subject| subject.id.topic) {
+            self.cluster.run_until("a deleted topic has left no trace", |cluster| {
+                let files = cluster.machines.values().flat_map(|it| it.disk.files().into_keys());
+                let name = topic.to_string();
+                cluster.images().all(|image| image.topic_by_id(topic).is_none())
+                    && !{ files }.any(|file| file.to_string_lossy().contains(&name))
+            })?;
+        }
+        replicas::inspect(&self.cluster, &self.subjects, self.damaged)
+            .context("in the replicas")?;
+        self.subjects.extend(gone);
+        Ok(())
+    }
+
+    /// A node whose damaged files keep it from starting gets a new disk, as its operator would give it.
+    fn heal(&mut self) -> Result<()> {
+        self.cluster.failures.clear();
+        let damaged = self.damaged;
+        let has_failed = |it: &Cluster| damaged.filter(|node| it.failures.contains_key(node));
+        self.cluster.run_until("it has healed", |it| it.is_whole() || has_failed(it).is_some())?;
+        if let Some(node) = has_failed(&self.cluster) {
+            self.cluster.inflict(&Fault::Wipe(node));
+            self.cluster.lift(&Fault::Wipe(node));
+            self.damaged = None;
+        }
+        self.cluster.run_until("it has healed", Cluster::is_whole)
+    }
+}
