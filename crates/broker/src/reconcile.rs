@@ -35,7 +35,13 @@ impl Broker {
         self.stopping.run_until_cancelled(wait).await;
     }
 
+    /// Deleting files can take long, and a failover must not wait for it.
     pub(crate) async fn run_reconciler(&self) {
+        let images = self.images();
+        tokio::join!(biased; self.apply_images(), self.remove_deleted_topics(images));
+    }
+
+    async fn apply_images(&self) {
         let mut images = self.quorum.watch();
         let mut logs_before: Vec<Weak<Log>> = Vec::new();
         let mut hosted = Arc::<Image>::default();
@@ -47,10 +53,7 @@ impl Broker {
             let same_logs = logs.iter().map(Arc::as_ptr).eq(logs_before.iter().map(Weak::as_ptr));
             logs_before = logs.iter().map(Arc::downgrade).collect();
 
-            let removed =
-                image.removed_topics().filter(|removed| removed.nodes.contains(&self.id()));
-            let removed: BTreeSet<_> = removed.map(|removed| removed.id).collect();
-            removed.iter().for_each(|&topic| self.partitions.remove(topic));
+            image.topics_gone_since(&hosted).for_each(|topic| self.partitions.remove(topic));
             self.partitions.note_nodes(&image);
             let before = if same_logs { hosted } else { Arc::default() };
             hosted = Arc::clone(&image);
@@ -60,10 +63,6 @@ impl Broker {
             self.host(changed, &before, &logs, all_in_service).await;
             self.reconciler.applied.send_replace(image);
             waiting.into_iter().for_each(|done| _ = done.send(()));
-
-            if !removed.is_empty() {
-                self.remove_files(removed, &logs, all_in_service).await;
-            }
             tokio::select! {
                 biased;
                 () = self.reconciler.asked.notified() => {}
@@ -112,7 +111,19 @@ impl Broker {
         }
     }
 
-    async fn remove_files(&self, topics: BTreeSet<TopicId>, logs: &[Arc<Log>], mut all_gone: bool) {
+    async fn remove_deleted_topics(&self, mut images: watch::Receiver<Arc<Image>>) {
+        while images.changed().await.is_ok() {
+            let image = Arc::clone(&images.borrow_and_update());
+            let own = image.removed_topics().filter(|removed| removed.nodes.contains(&self.id()));
+            let topics: BTreeSet<_> = own.map(|removed| removed.id).collect();
+            if !topics.is_empty() {
+                self.remove_files(topics).await;
+            }
+        }
+    }
+
+    async fn remove_files(&self, topics: BTreeSet<TopicId>) {
+        let (logs, mut all_gone) = self.directories.in_service();
         self.read_faults.lock().retain(|partition, _| !topics.contains(&partition.topic));
         for log in logs {
             all_gone &= log.remove_topics(topics.clone()).await.is_ok();
@@ -120,7 +131,7 @@ impl Broker {
         if all_gone {
             let confirmation =
                 Request::ConfirmRemoval { node: self.id(), topics: topics.into_iter().collect() };
-            if let Err(error) = self.quorum.propose(confirmation).await {
+            if let Err(error) = self.propose(confirmation).await {
                 tracing::warn!("cannot record that the files of deleted topics are gone: {error}");
             }
         }

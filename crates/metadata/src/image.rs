@@ -102,6 +102,14 @@ impl Image {
         })
     }
 
+    /// The topics that only `earlier` has.
+    pub fn topics_gone_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = TopicId> {
+        earlier.topics.diff(&self.topics).filter_map(|difference| match difference {
+            DiffItem::Remove(id, _) => Some(*id),
+            _ => None,
+        })
+    }
+
     pub fn partition(&self, id: PartitionId) -> Option<&Partition> {
         self.topic_by_id(id.topic)?.partition(id.index)
     }

@@ -154,3 +154,14 @@ fn a_leader_that_finds_damage_hands_over_and_is_repaired() {
     assert_eq!(values(&cluster, damaged, &topic), written);
     wait_for(|| cluster[damaged].client().offer(&topic, 0, batch_of(&["more"])).error_code == 0);
 }
+
+#[test]
+fn a_node_without_a_replica_sends_writers_on_and_forgets_the_topic_with_the_others() {
+    let cluster = start(&[]);
+    let topic = cluster.client().create(requests::creatable("orders", 1, &[]));
+    let mut bystander = cluster[cluster.leader(&topic, 0) % 3 + 1].client();
+    let mut error = || bystander.offer(&topic, 0, batch_of(&["stray"])).error_code;
+    wait_for(|| error() == ResponseError::NotLeaderOrFollower.code());
+    cluster.client().delete_topic(&topic);
+    wait_for(|| error() == ResponseError::UnknownTopicOrPartition.code());
+}
