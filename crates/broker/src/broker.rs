@@ -173,6 +173,11 @@ impl Broker {
         self.quorum.expelled().await
     }
 
+    /// Lets the cluster use the newest formats that every node supports, and bars older releases.
+    pub async fn raise_feature_level(&self, _: &Caller) -> Result<(), crate::Error> {
+        Ok(self.propose(Request::RaiseFeatureLevel).await.map(drop)?)
+    }
+
     /// Where other nodes reach this one.
     pub fn peer_address(&self) -> &Address {
         self.peers.advertised()

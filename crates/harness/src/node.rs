@@ -80,6 +80,11 @@ impl Node {
         self.server.command.arg("--override").arg(format!("{key}={value}"));
     }
 
+    /// Gives `millrace serve` one more argument from the next restart on.
+    pub fn add_argument(&mut self, argument: &str) {
+        self.server.command.arg(argument);
+    }
+
     /// `http://HOST:PORT`, with no slash at the end.
     pub fn http_url(&self) -> String {
         format!("http://{}", self.http.address())

@@ -4,6 +4,7 @@ use axum::{Extension, Json};
 use futures_util::future::join_all;
 use millrace_metadata as metadata;
 
+use crate::error::ApiError;
 use crate::extract::{NoParams, Params};
 use crate::model::{Cluster, Node};
 use crate::routes::Session;
@@ -32,5 +33,16 @@ pub(crate) async fn describe_cluster(
         nodes: join_all(nodes).await,
         controller: broker.controller().map(|node| node.0),
         voters: broker.voters().iter().map(|node| node.0).collect(),
+        feature_level: image.feature_level().0,
     })
+}
+
+/// Raise the feature level to the highest that every node supports, which rules out a rollback
+#[utoipa::path(post, path = "/api/v1/cluster/upgrade", tag = "cluster", responses((status = OK, body = Cluster)))]
+pub(crate) async fn upgrade_cluster(
+    Extension(session): Extension<Session>,
+    params: Params<NoParams>,
+) -> Result<Json<Cluster>, ApiError> {
+    session.broker.raise_feature_level(&session.caller).await?;
+    Ok(describe_cluster(Extension(session), params).await)
 }

@@ -80,6 +80,7 @@ impl Session {
 pub(crate) fn router(api: Arc<Api>) -> Router {
     let (guarded, mut document) = OpenApiRouter::new()
         .routes(routes!(cluster::describe_cluster))
+        .routes(routes!(cluster::upgrade_cluster))
         .routes(routes!(topics::list_topics, topics::create_topic))
         .routes(routes!(topics::describe_topic, topics::change_topic, topics::delete_topic))
         .routes(routes!(read::read_messages, write::write_messages))

@@ -11,8 +11,20 @@ pub enum Verb {
     /// Show the nodes and what they hold
     #[command(visible_alias = "list")]
     Describe,
+    /// Once every node runs a new release, use its formats. This rules out a rollback
+    Upgrade,
     /// Run a cluster on this machine, on loopback, until interrupted
     Dev(dev::Args),
+}
+
+pub async fn upgrade(client: &Client) -> anyhow::Result<()> {
+    let cluster: Cluster =
+        client.call(client.request(Method::POST, &["cluster", "upgrade"])).await?;
+    if client.json {
+        return output::json(&cluster);
+    }
+    let level = cluster.feature_level;
+    output::line(format!("The feature level is {level}, the highest that every node supports."))
 }
 
 pub async fn describe(client: &Client) -> anyhow::Result<()> {

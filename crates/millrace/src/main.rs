@@ -82,6 +82,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Consume(args) => block_on(consume::run(&client()?, args)),
         Command::Topic(verb) => block_on(topic::run(&client()?, verb)),
         Command::Cluster(cluster::Verb::Describe) => block_on(cluster::describe(&client()?)),
+        Command::Cluster(cluster::Verb::Upgrade) => block_on(cluster::upgrade(&client()?)),
         Command::Cluster(cluster::Verb::Dev(args)) => block_on(dev::run(args)),
         Command::Bench(args) => Ok(millrace_load::run(&args)?),
         Command::Completions { shell } => {

@@ -99,6 +99,8 @@ pub(crate) async fn start(
         election_timeout_max: timeout_ms,
         // A leader that is heard but hears nobody falls silent, so that it can be replaced.
         quorum_loss_probe_interval: Some(3 * timeout_ms),
+        // A directory that was restored from a backup must not bring the leader down.
+        allow_log_reversion: Some(true),
         backoff: Some(format!("{heartbeat_ms}ms")),
         max_payload_entries: ENTRIES_PER_MESSAGE,
         snapshot_policy: SnapshotPolicy::LogsSinceLast(ENTRIES_PER_SNAPSHOT),

@@ -226,7 +226,7 @@ async fn enter(
             Ok(_) => break,
             Err(ProposeError::TimedOut) => {}
             Err(ProposeError::Refused(Refusal::NodeIdTaken { node, .. })) => {
-                scout::look_around(member).await;
+                scout::look_around(member, true).await;
                 waiting.pause(format!("the former node {node} to be fenced")).await;
             }
             Err(error) => return Err(StartError::Registration(error)),

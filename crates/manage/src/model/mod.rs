@@ -48,6 +48,8 @@ pub struct Cluster {
     pub controller: Option<i32>,
     /// The nodes that vote in the quorum.
     pub voters: Vec<i32>,
+    /// Says which formats the cluster uses. Releases that support it can be mixed.
+    pub feature_level: u16,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

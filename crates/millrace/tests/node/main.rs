@@ -14,6 +14,7 @@ mod http_cluster;
 mod http_messages;
 mod liveness;
 mod replication;
+mod quorum;
 mod routing;
 mod serve;
 mod topics;

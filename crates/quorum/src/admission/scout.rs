@@ -41,11 +41,14 @@ pub(crate) fn check_cluster(
     }
 }
 
-/// Makes one round of calls, and returns what they showed.
-pub(crate) async fn look_around(member: &Member) -> String {
+/// Makes one round of calls, and returns what they showed. Only a node that is `starting` minds
+/// strangers at the addresses in its settings, which may have gone to other uses since.
+pub(crate) async fn look_around(member: &Member, starting: bool) -> String {
     let enquirer = Enquirer { peers: &member.peers, settings: &member.settings };
     let survey = enquirer.survey(&member.book.all()).await;
-    if let Err(expulsion) = check_cluster(member.cluster, &member.settings, false, &survey) {
+    if starting
+        && let Err(expulsion) = check_cluster(member.cluster, &member.settings, false, &survey)
+    {
         member.expel(expulsion);
     }
     let leader = survey.iter().find_map(|(_, status)| match status {
@@ -63,7 +66,8 @@ pub(crate) async fn look_around(member: &Member) -> String {
 /// `at_once` makes the first round without waiting to see whether a leader calls.
 pub(crate) async fn run(member: Arc<Member>, mut at_once: bool) {
     loop {
-        if !std::mem::take(&mut at_once) {
+        let starting = std::mem::take(&mut at_once);
+        if !starting {
             when(member.leader.subscribe(), Option::is_none).await;
             // An election is usually over by then.
             let elected = when(member.leader.subscribe(), Option::is_some);
@@ -75,7 +79,7 @@ pub(crate) async fn run(member: Arc<Member>, mut at_once: bool) {
         }
         let mut waiting = Waiting::new();
         loop {
-            let found = look_around(&member).await;
+            let found = look_around(&member, starting).await;
             if member.leader.borrow().is_some() {
                 break;
             }
@@ -86,7 +90,9 @@ pub(crate) async fn run(member: Arc<Member>, mut at_once: bool) {
 
 /// Expels this node once any connection shows that the quorum was recovered without it.
 pub(crate) async fn heed_recovery(member: Arc<Member>) {
-    let successor: Identity = until(&mut member.peers.successor(), Clone::clone).await;
+    // This start may have followed the successor already.
+    let is_later = |other: &Identity| other.cluster.lineage > member.cluster.lineage;
+    let successor = until(&mut member.peers.successor(), |met| met.clone().filter(is_later)).await;
     member.expel(Expulsion::LeftBehind(successor.contact));
 }
 
