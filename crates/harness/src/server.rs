@@ -56,10 +56,6 @@ impl Server {
         self.process.as_ref().expect("a running server").pid()
     }
 
-    pub fn is_running(&mut self) -> bool {
-        self.process.as_mut().is_some_and(|process| process.exit_status().is_none())
-    }
-
     pub fn data_dir(&self) -> PathBuf {
         self.path("data")
     }
@@ -104,14 +100,6 @@ impl Server {
     /// Starts the server again, after a clean stop if it still runs, and waits until it serves.
     #[track_caller]
     pub fn restart(&mut self) {
-        if let Err(status) = self.try_restart() {
-            panic!("{} did not start: {status}", self.name);
-        }
-    }
-
-    /// Like `restart`, but a server that refuses to start is an error with its exit status.
-    #[track_caller]
-    pub fn try_restart(&mut self) -> Result<(), ExitStatus> {
         if self.process.is_some() {
             self.stop();
         }
@@ -125,10 +113,9 @@ impl Server {
         let mut process = Process::spawn_in(&mut self.command, self.dir.path());
         wait_for(|| process.exit_status().is_some() || (self.is_ready)(self));
         if let Some(status) = process.exit_status() {
-            return Err(status);
+            panic!("{} did not start: {status}", self.name);
         }
         self.process = Some(process);
-        Ok(())
     }
 }
 

@@ -101,7 +101,7 @@ impl Client {
 
     /// The offset that ListOffsets gives for `time`.
     #[track_caller]
-    pub fn offset_at(&mut self, topic: &Topic, partition: i32, time: i64) -> i64 {
+    fn offset_at(&mut self, topic: &Topic, partition: i32, time: i64) -> i64 {
         let answer = self
             .call(7, &requests::list_offsets(topic, partition, time))
             .topics
