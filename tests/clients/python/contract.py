@@ -1,4 +1,4 @@
-"""The parts of the contract in ../README.md that do not depend on the library."""
+"""What the Python programs share of the contract in ../README.md."""
 
 import json
 import os
@@ -8,6 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 Json = dict[str, Any]
+
+LIBRDKAFKA_NAMES = {
+    "bootstrap": "bootstrap.servers",
+    "codec": "compression.type",
+    "acks": "acks",
+    "idempotent": "enable.idempotence",
+    "max_bytes": "message.max.bytes",
+}
 
 
 def main(*commands: Callable[[Json], None]) -> None:

@@ -5,20 +5,11 @@ import subprocess
 from itertools import groupby
 
 import contract
-from contract import Json
-
-SETTINGS = {
-    "bootstrap": "bootstrap.servers",
-    "codec": "compression.type",
-    "acks": "acks",
-    "idempotent": "enable.idempotence",
-    "max_bytes": "message.max.bytes",
-    "instance": "group.instance.id",
-}
+from contract import LIBRDKAFKA_NAMES, Json
 
 
 def kcat(options: Json, *arguments: str) -> list[str]:
-    settings = contract.renamed(options, SETTINGS)
+    settings = contract.renamed(options, LIBRDKAFKA_NAMES)
     return ["kcat", *(f"-X{name}={value}" for name, value in settings.items()), *arguments]
 
 

@@ -8,15 +8,7 @@ import confluent_kafka as kafka
 from confluent_kafka import admin as kafka_admin
 
 import contract
-from contract import Json
-
-SETTINGS = {
-    "bootstrap": "bootstrap.servers",
-    "codec": "compression.type",
-    "acks": "acks",
-    "idempotent": "enable.idempotence",
-    "max_bytes": "message.max.bytes",
-}
+from contract import LIBRDKAFKA_NAMES, Json
 
 
 def produce(options: Json) -> None:
@@ -24,7 +16,7 @@ def produce(options: Json) -> None:
         if error:
             raise kafka.KafkaException(error)
 
-    producer = kafka.Producer(contract.renamed(options, SETTINGS))
+    producer = kafka.Producer(contract.renamed(options, LIBRDKAFKA_NAMES))
     for record in contract.input_records():
         producer.produce(options["topic"], on_delivery=delivered, **record)
     producer.flush()
@@ -34,7 +26,7 @@ def consume(options: Json) -> None:
     def revoked(_consumer: kafka.Consumer, partitions: list[kafka.TopicPartition]) -> None:
         contract.emit("revoked", [partition.partition for partition in partitions])
 
-    settings = contract.renamed(options, SETTINGS | {"group": "group.id", "instance": "group.instance.id"})
+    settings = contract.renamed(options, LIBRDKAFKA_NAMES | {"group": "group.id", "instance": "group.instance.id"})
     settings |= {"auto.offset.reset": "earliest", "heartbeat.interval.ms": 200, "auto.commit.interval.ms": 200}
     if options.get("cooperative"):
         settings["partition.assignment.strategy"] = "cooperative-sticky"
@@ -50,7 +42,7 @@ def consume(options: Json) -> None:
 
 def read(options: Json) -> None:
     # The library wants a group id even from a consumer that never joins or commits.
-    settings = contract.renamed(options, SETTINGS) | {"group.id": "unused", "enable.auto.commit": False}
+    settings = contract.renamed(options, LIBRDKAFKA_NAMES) | {"group.id": "unused", "enable.auto.commit": False}
     consumer = kafka.Consumer(settings)
     start = [kafka.TopicPartition(options["topic"], options["partition"], options.get("offset", 0))]
     if "time" in options:
@@ -70,7 +62,7 @@ def emit_message(message: kafka.Message) -> None:
 
 
 def admin(options: Json) -> None:
-    client = kafka_admin.AdminClient(contract.renamed(options, SETTINGS))
+    client = kafka_admin.AdminClient(contract.renamed(options, LIBRDKAFKA_NAMES))
     for request in contract.input_lines():
         contract.emit("answer", call(client, options["topic"], options["group"], request))
 
