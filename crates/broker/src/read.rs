@@ -147,7 +147,7 @@ impl Broker {
         _caller: &Caller,
         requests: &[(TopicKey<'_>, PartitionIndex, Option<Offset>)],
     ) -> Vec<Result<Offset, Error>> {
-        let mut by_log: Vec<(Arc<Log>, Vec<(PartitionId, Offset)>)> = Vec::new();
+        let mut by_log: Vec<(Arc<Log>, Vec<_>)> = Vec::new();
         let mut admit =
             |&(topic, index, before): &(TopicKey<'_>, PartitionIndex, Option<Offset>)| {
                 let (led, topic) =

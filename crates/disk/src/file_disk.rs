@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
 
 use crate::aligned::Staging;
-use crate::{BLOCK, Disk, DiskError, FilePath, Fill, Op, Outcome, Submitted};
+use crate::{BLOCK, Disk, DiskError, FilePath, Fill, Hint, Op, Outcome, Submitted};
 
 /// The same name as Kafka's, so that the two never share a directory.
 const LOCK_FILE: &str = ".lock";
@@ -124,6 +124,7 @@ impl Files {
                     .map(|bytes| Outcome::Bytes(bytes.into()));
             }
             Op::Open(file) => return self.for_reading(&file).map(Outcome::File),
+            Op::Hint(hint) => _ = self.hint(hint),
             Op::FreeSpace => {
                 // This is asked at intervals, which makes it the place to notice idleness.
                 if !self.wrote_lately.swap(false, Relaxed) {
@@ -134,6 +135,23 @@ impl Files {
             }
         }
         Ok(Outcome::Done)
+    }
+
+    /// An error in writing a file back is kept for that file's own sync to report.
+    #[cfg(target_os = "linux")]
+    fn hint(&self, hint: Hint) -> io::Result<()> {
+        use rustix::fs::{Advice, fadvise, syncfs};
+        Ok(match hint {
+            Hint::WillSyncMany => syncfs(File::open(&self.root)?),
+            Hint::WillRead { file, position, len } => {
+                fadvise(self.for_reading(&file)?, position, len.try_into().ok(), Advice::WillNeed)
+            }
+        }?)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn hint(&self, _: Hint) -> io::Result<()> {
+        Ok(())
     }
 
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {

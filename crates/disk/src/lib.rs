@@ -89,6 +89,18 @@ pub enum Op {
     Open(FilePath),
     /// Yields [`Outcome::FreeBytes`].
     FreeSpace,
+    /// Only makes later operations faster. It promises nothing, and never fails.
+    Hint(Hint),
+}
+
+pub enum Hint {
+    /// Very many files are about to be synced. Writing them all out in one go is much cheaper.
+    WillSyncMany,
+    WillRead {
+        file: FilePath,
+        position: u64,
+        len: u64,
+    },
 }
 
 #[derive(Debug)]
@@ -123,6 +135,7 @@ impl Op {
             Self::Read { file, .. } => ("read", file),
             Self::Open(path) => ("open", path),
             Self::FreeSpace => return ("measure", path("")),
+            Self::Hint(_) => return ("advise", path("")),
         };
         (action, Arc::clone(path))
     }

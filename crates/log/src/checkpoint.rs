@@ -5,7 +5,7 @@ use std::mem::take;
 use std::time::Duration;
 
 use bytes::Bytes;
-use millrace_disk::Op;
+use millrace_disk::{Hint, Op};
 use millrace_wire::{Offset, PartitionId};
 use tokio::time::{Instant, timeout};
 
@@ -21,6 +21,7 @@ const IDLE: Duration = Duration::from_secs(5);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 /// Partitions encoded while the lock is held.
 const STEP_PARTITIONS: usize = 64;
+const MANY_FILES: usize = 256;
 
 /// A partition as one checkpoint records it.
 struct Cut {
@@ -181,7 +182,15 @@ impl Log {
 
     /// When two syncs of a file overlap, only one of them is told of an error. So this waits for a
     /// direct run that is under way, and keeps out the next.
+    /// Not watched for stalls: other programs' writes may be written out too.
+    pub(crate) async fn prepare_to_sync(&self, files: usize) {
+        if files >= MANY_FILES {
+            let _never_fails = self.disk.run(vec![Op::Hint(Hint::WillSyncMany)]).await;
+        }
+    }
+
     async fn sync_segments(&self, cuts: &[Cut]) -> Result<(), LogError> {
+        self.prepare_to_sync(cuts.len()).await;
         if self.mark_syncing(cuts, true) {
             self.synced_round().await?;
         }

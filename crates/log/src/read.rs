@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use millrace_disk::{Op, Outcome};
+use millrace_disk::{Hint, Op, Outcome};
 use millrace_wire::{Batch, BatchHeader, Offset, PartitionId};
 
 use crate::partition::Partition;
@@ -162,6 +162,13 @@ impl Log {
             }
             let Some(next) = reader.peek().await.ok().flatten().filter(is_inside) else { break };
             header = next;
+        }
+
+        // A reader that this could not satisfy comes back for what follows.
+        let next = position + len as u64;
+        if len >= MIN_FILE_RANGE_BYTES && next < on_disk {
+            let (file, len) = (segment.name.log_path(id), chunk_bytes as u64);
+            drop(self.disk.submit(vec![Op::Hint(Hint::WillRead { file, position: next, len })]));
         }
 
         let mut range = None;

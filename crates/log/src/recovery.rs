@@ -217,6 +217,7 @@ impl Log {
             syncs.push(vec![resize, Op::Sync(file.clone()), Op::Close(file)]);
         }
         let topics: BTreeSet<_> = redos.keys().map(|(id, _)| id.topic).collect();
+        self.prepare_to_sync(syncs.len()).await;
         self.write_side_by_side(syncs).await?;
         self.write_side_by_side(
             topics.into_iter().map(|topic| vec![Op::SyncDir(topic_directory(topic))]),

@@ -214,7 +214,12 @@ impl State {
     fn attempt(&mut self, op: Op, fault: Option<Fault>) -> io::Result<Outcome> {
         let looks = matches!(
             op,
-            Op::List(_) | Op::Read { .. } | Op::Open(_) | Op::Close(_) | Op::FreeSpace
+            Op::List(_)
+                | Op::Read { .. }
+                | Op::Open(_)
+                | Op::Close(_)
+                | Op::FreeSpace
+                | Op::Hint(_)
         );
         if !looks {
             self.remember();
@@ -252,7 +257,7 @@ impl State {
             }
             Op::Sync(file) => tree.file_mut(&file)?.sync(),
             Op::SyncDir(path) => tree.sync_directory(&path)?,
-            Op::Close(_) => {}
+            Op::Close(_) | Op::Hint(_) => {}
             Op::Read { file, position, len } => {
                 let bytes = tree.file(&file)?.read(position, len);
                 self.traffic.read_bytes += bytes.len() as u64;
