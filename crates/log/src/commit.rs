@@ -22,8 +22,8 @@ const MAX_UNSYNCED: (Duration, usize) = (Duration::from_secs(1), 8 << 20);
 /// Bounds on one round, which keep it from delaying the next for long.
 const MAX_JOURNALLED_BYTES: u64 = 4 << 20;
 const MAX_DIRECT_BYTES: u64 = 16 << 20;
-/// An unsynced round below this size goes through the page cache, which answers sooner.
-const CACHED_ROUND_BYTES: usize = 64 << 10;
+/// Below this size a round costs about the same whatever it holds.
+const LIGHT_ROUND_BYTES: usize = 64 << 10;
 
 /// What the commit loop carries from round to round.
 #[derive(Default)]
@@ -32,6 +32,8 @@ struct Committer {
     previous: Vec<Entry>,
     /// Whether a stored round says of every round with entries that it was synced.
     is_proven: bool,
+    /// Whether the last round was a light one.
+    is_light: bool,
     /// What the rounds since the last sync hold.
     unsynced: Vec<Claim>,
     unsynced_files: Vec<FilePath>,
@@ -61,6 +63,10 @@ impl Log {
                 // An empty round proves only what was synced before it was written.
                 self.sync_rounds(&mut committer, Vec::new(), replicas).await?;
             }
+            if committer.is_light {
+                // A round costs as much as dozens of small requests, so those that have arrived get in first.
+                tokio::task::yield_now().await;
+            }
             let plan = self.plan_round(&mut committer);
             self.write_round(&mut committer, plan, replicas).await?;
         }
@@ -83,7 +89,8 @@ impl Log {
             ),
             claims: Vec::with_capacity(state.pending.len()),
             read_backs: Vec::new(),
-            direct: Vec::new(),
+            direct_writes: Vec::new(),
+            direct_syncs: Vec::new(),
             journal_room: MAX_JOURNALLED_BYTES.min(self.options.limits.journal_file_bytes / 4),
             direct_room: MAX_DIRECT_BYTES,
             sync: take(&mut state.sync_wanted) || overdue || state.pending.is_empty(),
@@ -111,12 +118,23 @@ impl Log {
         plan: Plan,
         replicas: &dyn Replicas,
     ) -> Result<(), LogError> {
-        let Plan { mut draft, claims, read_backs, direct, sync, written_notice, .. } = plan;
+        let Plan {
+            mut draft,
+            claims,
+            read_backs,
+            direct_writes,
+            direct_syncs,
+            sync,
+            written_notice,
+            ..
+        } = plan;
         if !read_backs.is_empty() {
             self.watch(self.read_back(&read_backs, &mut draft.payloads)).await?;
         }
-        if !direct.is_empty() {
-            self.write_side_by_side(direct).await?;
+        committer.is_light = direct_writes.is_empty() && draft.len() < LIGHT_ROUND_BYTES;
+        if !direct_writes.is_empty() {
+            self.write_side_by_side(direct_writes).await?;
+            self.write_side_by_side(direct_syncs).await?;
         }
 
         let (number, len) = (draft.header.number, draft.len());
@@ -133,7 +151,8 @@ impl Log {
             committer.unsynced_files.push(place.file.clone());
         }
         let mut ops = place.preparation;
-        let direct = sync || len >= CACHED_ROUND_BYTES;
+        // The page cache answers sooner, if no sync follows.
+        let direct = sync || !committer.is_light;
         let fill = Box::new(|out: &mut [u8]| draft.encode(out));
         ops.push(Op::Write { file: place.file, position: place.position, len, direct, fill });
 

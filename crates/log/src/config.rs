@@ -91,7 +91,7 @@ impl Limits {
         Self {
             journal_file_bytes,
             direct_run_bytes: 256 * KIB,
-            sweep_bytes_per_partition: MIB / 2,
+            sweep_bytes_per_partition: MIB,
             sweep_bytes: ((8 * MIB).min(memory / 8), memory * 5 / 16),
             checkpoint_bytes_per_partition: MIB,
             checkpoint_bytes: (most_checkpoint_bytes.min(256 * MIB), most_checkpoint_bytes),

@@ -25,8 +25,10 @@ pub(crate) struct Plan {
     pub claims: Vec<Claim>,
     /// Bytes of shared blocks to read back: the entry that needs them, the file and the range.
     pub read_backs: Vec<(usize, FilePath, Range<u64>)>,
-    /// For each direct run, its writes and syncs.
-    pub direct: Vec<Vec<Op>>,
+    /// For each direct run, its writes, and its syncs. All writes come first, so that the file system
+    /// can store the files' new lengths together.
+    pub direct_writes: Vec<Vec<Op>>,
+    pub direct_syncs: Vec<Vec<Op>>,
     pub journal_room: u64,
     pub direct_room: u64,
     pub sync: bool,
@@ -53,7 +55,7 @@ impl Plan {
                 to = to.min(from + self.direct_room.max(direct_run_bytes));
                 self.direct_room = self.direct_room.saturating_sub(to - from);
                 from = block_start(to);
-                self.direct.push(direct_run(partition, from));
+                self.add_direct_run(partition, from);
                 swept = Some(from);
             } else {
                 to = from + 1;
@@ -122,14 +124,14 @@ impl Plan {
             run: partition.tail.run(in_memory..stream.end),
         });
     }
-}
 
-/// Writes the partition's stream up to `to` straight to its segments, journalled predecessors first.
-fn direct_run(partition: &mut Partition, to: u64) -> Vec<Op> {
-    let mut ops = partition.start_writing(to);
-    ops.push(Op::Sync(partition.path(partition.active())));
-    if !std::mem::replace(&mut partition.active_mut().name_synced, true) {
-        ops.push(Op::SyncDir(topic_directory(partition.id.topic)));
+    /// Writes the partition's stream up to `to` straight to its segments, journalled predecessors first.
+    fn add_direct_run(&mut self, partition: &mut Partition, to: u64) {
+        self.direct_writes.push(partition.start_writing(to));
+        let mut syncs = vec![Op::Sync(partition.path(partition.active()))];
+        if !std::mem::replace(&mut partition.active_mut().name_synced, true) {
+            syncs.push(Op::SyncDir(topic_directory(partition.id.topic)));
+        }
+        self.direct_syncs.push(syncs);
     }
-    ops
 }

@@ -3,7 +3,7 @@
 use std::mem::take;
 use std::time::Duration;
 
-use millrace_disk::Op;
+use millrace_disk::{BLOCK, Op};
 use millrace_wire::PartitionId;
 
 use crate::log::State;
@@ -90,7 +90,7 @@ impl Log {
         let mut state = self.state.lock();
         for id in todo.take(STEP_PARTITIONS) {
             let Some(partition) = state.partitions.get_mut(&id) else { continue };
-            let to = partition.tail.synced;
+            let to = partition.sweep_target();
             if !partition.writing && partition.tail.swept < to {
                 bytes += to - partition.tail.swept;
                 ops.append(&mut partition.start_writing(to));
@@ -127,6 +127,17 @@ impl Log {
 }
 
 impl Partition {
+    /// A large write stops at a block's end. The rest would be a write of its own, and can wait.
+    fn sweep_target(&self) -> u64 {
+        let (synced, origin) = (self.tail.synced, self.active().origin);
+        let len = synced.saturating_sub(self.tail.swept.max(origin));
+        if len >= DIRECT_WRITE_BYTES + BLOCK as u64 {
+            synced - (synced - origin) % BLOCK as u64
+        } else {
+            synced
+        }
+    }
+
     /// The writes that bring its segments up to `to` in the stream.
     pub(crate) fn start_writing(&mut self, to: u64) -> Vec<Op> {
         self.writing = true;
@@ -139,7 +150,7 @@ impl Partition {
                 let position = from - origin;
                 let mut end = span.stream.end;
                 if end - from > WRITE_BYTES {
-                    end = from + WRITE_BYTES - position % millrace_disk::BLOCK as u64;
+                    end = from + WRITE_BYTES - position % BLOCK as u64;
                 }
                 let run = self.tail.run(from..end);
                 let fill = Box::new(move |out: &mut [u8]| run.copy_to(out));
