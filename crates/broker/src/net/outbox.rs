@@ -17,6 +17,8 @@ use super::Close;
 const SPLICE_BYTES: usize = 4 << 10;
 /// The buffer that a connection keeps between answers.
 const KEPT_BYTES: usize = 4 << 10;
+/// How much of a file one call sends.
+const FILE_STEP_BYTES: usize = 512 << 10;
 /// The least that every system takes in one vectored write.
 const MAX_SLICES: usize = 1024;
 
@@ -110,6 +112,8 @@ impl Outbox {
         let written = match self.splices.front() {
             None => stream.write(&self.buffer[self.sent..]).await?,
             Some((at, Splice::File(range))) if *at == self.sent => {
+                // A consumer that is catching up must not keep the thread from live traffic.
+                tokio::task::yield_now().await;
                 stream.async_io(Interest::WRITABLE, || send_file(stream, range)).await?
             }
             Some(_) => stream.write_vectored(&self.slices()).await?,
@@ -184,12 +188,17 @@ impl Splice {
 /// The range was just read to check it, so the page cache has it and this does not wait for the disk.
 #[cfg(target_os = "linux")]
 fn send_file(stream: &TcpStream, range: &FileRange) -> io::Result<usize> {
-    Ok(rustix::fs::sendfile(stream, &*range.file, Some(&mut { range.position }), range.len)?)
+    Ok(rustix::fs::sendfile(
+        stream,
+        &*range.file,
+        Some(&mut { range.position }),
+        range.len.min(FILE_STEP_BYTES),
+    )?)
 }
 
 #[cfg(not(target_os = "linux"))]
 fn send_file(stream: &TcpStream, range: &FileRange) -> io::Result<usize> {
-    let mut bytes = vec![0; range.len.min(256 << 10)];
+    let mut bytes = vec![0; range.len.min(FILE_STEP_BYTES)];
     std::os::unix::fs::FileExt::read_exact_at(&*range.file, &mut bytes, range.position)?;
     Ok(rustix::io::write(stream, &bytes)?)
 }

@@ -1,5 +1,7 @@
 //! Tests of the real binary that need nothing else installed. Each module covers one area.
 
+#![allow(clippy::unwrap_used)]
+
 mod bench;
 mod cli;
 mod configs;
