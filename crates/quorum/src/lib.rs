@@ -86,7 +86,8 @@ impl Quorum {
 
     /// The registered nodes that have a vote, in order of id.
     pub fn voters(&self) -> Vec<NodeId> {
-        let voters = self.member.publisher.progress().borrow().voters.concat();
+        let voters =
+            self.member.publisher.progress().borrow().voters.last().cloned().unwrap_or_default();
         let image = self.image();
         let voting = image.nodes().filter(|node| voters.contains(&raft::voter(node.directory)));
         voting.map(|node| node.id).collect()

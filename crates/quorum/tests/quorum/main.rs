@@ -1,6 +1,12 @@
-//! The quorum through its public interface, on simulated disks.
+//! The quorum through its public interface, on simulated disks and a simulated network.
+
+#![allow(clippy::unwrap_used)]
 
 mod directories;
+mod leaders;
+mod membership;
+mod nodes;
+mod recovery;
 mod storage;
 mod turns;
 
