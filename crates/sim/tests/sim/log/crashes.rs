@@ -174,3 +174,18 @@ fn the_checker_catches_a_disk_that_ignores_any_class_of_sync() {
         assert!(each(&scenes, 0, power_cut).is_err(), "syncs of {class} seem to be needless");
     }
 }
+
+#[test]
+fn the_workloads_crash_in_all_that_a_follower_does() {
+    let scenes =
+        (0..2).flat_map(|seed| scenes_of_work(&varied_world(seed), seed, ACTIONS).unwrap());
+    let ledgers: Vec<_> =
+        scenes.flat_map(|it| it.promised.model.partitions.into_values()).collect();
+    let batches = || ledgers.iter().flat_map(|ledger| &ledger.batches);
+    assert!(batches().any(|batch| batch.header().record_count == 0), "no gap");
+    assert!(ledgers.iter().any(|it| it.cutting_to.is_some_and(|end| end < it.end())), "no cut");
+    assert!(
+        ledgers.iter().any(|it| it.installing.as_ref().is_some_and(|new| new.floor > it.start)),
+        "no snapshot"
+    );
+}

@@ -105,18 +105,20 @@ impl Workload<'_> {
             13..21 => node.check_partition(id).await.context(id)?,
             21..29 => ids.iter().try_for_each(|id| self.append(*id))?,
             29..45 => (0..4).try_for_each(|_| self.append(id))?,
-            45..50 if keeps_all && id != ids[0] => {
-                let donor = node.ledger(ids[0]);
-                let start = self.between(donor.start, donor.committed().max(donor.start));
+            45..55 if keeps_all => {
+                let others = ids.into_iter().filter(|other| *other != id);
+                let donor = others.max_by_key(|other| node.ledger(*other).committed()).unwrap();
+                let given = node.ledger(donor);
+                let start = self.between(given.start, given.committed().max(given.start));
                 // Otherwise the model could not tell whether a crash came before or after.
-                if start != ledger.start {
+                if start != ledger.start || start == Offset(0) {
                     self.start(id, async move {
-                        node.delete_before(ids[0], start).await?;
-                        node.install(id, ids[0]).await
+                        node.delete_before(donor, start).await?;
+                        node.install(id, donor).await
                     });
                 }
             }
-            50..65 => {
+            45..70 => {
                 let gap = *[0, 0, 1, 1000].choose(&mut self.random).unwrap();
                 node.replicate(id, self.batch(id)?, gap)?;
             }
