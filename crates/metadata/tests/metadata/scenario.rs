@@ -72,7 +72,9 @@ impl Cluster {
     /// Three nodes, and a partition on 1, 2 and 3, in that order.
     pub fn with_orders(settings: &[(&str, &str)]) -> Self {
         let mut cluster = Self::on_racks("abc");
-        cluster.create(NewTopic { overrides: overrides(settings), ..topic("orders", 1) }).unwrap();
+        cluster
+            .create(NewTopic { overrides: overrides(settings), ..topic("orders", 1) })
+            .expect("a topic");
         cluster
     }
 
@@ -82,11 +84,14 @@ impl Cluster {
 
     /// The first partition of the first topic.
     pub fn id(&self) -> PartitionId {
-        PartitionId { topic: self.image.topics().next().unwrap().id, index: PartitionIndex(0) }
+        PartitionId {
+            topic: self.image.topics().next().expect("a topic").id,
+            index: PartitionIndex(0),
+        }
     }
 
     pub fn partition(&self) -> &Partition {
-        self.image.partition(self.id()).unwrap()
+        self.image.partition(self.id()).expect("a partition")
     }
 
     pub fn leader(&self) -> Option<i32> {
@@ -98,7 +103,7 @@ impl Cluster {
     }
 
     pub fn member(&self, id: i32) -> (NodeId, Incarnation) {
-        (NodeId(id), self.image.node(NodeId(id)).unwrap().incarnation)
+        (NodeId(id), self.image.node(NodeId(id)).expect("a node").incarnation)
     }
 
     pub fn start(&mut self, id: i32) {
@@ -141,7 +146,10 @@ impl Cluster {
             partition_epoch: self.partition().partition_epoch,
             isr: isr.iter().map(|id| self.member(*id)).collect(),
         };
-        Request::ChangeIsr { leader: self.partition().leader.unwrap(), changes: vec![change] }
+        Request::ChangeIsr {
+            leader: self.partition().leader.expect("a leader"),
+            changes: vec![change],
+        }
     }
 
     pub fn change_isr(&mut self, isr: &[i32]) {

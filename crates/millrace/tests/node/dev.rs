@@ -64,3 +64,15 @@ fn a_node_that_cannot_start_ends_the_command_with_its_reason() {
     assert!(refusal(dir.path(), &["--override", "num.partitions=none"]).contains("num.partitions"));
     assert!(refusal(dir.path(), &["--override", "node.id=7"]).contains("cannot be overridden"));
 }
+
+#[test]
+fn a_later_run_may_add_nodes() {
+    let dir = tempfile::tempdir().unwrap();
+    let (mut process, nodes) = start(dir.path(), &["--nodes", "1"]);
+    nodes[0].post("/topics", json!({"name": "t"})).expect(201);
+    assert!(process.terminate().success());
+    let (mut process, nodes) = start(dir.path(), &["--nodes", "3"]);
+    wait_for(|| nodes[2].get("/cluster").json["voters"] == json!([1, 2, 3]));
+    nodes[2].get("/topics/t").expect(200);
+    assert!(process.terminate().success());
+}
