@@ -4,17 +4,28 @@ use std::fmt::Display;
 use std::ops::{DerefMut, Index, IndexMut, RangeInclusive};
 use std::path::Path;
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::MetadataRequest;
 use kafka_protocol::messages::metadata_response::MetadataResponsePartition;
 
 use crate::requests::{self, LATEST};
-use crate::{Client, Host, Kafka, Node, Server, Topic, wait_for, wait_for_some};
+use crate::shortcuts::unpack;
+use crate::{Client, Host, Kafka, Message, Node, Server, Topic, wait_for, wait_for_some};
 
 /// For tests that do not wait for a failure to be noticed: no overloaded machine looks like one.
 pub const PATIENT: &[(&str, &str)] = &[
     ("broker.session.timeout.ms", "60000"),
     ("replica.lag.time.max.ms", "60000"),
     ("controller.quorum.election.timeout.ms", "2000"),
+];
+
+/// For tests that wait for a failure to be noticed, and that a needless failover does not upset.
+pub const BRISK: &[(&str, &str)] = &[
+    ("broker.session.timeout.ms", "2000"),
+    ("replica.lag.time.max.ms", "3000"),
+    ("controller.quorum.election.timeout.ms", "1000"),
+    ("leader.imbalance.check.interval.seconds", "1"),
+    ("offsets.topic.num.partitions", "3"),
 ];
 
 /// Nodes with the ids 1, 2 and so on. `cluster[id]` is one of them, to kill, freeze or restart.
@@ -155,6 +166,34 @@ impl<N: DerefMut<Target = Server>> Cluster<N> {
             let first = views.next().filter(|view| !view.is_empty())?;
             (first.iter().all(is_whole) && views.all(|view| view == first)).then_some(first)
         })
+    }
+
+    /// Like `wait_until_in_sync`, and until each partition's first replica leads it.
+    #[track_caller]
+    pub fn wait_until_balanced(&self, name: &str) -> Vec<MetadataResponsePartition> {
+        wait_for_some(|| {
+            let partitions = self.wait_until_in_sync(name);
+            partitions.iter().all(|it| it.leader_id == it.replica_nodes[0]).then_some(partitions)
+        })
+    }
+
+    /// All that one replica serves, once that reaches `end`. It may lead or follow.
+    #[track_caller]
+    pub fn replica(&self, id: i32, topic: &Topic, partition: i32, end: i64) -> Vec<Message> {
+        let (mut client, mut messages, mut next) = (self[id].client(), Vec::new(), 0);
+        wait_for(|| {
+            loop {
+                let mut answer = client.call(12, &requests::fetch(topic, partition, next));
+                let answer = answer.responses.remove(0).partitions.remove(0);
+                let error = ResponseError::try_from_code(answer.error_code);
+                assert!(error.is_none_or(|it| it.is_retriable()), "node {id} answers {error:?}");
+                match unpack(answer.records.unwrap_or_default(), next, &mut messages) {
+                    Some(reached) => next = reached,
+                    None => return error.is_none() && next >= end,
+                }
+            }
+        });
+        messages
     }
 }
 

@@ -168,23 +168,29 @@ impl Client {
             .partitions
             .remove(0);
         assert_eq!(answer.error_code, 0, "fetching {}-{partition} from {from}", topic.name);
-        let mut next = None;
-        for batch in split_batches(answer.records.expect("records are never null")) {
-            let batch = batch.expect("an intact batch");
-            let read = batch.for_each_record(|record| {
-                if record.offset.0 >= from {
-                    messages.push(Message {
-                        offset: record.offset.0,
-                        timestamp: record.timestamp.0,
-                        key: record.key.map(<[u8]>::to_vec),
-                        value: record.value.map(<[u8]>::to_vec),
-                    });
-                }
-                ControlFlow::Continue(())
-            });
-            read.expect("intact records");
-            next = Some(batch.end_offset().0);
-        }
-        next
+        unpack(answer.records.expect("records are never null"), from, messages)
     }
+}
+
+/// Adds the records from offset `from` on to `messages`, and returns the end of the last batch.
+#[track_caller]
+pub(crate) fn unpack(batches: Bytes, from: i64, messages: &mut Vec<Message>) -> Option<i64> {
+    let mut next = None;
+    for batch in split_batches(batches) {
+        let batch = batch.expect("an intact batch");
+        let read = batch.for_each_record(|record| {
+            if record.offset.0 >= from {
+                messages.push(Message {
+                    offset: record.offset.0,
+                    timestamp: record.timestamp.0,
+                    key: record.key.map(<[u8]>::to_vec),
+                    value: record.value.map(<[u8]>::to_vec),
+                });
+            }
+            ControlFlow::Continue(())
+        });
+        read.expect("intact records");
+        next = Some(batch.end_offset().0);
+    }
+    next
 }

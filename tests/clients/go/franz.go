@@ -4,6 +4,7 @@ import (
 	"context"
 	"log"
 	"os"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -14,6 +15,16 @@ type franz struct{ options }
 
 func (f franz) connect(settings ...kgo.Opt) *kgo.Client {
 	logger := kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)
+	if f.Faults {
+		settings = append(settings,
+			kgo.ProduceRequestTimeout(2*time.Second),
+			kgo.FetchMaxWait(time.Second/2),
+			kgo.RequestTimeoutOverhead(2*time.Second),
+			kgo.DialTimeout(2*time.Second),
+			kgo.RetryBackoffFn(func(int) time.Duration { return often }),
+			kgo.MetadataMinAge(often),
+			kgo.MetadataMaxAge(time.Second))
+	}
 	return must(kgo.NewClient(append(settings, kgo.SeedBrokers(f.Bootstrap), kgo.WithLogger(logger))...))
 }
 
@@ -43,21 +54,29 @@ func (f franz) produce() {
 			for _, header := range r.Headers {
 				message.Headers = append(message.Headers, kgo.RecordHeader{Key: header[0], Value: []byte(header[1])})
 			}
-			client.Produce(context.Background(), &message, func(_ *kgo.Record, err error) { check(err) })
+			client.Produce(context.Background(), &message, func(stored *kgo.Record, err error) {
+				check(err)
+				if f.Faults {
+					r.Offset = stored.Offset
+					emit("acknowledged", r)
+				}
+			})
 		}
 	}
 	check(client.Flush(context.Background()))
 }
 
 func (f franz) consume(ctx context.Context) {
+	revoked := func(_ context.Context, _ *kgo.Client, revoked map[string][]int32) {
+		emit("revoked", append([]int32{}, revoked[f.Topic]...))
+	}
 	settings := []kgo.Opt{
 		kgo.ConsumerGroup(f.Group),
 		kgo.ConsumeTopics(f.Topic),
 		kgo.HeartbeatInterval(often),
 		kgo.AutoCommitInterval(often),
-		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, revoked map[string][]int32) {
-			emit("revoked", append([]int32{}, revoked[f.Topic]...))
-		}),
+		kgo.OnPartitionsRevoked(revoked),
+		kgo.OnPartitionsLost(revoked),
 	}
 	if !f.Cooperative {
 		settings = append(settings, kgo.Balancers(kgo.RangeBalancer()))

@@ -26,6 +26,7 @@ type options struct {
 	Codec       string
 	Acks        *int16
 	Idempotent  bool
+	Faults      bool
 	MaxBytes    int32 `json:"max_bytes"`
 	Group       string
 	Cooperative bool

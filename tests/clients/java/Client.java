@@ -2,6 +2,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
+import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
@@ -21,6 +22,7 @@ import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.clients.producer.RecordMetadata;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
@@ -40,6 +42,13 @@ public final class Client {
     this.options = options;
     this.topic = options.get("topic").asText();
     pass("bootstrap", "bootstrap.servers");
+    if (options.path("faults").asBoolean()) {
+      settings.put("request.timeout.ms", 3000);
+      settings.put("socket.connection.setup.timeout.ms", 1000);
+      settings.put("socket.connection.setup.timeout.max.ms", 3000);
+      settings.put("metadata.max.age.ms", 1000);
+      settings.put("delivery.timeout.ms", Integer.MAX_VALUE);
+    }
   }
 
   public static void main(String[] arguments) throws Exception {
@@ -63,12 +72,21 @@ public final class Client {
     try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
       for (String line = input.readLine(); line != null; line = input.readLine()) {
         for (JsonNode record : JSON.readTree(line)) {
-          sent.add(producer.send(toSend(record)));
+          sent.add(producer.send(toSend(record), (stored, error) -> delivered(record, stored, error)));
         }
       }
       for (Future<?> acknowledgement : sent) {
         acknowledgement.get();
       }
+    }
+  }
+
+  private void delivered(JsonNode record, RecordMetadata stored, Exception error) {
+    if (error != null) {
+      error.printStackTrace();
+      System.exit(1);
+    } else if (options.path("faults").asBoolean()) {
+      emit("acknowledged", record.<ObjectNode>deepCopy().put("offset", stored.offset()));
     }
   }
 

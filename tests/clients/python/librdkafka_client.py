@@ -10,15 +10,31 @@ from confluent_kafka import admin as kafka_admin
 import contract
 from contract import LIBRDKAFKA_NAMES, Json
 
+AMID_FAULTS = {
+    "socket.timeout.ms": 3000,
+    "socket.connection.setup.timeout.ms": 2000,
+    "topic.metadata.refresh.interval.ms": 1000,
+    "metadata.max.age.ms": 900_000,
+    "reconnect.backoff.max.ms": 1000,
+}
+
+
+def connection(options: Json) -> Json:
+    return contract.renamed(options, LIBRDKAFKA_NAMES) | (AMID_FAULTS if options.get("faults") else {})
+
 
 def produce(options: Json) -> None:
-    def delivered(error: kafka.KafkaError | None, _message: kafka.Message) -> None:
+    def delivered(error: kafka.KafkaError | None, message: kafka.Message) -> None:
         if error:
             raise kafka.KafkaException(error)
+        if options.get("faults"):
+            record = {"partition": message.partition(), "offset": message.offset(), "value": message.value()}
+            contract.emit("acknowledged", record)
 
-    producer = kafka.Producer(contract.renamed(options, LIBRDKAFKA_NAMES))
+    producer = kafka.Producer(connection(options))
     for record in contract.input_records():
         producer.produce(options["topic"], on_delivery=delivered, **record)
+        producer.poll(0)
     producer.flush()
 
 
@@ -26,7 +42,7 @@ def consume(options: Json) -> None:
     def revoked(_consumer: kafka.Consumer, partitions: list[kafka.TopicPartition]) -> None:
         contract.emit("revoked", [partition.partition for partition in partitions])
 
-    settings = contract.renamed(options, LIBRDKAFKA_NAMES | {"group": "group.id", "instance": "group.instance.id"})
+    settings = connection(options) | contract.renamed(options, {"group": "group.id", "instance": "group.instance.id"})
     settings |= {"auto.offset.reset": "earliest", "heartbeat.interval.ms": 200, "auto.commit.interval.ms": 200}
     if options.get("cooperative"):
         settings["partition.assignment.strategy"] = "cooperative-sticky"

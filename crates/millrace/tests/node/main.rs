@@ -8,6 +8,7 @@ mod configs;
 mod crash;
 mod dev;
 mod disk_full;
+mod faults;
 mod groups;
 mod hostile;
 mod http;

@@ -7,6 +7,7 @@
 mod admin;
 mod broker;
 mod compacted;
+mod faults;
 mod groups;
 mod producing;
 mod program;
@@ -15,6 +16,7 @@ mod seeking;
 mod stage;
 mod stand_ins;
 mod tools;
+mod traffic;
 
 /// Makes a test named `scenario::library` of each pair.
 macro_rules! scenarios {

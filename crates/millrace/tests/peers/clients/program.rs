@@ -131,6 +131,13 @@ impl Program {
         line.ok()
     }
 
+    /// The lines that have arrived. The program must not have ended.
+    #[track_caller]
+    pub fn read_arrived(&mut self) -> Vec<String> {
+        assert_eq!(self.process.exit_status(), None, "{} ended", self.description);
+        self.output.try_iter().collect()
+    }
+
     /// Ends the input, expects a clean exit, and returns the lines that were not read yet.
     #[track_caller]
     pub fn finish(&mut self) -> Vec<String> {

@@ -141,7 +141,8 @@ fn share_in(assignment: &[u8]) -> usize {
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Event {
+pub enum Event {
+    Acknowledged(Record),
     Record(Record),
     Revoked(Vec<i32>),
     Answer(Value),
@@ -149,7 +150,7 @@ enum Event {
 
 impl Event {
     #[track_caller]
-    fn parse(line: &str) -> Self {
+    pub fn parse(line: &str) -> Self {
         serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line:.600}"))
     }
 }
@@ -182,7 +183,7 @@ impl Driver {
             match self.next_event() {
                 Event::Record(record) => records.push(record),
                 Event::Revoked(partitions) => self.revoked.extend(partitions),
-                Event::Answer(answer) => panic!("nothing asked for {answer}"),
+                other => panic!("nothing asked for {other:?}"),
             }
         }
         records

@@ -1,0 +1,74 @@
+//! Clusters of real nodes that lose members and gain them.
+
+mod coordinator;
+mod membership;
+
+use millrace_harness::{BRISK, Cluster, Topic, batch_of, wait_for};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_millrace");
+
+/// Writes one value with `acks=all`. A needless failover may make it appear more than once.
+#[track_caller]
+fn write(cluster: &Cluster, topic: &Topic, partition: i32, value: &str) -> i64 {
+    let mut offset = -1;
+    wait_for(|| {
+        let leader = &cluster[cluster.leader(topic, partition)];
+        let answer = leader.client().offer(topic, partition, batch_of(&[value]));
+        offset = answer.base_offset;
+        answer.error_code == 0
+    });
+    offset
+}
+
+/// Expects every node to hold the same, and each value at the offset that it was given.
+#[track_caller]
+fn assert_replicated(cluster: &Cluster, topic: &Topic, partition: i32, written: &[(i64, String)]) {
+    let end = written.last().unwrap().0 + 1;
+    let first = cluster.replica(1, topic, partition, end);
+    for (offset, value) in written {
+        assert_eq!(first[*offset as usize].value.as_deref(), Some(value.as_bytes()));
+    }
+    for id in cluster.ids() {
+        assert_eq!(cluster.replica(id, topic, partition, end), first, "node {id}");
+    }
+}
+
+#[test]
+fn leadership_leaves_a_dead_node_and_returns_when_it_has_caught_up() {
+    let mut cluster = Cluster::start(BINARY, 3, BRISK);
+    let topic = cluster.create_topic("orders", 1, &[]);
+    let before = cluster.wait_until_balanced("orders").remove(0);
+    let preferred = before.leader_id.0;
+    let mut written = Vec::new();
+    let mut add = |cluster: &Cluster, value: &str| {
+        written.push((write(cluster, &topic, 0, value), value.to_owned()));
+    };
+    add(&cluster, "before");
+
+    cluster[preferred].kill();
+    add(&cluster, "meanwhile");
+    cluster[preferred].restart();
+    let after = cluster.wait_until_balanced("orders").remove(0);
+    assert_eq!(after.leader_id.0, preferred);
+    assert!(after.leader_epoch >= before.leader_epoch + 2);
+    add(&cluster, "after");
+    assert_replicated(&cluster, &topic, 0, &written);
+}
+
+#[test]
+fn every_disk_is_replaced_in_turn_and_nothing_is_lost() {
+    let mut cluster = Cluster::start(BINARY, 3, BRISK);
+    let topic = cluster.create_topic("orders", 1, &[]);
+    let mut written = Vec::new();
+    for id in cluster.ids() {
+        let value = format!("before node {id} is wiped");
+        written.push((write(&cluster, &topic, 0, &value), value));
+        cluster[id].wipe();
+        cluster[id].restart();
+        membership::wait_until_voting(&cluster, id);
+        assert_replicated(&cluster, &topic, 0, &written);
+        cluster.wait_until_in_sync("orders");
+    }
+    written.push((write(&cluster, &topic, 0, "at last"), "at last".to_owned()));
+    assert_replicated(&cluster, &topic, 0, &written);
+}

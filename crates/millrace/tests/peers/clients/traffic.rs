@@ -1,0 +1,217 @@
+//! Stock producers and consumers that keep working on one topic, and the history of what they saw.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use kafka_protocol::messages::OffsetFetchRequest;
+use millrace_harness::{Cluster, PATIENCE, Topic, text, wait_for, wait_for_some};
+use millrace_history::{History, Message};
+use serde_json::json;
+
+use super::program::{Library, Program, franz_go, java, librdkafka};
+use super::record::Record;
+use super::stage::Event;
+
+pub const TOPIC: &str = "traffic";
+const PARTITIONS: usize = 6;
+/// Each producer gets one message for each partition this often.
+const PACE: Duration = Duration::from_millis(20);
+
+pub struct Traffic {
+    topic: Topic,
+    users: Vec<User>,
+    histories: [History; PARTITIONS],
+    /// The number of every producer's next message.
+    next: u64,
+}
+
+/// One library's idempotent producer, and its consumer, which is alone in its group.
+struct User {
+    name: &'static str,
+    producer: Program,
+    consumer: Program,
+    /// How many messages each partition has acknowledged.
+    acknowledged: [u64; PARTITIONS],
+    /// The number after the last one that was read, by partition and producer.
+    read: BTreeMap<(usize, u32), u64>,
+    positions: [i64; PARTITIONS],
+    /// Partitions that the consumer gave up, and may therefore read again from its last commit.
+    revoked: BTreeSet<usize>,
+}
+
+impl Traffic {
+    pub fn start(cluster: &Cluster) -> Self {
+        let topic = cluster.create_topic(TOPIC, PARTITIONS as i32, &[]);
+        let libraries = [("java", java()), ("librdkafka", librdkafka()), ("franz-go", franz_go())];
+        let users = libraries.map(|(name, library)| User::start(name, &library, cluster)).into();
+        let mut traffic = Self { topic, users, histories: Default::default(), next: 0 };
+        traffic.flows("at the start");
+        traffic
+    }
+
+    /// Keeps the clients busy while `action` runs.
+    pub fn during<T: Send>(&mut self, action: impl FnOnce() -> T + Send) -> T {
+        thread::scope(|scope| {
+            let acting = scope.spawn(action);
+            while !acting.is_finished() {
+                self.step();
+            }
+            acting.join().expect("the action succeeds")
+        })
+    }
+
+    /// Goes on until a message that every producer sends to every partition from now on is
+    /// acknowledged, and read by every consumer.
+    #[track_caller]
+    pub fn flows(&mut self, when: &str) {
+        let (start, number) = (Instant::now(), self.next);
+        while let Some(laggard) = self.waiting_for(number) {
+            assert!(start.elapsed() < PATIENCE, "{when}: {laggard} is stuck");
+            self.step();
+        }
+        eprintln!("{when}: traffic flows after {:.1?}", start.elapsed());
+    }
+
+    fn waiting_for(&self, number: u64) -> Option<String> {
+        let producers = 0..self.users.len() as u32;
+        let pairs = || self.users.iter().flat_map(|user| (0..PARTITIONS).map(move |at| (user, at)));
+        let writer = pairs().find(|(user, at)| user.acknowledged[*at] <= number);
+        let reader = pairs().find(|(user, at)| {
+            producers.clone().any(|producer| user.read.get(&(*at, producer)) <= Some(&number))
+        });
+        let (role, (user, at)) =
+            writer.map(|it| ("producer", it)).or(reader.map(|it| ("consumer", it)))?;
+        Some(format!("{}'s {role}, on partition {at},", user.name))
+    }
+
+    fn step(&mut self) {
+        for (producer, user) in (0..).zip(&self.users) {
+            let message = Message { producer, number: self.next };
+            self.histories.iter_mut().for_each(|history| history.sent(message, None));
+            let records: Vec<_> = (0..PARTITIONS).map(|at| record_of(message, at)).collect();
+            user.producer.write_line(json!(records).to_string());
+        }
+        self.next += 1;
+        thread::sleep(PACE);
+        for user in &mut self.users {
+            let lines = [user.producer.read_arrived(), user.consumer.read_arrived()].concat();
+            user.take(lines, &mut self.histories);
+        }
+    }
+
+    /// Expects every message to be acknowledged, read and committed. Then kills and restarts all
+    /// nodes, so that replicas answer from their disks, and checks the history against each.
+    #[track_caller]
+    pub fn check(mut self, cluster: &mut Cluster) {
+        let end = self.next as i64 * self.users.len() as i64;
+        for user in &mut self.users {
+            let lines = user.producer.finish();
+            user.take(lines, &mut self.histories);
+            assert_eq!(user.acknowledged, [self.next; PARTITIONS], "{}", user.name);
+        }
+        for user in &mut self.users {
+            wait_for(|| {
+                let lines = user.consumer.read_arrived();
+                user.take(lines, &mut self.histories);
+                user.positions.iter().all(|&position| position >= end)
+            });
+            wait_for(|| committed(cluster, user.name) == Some(user.positions.to_vec()));
+            let lines = user.consumer.finish();
+            user.take(lines, &mut self.histories);
+        }
+
+        cluster.servers_mut().for_each(|server| server.kill());
+        cluster.start_all();
+        cluster.wait_until_in_sync(TOPIC);
+        for (partition, history) in (0..).zip(&mut self.histories) {
+            for id in cluster.ids() {
+                let held = cluster.replica(id, &self.topic, partition, end).into_iter();
+                let held = held.map(|it| (it.offset, message_in(&it.value.expect("a value"))));
+                history.remains(&format!("node {id}"), held);
+            }
+            history.check().unwrap_or_else(|wrong| panic!("partition {partition}: {wrong}"));
+        }
+        for user in &self.users {
+            let offsets = wait_for_some(|| committed(cluster, user.name));
+            assert_eq!(offsets, [end; PARTITIONS], "the offsets of {}", user.name);
+        }
+    }
+}
+
+impl User {
+    fn start(name: &'static str, library: &Library, cluster: &Cluster) -> Self {
+        let options = json!({
+            "bootstrap": cluster.bootstrap(), "topic": TOPIC, "group": name, "faults": true
+        });
+        let start = |command: &str, options: &serde_json::Value| {
+            let mut program = (library.command)();
+            program.arg(command).arg(options.to_string());
+            Program::start(program)
+        };
+        let mut producing = options.clone();
+        producing["idempotent"] = json!(true);
+        Self {
+            name,
+            producer: start("produce", &producing),
+            consumer: start("consume", &options),
+            acknowledged: [0; PARTITIONS],
+            read: BTreeMap::new(),
+            positions: [0; PARTITIONS],
+            revoked: BTreeSet::new(),
+        }
+    }
+
+    fn take(&mut self, lines: Vec<String>, histories: &mut [History]) {
+        let parts = |record: Record| {
+            let message = message_in(record.value.expect("a value").as_bytes());
+            (record.partition as usize, record.offset, message)
+        };
+        for line in lines {
+            match Event::parse(&line) {
+                Event::Acknowledged(record) => {
+                    let (at, offset, message) = parts(record);
+                    histories[at].acknowledged(message, offset);
+                    self.acknowledged[at] += 1;
+                }
+                Event::Record(record) => {
+                    let (at, offset, message) = parts(record);
+                    if self.revoked.remove(&at) {
+                        histories[at].seek(self.name, offset.min(self.positions[at]));
+                    }
+                    histories[at].read(self.name, offset, message);
+                    self.positions[at] = offset + 1;
+                    self.read.insert((at, message.producer), message.number + 1);
+                }
+                Event::Revoked(partitions) => {
+                    eprintln!("{} gave up the partitions {partitions:?}", self.name);
+                    self.revoked.extend(partitions.into_iter().map(|at| at as usize));
+                }
+                Event::Answer(answer) => panic!("nothing asked for {answer}"),
+            }
+        }
+    }
+}
+
+fn record_of(Message { producer, number }: Message, partition: usize) -> Record {
+    Record { value: Some(format!("{producer}.{number}")), ..Record::plain(partition as i32, 0) }
+}
+
+fn message_in(value: &[u8]) -> Message {
+    let parse = || {
+        let (producer, number) = str::from_utf8(value).ok()?.split_once('.')?;
+        Some(Message { producer: producer.parse().ok()?, number: number.parse().ok()? })
+    };
+    parse().unwrap_or_else(|| panic!("nobody sent {value:?}"))
+}
+
+/// The group's offsets in the order of their partitions, if a node is ready to coordinate it.
+fn committed(cluster: &Cluster, group: &str) -> Option<Vec<i64>> {
+    let all = OffsetFetchRequest::default().with_group_id(text(group)).with_topics(None);
+    let mut answers = cluster.servers().map(|server| server.client().call(5, &all));
+    let topics = answers.find(|answer| answer.error_code == 0)?.topics;
+    let partitions = topics.iter().flat_map(|topic| &topic.partitions);
+    let offsets: BTreeMap<_, _> =
+        partitions.map(|it| (it.partition_index, it.committed_offset)).collect();
+    Some(offsets.into_values().collect())
+}
