@@ -20,8 +20,8 @@ use crate::system::Running;
 const UNTIL_STOPPED: Limits = Limits { bytes: u64::MAX, time: Duration::from_secs(600) };
 
 pub(crate) fn measure(trial: &Trial, consumers: usize, server: &mut Running) -> Result<Figures> {
-    let watched = Watched::new(server.pid())?;
-    let data = server.broker().context("this server keeps no backlog")?.data_dir();
+    let watched = Watched::new(&server.pids())?;
+    let data = server.brokers().pop().context("this server keeps no backlog")?.data_dir();
     let prepare = |shape| Load::prepare(&Plan::new(server.bootstrap(), shape));
     let filled = |bytes| -> Result<Load> {
         let mut load = prepare(Shape { consumers, ..Workload::Bulk.shape() })?;
@@ -35,7 +35,7 @@ pub(crate) fn measure(trial: &Trial, consumers: usize, server: &mut Running) -> 
     let yardstick = DirectFile::filled(limits.bytes)?;
     let mut live = prepare(Workload::Latency.shape())?;
 
-    let figures = trial.repeat(server.pid(), 0, || {
+    let figures = trial.repeat(&server.pids(), 0, || {
         watched.begin_round()?;
         evict(&data)?;
         let disk_speed = yardstick.read_speed(consumers)? / 1e6;

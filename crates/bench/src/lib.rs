@@ -5,6 +5,7 @@
 #![cfg(target_os = "linux")]
 
 mod catch_up;
+mod cluster;
 mod direct;
 mod figures;
 mod goal;
@@ -12,6 +13,7 @@ mod least_work;
 mod machine;
 mod options;
 mod rounds;
+mod soak;
 mod stock;
 mod suite;
 mod system;
@@ -25,12 +27,16 @@ use anyhow::{Context, Result, ensure};
 
 pub use crate::options::Options;
 use crate::rounds::Trial;
+use crate::suite::Job;
 use crate::system::{Running, System};
 use crate::table::{Outcome, Results};
 
 pub fn run(options: Options) -> Result<()> {
     if let Some(address) = options.least_work_server {
         return least_work::serve(address, options.round_bytes);
+    }
+    if let Some(time) = options.soak {
+        return soak::run(&options, time);
     }
     let start = Instant::now();
     let mut outcomes: Vec<_> = suite::select(&options)?.into_iter().map(Outcome::new).collect();
@@ -42,7 +48,7 @@ pub fn run(options: Options) -> Result<()> {
 
     for &system in &options.systems {
         let mut server = None;
-        let mut last_row = None;
+        let (mut last_row, mut is_warm) = (None, false);
         for outcome in outcomes.iter_mut().filter(|outcome| outcome.case.runs_on(system)) {
             let case = &outcome.case;
             let running = match &mut server {
@@ -52,7 +58,14 @@ pub fn run(options: Options) -> Result<()> {
             eprint!("[{:3} s] {system}, {} {}:", start.elapsed().as_secs(), case.row, case.point);
             let is_new_work = last_row.replace(case.row) != Some(case.row);
             let trial = Trial { options: &options, interrupted: &interrupted, system, is_new_work };
-            let measured = trial.measure(&case.job, running);
+            let mut measure = || {
+                if !is_warm && matches!(case.job, Job::Load(..) | Job::Stock(_)) {
+                    cluster::warm_up(&trial, running)?;
+                    is_warm = true;
+                }
+                trial.measure(&case.job, running)
+            };
+            let measured = measure();
             eprintln!();
             ensure!(!interrupted.load(Relaxed), "interrupted");
             match measured {
@@ -61,7 +74,7 @@ pub fn run(options: Options) -> Result<()> {
                     eprintln!("{error:#}\n{}", running.log_tail());
                     outcome.failures.insert(system, format!("{error:#}"));
                     // The next case must not inherit a dead or wedged server.
-                    (server, last_row) = (None, None);
+                    (server, last_row, is_warm) = (None, None, false);
                 }
             }
         }

@@ -1,5 +1,6 @@
 //! What the kernel says about processor time, memory and the disk.
 
+use std::iter::Sum;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -48,8 +49,8 @@ pub(crate) fn describe() -> Result<String> {
     ))
 }
 
-/// A server's process, as the kernel sees it.
-pub(crate) struct Watched(Process);
+/// A system's processes, as the kernel sees them. Each figure is their sum.
+pub(crate) struct Watched(Vec<Process>);
 
 /// Processor time so far, in ticks.
 pub(crate) struct Spent {
@@ -60,8 +61,13 @@ pub(crate) struct Spent {
 }
 
 impl Watched {
-    pub(crate) fn new(pid: u32) -> Result<Self> {
-        Ok(Self(Process::new(pid.try_into()?)?))
+    pub(crate) fn new(pids: &[u32]) -> Result<Self> {
+        let open = |&pid: &u32| Ok(Process::new(pid.try_into()?)?);
+        pids.iter().map(open).collect::<Result<_>>().map(Self)
+    }
+
+    fn sum<T: Sum>(&self, of: impl Fn(&Process) -> Result<T>) -> Result<T> {
+        self.0.iter().map(of).sum()
     }
 
     /// Waits until what came before can no longer disturb a round, and starts counting.
@@ -72,7 +78,7 @@ impl Watched {
             let disks = procfs::diskstats()?;
             Ok(disks.iter().filter_map(|disk| disk.discards).sum())
         })?;
-        self.0.clear_refs(ClearRefs::PeakRSS)?;
+        self.0.iter().try_for_each(|process| process.clear_refs(ClearRefs::PeakRSS))?;
         self.spent()
     }
 
@@ -92,37 +98,36 @@ impl Watched {
             (Metric::CpuMicros, micros(all_but_generator)),
             (Metric::ServerCpuMicros, micros(server)),
             (Metric::GeneratorCpuMicros, micros(generator)),
-            (Metric::ResidentMegabytes, megabytes(self.0.status()?.vmhwm)),
+            (Metric::ResidentMegabytes, self.sum(|it| Ok(megabytes(it.status()?.vmhwm)))?),
         ])
     }
 
     pub(crate) fn resident_megabytes(&self) -> Result<f64> {
-        Ok(megabytes(self.0.status()?.vmrss))
+        self.sum(|it| Ok(megabytes(it.status()?.vmrss)))
     }
 
     /// The time that a JVM's compiler threads have taken. Zero for any other process.
     pub(crate) fn compiling_time(&self) -> Duration {
-        let threads =
-            self.0.tasks().into_iter().flatten().filter_map(|task| task.ok()?.stat().ok());
+        let tasks = self.0.iter().filter_map(|process| process.tasks().ok()).flatten();
+        let threads = tasks.filter_map(|task| task.ok()?.stat().ok());
         let compilers = threads.filter(|thread| thread.comm.contains("CompilerThre"));
         let ticks: u64 = compilers.map(|thread| thread.utime + thread.stime).sum();
         Duration::from_secs_f64(ticks as f64 / procfs::ticks_per_second() as f64)
     }
 
     pub(crate) fn bytes_read_from_disk(&self) -> Result<u64> {
-        Ok(self.0.io()?.read_bytes)
+        self.sum(|it| Ok(it.io()?.read_bytes))
     }
 
     /// Waits until the server is idle, then until the kernel has written all that it holds.
     pub(crate) fn finish_work(&self, patience: Duration) -> Result<()> {
-        wait_until_still(patience, 1, || self.ticks())?;
+        wait_until_still(patience, self.0.len() as u64, || self.ticks())?;
         rustix::fs::sync();
         Ok(())
     }
 
     fn ticks(&self) -> Result<u64> {
-        let stat = self.0.stat()?;
-        Ok(stat.utime + stat.stime)
+        self.sum(|it| Ok(it.stat().map(|stat| stat.utime + stat.stime)?))
     }
 
     fn spent(&self) -> Result<Spent> {

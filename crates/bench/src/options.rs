@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, value_parser};
 use millrace_load::{seconds, setting, size};
 
@@ -18,6 +19,14 @@ pub struct Options {
     /// Rows, or ROW/POINT, to run [default: all]. A name that is not known lists those that are
     #[arg(value_name = "CASE")]
     pub(crate) cases: Vec<String>,
+    /// One node, or three with three replicas of everything. Each has its own cases and goals
+    #[arg(long, value_name = "N", default_value = "1",
+          value_parser = PossibleValuesParser::new(["1", "3"]).try_map(|it| it.parse::<usize>()))]
+    pub(crate) nodes: usize,
+    /// Instead, load three Millrace nodes fully for this long, and fail on any election or ISR change
+    #[arg(long, value_name = "SECONDS", value_parser = seconds,
+          conflicts_with_all = ["cases", "nodes", "systems"])]
+    pub(crate) soak: Option<Duration>,
     /// The systems to run, separated by commas
     #[arg(long, short, value_delimiter = ',', default_value = "kafka,millrace,limit")]
     pub(crate) systems: Vec<System>,
@@ -34,12 +43,22 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value = "3", value_parser = value_parser!(u32).range(1..))]
     pub(crate) rounds: u32,
     /// The most rounds to discard first. Kafka takes them until it stops improving, the others one
-    #[arg(long, value_name = "N", default_value = "20")]
+    /// [default: 20, or 5 on three nodes]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value = "20",
+        default_value_if("nodes", "3", "5"),
+        hide_default_value = true
+    )]
     pub(crate) warm_up: u32,
+    /// How long three Kafka nodes are loaded before their first case
+    #[arg(long, value_name = "SECONDS", default_value = "70", value_parser = seconds)]
+    pub(crate) cluster_warm_up: Duration,
     /// A round ends after this many seconds
     #[arg(long, value_name = "SECONDS", default_value = "1.5", value_parser = seconds)]
     pub(crate) round_time: Duration,
-    /// A round ends after this much data. A run needs six times as much free space
+    /// A round ends after this much data, over all replicas. A run needs six times as much free space
     #[arg(long, value_name = "SIZE", default_value = "2GB", value_parser = size::<u64>)]
     pub(crate) round_bytes: u64,
     /// A command to run during each case's counted rounds, with the server's process id in $PID. It

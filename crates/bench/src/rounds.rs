@@ -15,7 +15,7 @@ use crate::figures::{Figures, Metric, Rounded, Sample, summarize};
 use crate::machine::Watched;
 use crate::suite::{Job, Syncing};
 use crate::system::{Running, System};
-use crate::{Options, catch_up, stock};
+use crate::{Options, catch_up, cluster, stock};
 
 /// A round that beats the best so far by less than this has not improved on it.
 const IMPROVEMENT: f64 = 1.03;
@@ -23,6 +23,7 @@ const IMPROVEMENT: f64 = 1.03;
 const COMPILING_SHARE: f64 = 0.1;
 /// From this many partitions on, a topic takes longer to create and warm than a round lasts.
 const MANY_PARTITIONS: usize = 1000;
+const PRIMING_TIME: Duration = Duration::from_millis(50);
 const IDLE_TIME: Duration = Duration::from_millis(300);
 
 /// One case on one system.
@@ -37,10 +38,12 @@ pub(crate) struct Trial<'a> {
 impl Trial<'_> {
     pub(crate) fn measure(&self, job: &Job, server: &mut Running) -> Result<Figures> {
         match job {
-            Job::Start => self.repeat(server.pid(), 0, || time_start(server)),
+            Job::Start if self.options.nodes > 1 => cluster::time_start(self, server),
+            Job::Failover(fault) => cluster::time_failover(self, *fault, server),
+            Job::Start => self.repeat(&server.pids(), 0, || time_start(server)),
             Job::Idle => {
-                let watched = Watched::new(server.pid())?;
-                self.repeat(server.pid(), 0, || {
+                let watched = Watched::new(&server.pids())?;
+                self.repeat(&server.pids(), 0, || {
                     thread::sleep(IDLE_TIME);
                     Ok(vec![(Metric::ResidentMegabytes, watched.resident_megabytes()?)])
                 })
@@ -55,38 +58,49 @@ impl Trial<'_> {
     /// compilers rest. Then runs those that count. Each round's first value goes to standard error.
     pub(crate) fn repeat(
         &self,
-        pid: u32,
+        pids: &[u32],
         patience: u32,
         mut round: impl FnMut() -> Result<Sample>,
     ) -> Result<Figures> {
-        let mut round = || {
-            let sample = round()?;
-            ensure!(self.carry_on().is_continue(), "interrupted");
-            eprint!(" {}", Rounded(sample[0].1));
-            Ok(sample)
-        };
         let patience = if self.system == System::Kafka { patience } else { 0 };
-        let (mut warming, watched) = (Warming::new(patience), Watched::new(pid)?);
+        let (mut warming, watched) = (Warming::new(patience), Watched::new(pids)?);
         for _ in 0..self.options.warm_up {
             let (start, compiled) = (Instant::now(), watched.compiling_time());
-            let has_levelled = warming.is_over_after(round()?[0]);
+            let has_levelled = warming.is_over_after(self.show(round()?)?[0]);
             let compiling = watched.compiling_time().saturating_sub(compiled);
             if patience == 0 || has_levelled && compiling < start.elapsed().mul_f64(COMPILING_SHARE)
             {
                 break;
             }
         }
+        self.count(pids, round)
+    }
+
+    /// Runs the rounds that count.
+    pub(crate) fn count(
+        &self,
+        pids: &[u32],
+        mut round: impl FnMut() -> Result<Sample>,
+    ) -> Result<Figures> {
         eprint!(" |");
+        let pid = pids.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
         let companion = self.options.during.as_ref().map(|command| {
             let script = format!("exec {command} >&2");
-            Process::spawn(Command::new("sh").args(["-c", &script]).env("PID", pid.to_string()))
+            Process::spawn(Command::new("sh").args(["-c", &script]).env("PID", pid))
         });
-        let samples = (0..self.options.rounds).map(|_| round()).collect::<Result<Vec<_>>>()?;
+        let samples =
+            (0..self.options.rounds).map(|_| self.show(round()?)).collect::<Result<Vec<_>>>()?;
         eprint!(" {}", samples[0][0].0);
         if let Some(mut companion) = companion {
             companion.terminate();
         }
         Ok(summarize(samples))
+    }
+
+    fn show(&self, sample: Sample) -> Result<Sample> {
+        ensure!(self.carry_on().is_continue(), "interrupted");
+        eprint!(" {}", Rounded(sample[0].1));
+        Ok(sample)
     }
 
     pub(crate) fn carry_on(&self) -> ControlFlow<()> {
@@ -98,26 +112,36 @@ impl Trial<'_> {
     }
 
     pub(crate) fn limits(&self) -> Limits {
-        Limits { bytes: self.options.round_bytes, time: self.options.round_time }
+        let replicas = if self.system == System::Limit { 1 } else { self.options.nodes as u64 };
+        Limits { bytes: self.options.round_bytes / replicas, time: self.options.round_time }
+    }
+
+    fn prepare(&self, plan: &Plan) -> Result<Load> {
+        let mut load = Load::prepare(plan)?;
+        if self.options.nodes > 1 {
+            // Kafka's followers take up to a second to start on a new topic. No round should hold that.
+            load.round(Limits { time: PRIMING_TIME, ..self.limits() }, |_| self.carry_on())?;
+        }
+        Ok(load)
     }
 
     fn load(&self, shape: &Shape, syncing: Syncing, server: &Running) -> Result<Figures> {
         let topic_config = syncing.topic_config(self.system);
         let plan = Plan { topic_config, ..Plan::new(server.bootstrap(), shape.clone()) };
-        let (watched, limits) = (Watched::new(server.pid())?, self.limits());
+        let (watched, limits) = (Watched::new(&server.pids())?, self.limits());
         // Replacing the topic bounds the disk, and lets Kafka's page cache use the same memory
         // again, which on a virtual machine is much faster than using it for the first time.
         let kept_bytes =
             if shape.partitions < MANY_PARTITIONS { limits.bytes / 2 } else { limits.bytes * 4 };
         let (mut current, mut stored) = (None::<Load>, 0);
-        let figures = self.repeat(server.pid(), if self.is_new_work { 2 } else { 1 }, || {
+        let figures = self.repeat(&server.pids(), if self.is_new_work { 2 } else { 1 }, || {
             if let Some(full) = current.take_if(|_| stored >= kept_bytes) {
                 full.finish()?;
                 stored = 0;
             }
             let load = match &mut current {
                 Some(load) => load,
-                None => current.insert(Load::prepare(&plan)?),
+                None => current.insert(self.prepare(&plan)?),
             };
             let before = watched.begin_round()?;
             let report = load.round(limits, |_| self.carry_on())?;
@@ -142,7 +166,7 @@ impl Trial<'_> {
 
 /// From starting the process, on a directory that has been formatted, to its first Metadata answer.
 fn time_start(server: &mut Running) -> Result<Sample> {
-    let broker = server.broker().context("this server cannot restart")?;
+    let broker = server.brokers().pop().context("this server cannot restart")?;
     broker.stop();
     let start = Instant::now();
     broker.restart();

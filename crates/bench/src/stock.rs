@@ -36,9 +36,11 @@ pub(crate) enum Tool {
 pub(crate) fn measure(trial: &Trial, tool: Tool, server: &Running) -> Result<Figures> {
     let records = (trial.limits().bytes / SMALLER).div_ceil(RECORD_BYTES as u64);
     let shape = Shape { partitions: PARTITIONS, ..Workload::Typical.shape() };
-    let (plan, watched) = (Plan::new(server.bootstrap(), shape), Watched::new(server.pid())?);
+    let (plan, watched) = (Plan::new(server.bootstrap(), shape), Watched::new(&server.pids())?);
     let lines = matches!(tool, Tool::Kcat).then(|| lines(records)).transpose()?;
-    trial.repeat(server.pid(), 1, || {
+    // Three JVMs have had their long warm-up.
+    let patience = u32::from(trial.options.nodes == 1);
+    trial.repeat(&server.pids(), patience, || {
         let mut topic = Topic::create(&plan)?;
         let clients = Clients { trial, bootstrap: &plan.bootstrap, topic: topic.name(), records };
         let before = watched.begin_round()?;

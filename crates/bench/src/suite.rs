@@ -5,6 +5,7 @@ use millrace_load::{Compression, Shape, Workload};
 use serde::Serialize;
 
 use crate::Options;
+use crate::cluster::Fault;
 use crate::figures::Metric::{self, *};
 use crate::goal::Goal::{self, *};
 use crate::stock::Tool;
@@ -18,6 +19,8 @@ pub(crate) struct Case {
     pub(crate) row: &'static str,
     pub(crate) point: String,
     pub(crate) job: Job,
+    /// The limit is the least-work server's throughput, divided by this.
+    pub(crate) limit_divisor: f64,
     #[serde(skip)]
     pub(crate) goals: Vec<(Metric, Goal)>,
 }
@@ -30,6 +33,7 @@ pub(crate) enum Job {
     Load(Shape, Syncing),
     CatchUp { consumers: usize },
     Stock(Tool),
+    Failover(Fault),
 }
 
 /// Who syncs before acknowledging.
@@ -67,7 +71,7 @@ impl Case {
 
 /// The cases that the options name, in the order of the whole suite.
 pub(crate) fn select(options: &Options) -> Result<Vec<Case>> {
-    let mut cases = all();
+    let mut cases = if options.nodes == 1 { one_node() } else { three_nodes() };
     let names = |case: &Case, wanted: &String| *wanted == case.row || *wanted == case.name();
     if let Some(unknown) = options.cases.iter().find(|it| !cases.iter().any(|case| names(case, it)))
     {
@@ -81,7 +85,7 @@ pub(crate) fn select(options: &Options) -> Result<Vec<Case>> {
 }
 
 /// A server starts and idles before anything has loaded it.
-fn all() -> Vec<Case> {
+fn one_node() -> Vec<Case> {
     let mut suite = Suite::default();
     suite.add("start", "empty", Job::Start, &[(StartMillis, Times(10.0))]);
     suite.add("memory", "idle", Job::Idle, &[(ResidentMegabytes, Value(30.0))]);
@@ -92,13 +96,41 @@ fn all() -> Vec<Case> {
         let goals = [(PercentOfDiskSpeed, Value(80.0)), (P99Growth, Value(2.0))];
         suite.add("catch-up", format!("{consumers}c"), Job::CatchUp { consumers }, &goals);
     }
-    for (point, tool) in [("java", Tool::KafkaPerf), ("librdkafka", Tool::Kcat)] {
-        let goals = [
-            (ProducedMegabytesPerSecond, Times(1.0)),
-            (ConsumedMegabytesPerSecond, Times(1.0)),
-            (CpuMicros, Times(2.0)),
-        ];
-        suite.add("stock", point, Job::Stock(tool), &goals);
+    suite.stock();
+    suite.0
+}
+
+/// Three JVMs are slow to start and to warm, so each family has one point. Failover comes last,
+/// because it leaves them cold.
+fn three_nodes() -> Vec<Case> {
+    use Workload::*;
+    let mut suite = Suite::default();
+    suite.add("start", "empty", Job::Start, &[(StartMillis, Times(4.0))]);
+    let load = |workload: Workload, who| Job::Load(workload.shape(), who);
+    for (row, point, workload, rate, cheaper) in [
+        ("small", "200c", Small, ThousandRecordsPerSecond, 2.0),
+        ("typical", "16kB", Typical, MegabytesPerSecond, 3.0),
+        ("bulk", "512kB", Bulk, MegabytesPerSecond, 1.5),
+    ] {
+        let goals = [(rate, TimesOrLimit(2.0)), (CpuMicros, Times(cheaper))];
+        suite.add(row, point, load(workload, Syncing::Millrace), &goals);
+    }
+    let wide = Job::Load(Shape { partitions: 1000, ..Wide.shape() }, Syncing::Millrace);
+    suite.add("wide", "1000p", wide, &[(ThousandRecordsPerSecond, TimesOrLimit(10.0))]);
+    let faster = [(MegabytesPerSecond, TimesOrLimit(5.0))];
+    suite.add("typical-syncing", "16kB", load(Typical, Syncing::Both), &faster);
+    suite.add("latency-syncing", "5kB", load(Latency, Syncing::Both), &[(P99Millis, Times(3.0))]);
+    let halves = [(P50Millis, Times(2.0)), (P99Millis, Times(2.0))];
+    suite.add("latency-buffered", "5kB", load(Latency, Syncing::Neither), &halves);
+    suite.stock();
+    for (point, fault) in [("frozen", Fault::Freeze), ("killed", Fault::Kill)] {
+        suite.add("failover", point, Job::Failover(fault), &[(StallMillis, Times(4.0))]);
+    }
+    // Bytes bound these rows, and one disk takes each byte three times.
+    for case in &mut suite.0 {
+        if matches!(case.row, "typical" | "typical-syncing" | "bulk") {
+            case.limit_divisor = 3.0;
+        }
     }
     suite.0
 }
@@ -114,7 +146,13 @@ impl Suite {
         job: Job,
         goals: &[(Metric, Goal)],
     ) {
-        self.0.push(Case { row, point: point.into(), job, goals: goals.to_vec() });
+        self.0.push(Case {
+            row,
+            point: point.into(),
+            job,
+            limit_divisor: 1.0,
+            goals: goals.to_vec(),
+        });
     }
 
     /// The low end, middle and high end of a family. The middle is without idempotence.
@@ -165,6 +203,17 @@ impl Suite {
         }
         let job = Job::Load(typical, Syncing::Both);
         self.add("typical-syncing", "16kB", job, &[(MegabytesPerSecond, TimesOrLimit(10.0))]);
+    }
+
+    fn stock(&mut self) {
+        for (point, tool) in [("java", Tool::KafkaPerf), ("librdkafka", Tool::Kcat)] {
+            let goals = [
+                (ProducedMegabytesPerSecond, Times(1.0)),
+                (ConsumedMegabytesPerSecond, Times(1.0)),
+                (CpuMicros, Times(2.0)),
+            ];
+            self.add("stock", point, Job::Stock(tool), &goals);
+        }
     }
 
     fn latency(&mut self) {

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use millrace_harness::{Kafka, Node, Port, Process, Server, wait_for};
+use millrace_harness::{Cluster, Host, Kafka, Node, Port, Process, Server, wait_for};
 use serde::Serialize;
 
 use crate::Options;
@@ -36,6 +36,15 @@ const KAFKA_SETTINGS: &[(&str, &str)] = &[
     ("log.initial.task.delay.ms", "0"),
 ];
 
+const KAFKA_CLUSTER_SETTINGS: &[(&str, &str)] = &[
+    ("default.replication.factor", "3"),
+    ("min.insync.replicas", "2"),
+    ("replica.socket.receive.buffer.bytes", "-1"),
+    // The nodes share their cores, so more threads would only take turns.
+    ("num.io.threads", "2"),
+    ("num.network.threads", "1"),
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum System {
@@ -51,22 +60,38 @@ impl fmt::Display for System {
     }
 }
 
-/// A server's process. Dropping it ends the process and removes its data.
+/// A system's processes. Dropping it ends them and removes their data.
 pub(crate) enum Running {
-    Kafka(Kafka),
-    Millrace(Node),
+    Kafka(Cluster<Kafka>),
+    Millrace(Cluster),
     Limit(Process, Port),
 }
 
 impl Running {
     pub(crate) fn start(system: System, options: &Options) -> Result<Self> {
+        let mut running = Self::prepare(system, options)?;
+        running.start_all();
+        Ok(running)
+    }
+
+    /// A single server is started too. The nodes of a cluster are left to `start_all`.
+    pub(crate) fn prepare(system: System, options: &Options) -> Result<Self> {
+        let (theirs, ours) = (borrowed(&options.kafka_set), borrowed(&options.set));
         Ok(match system {
+            System::Kafka if options.nodes == 1 => {
+                let settings = [KAFKA_SETTINGS, &theirs].concat();
+                Self::Kafka(Cluster::of(Kafka::start_with(KAFKA_JVM_OPTIONS, &settings)))
+            }
             System::Kafka => {
-                let settings = [KAFKA_SETTINGS, &borrowed(&options.kafka_set)].concat();
-                Self::Kafka(Kafka::start_with(KAFKA_JVM_OPTIONS, &settings))
+                let settings = [KAFKA_SETTINGS, KAFKA_CLUSTER_SETTINGS, &theirs].concat();
+                Self::Kafka(Cluster::prepare_kafka(options.nodes, KAFKA_JVM_OPTIONS, &settings))
+            }
+            System::Millrace if options.nodes == 1 => {
+                Self::Millrace(Cluster::of(Node::start(binary(options)?, &ours)))
             }
             System::Millrace => {
-                Self::Millrace(Node::start(binary(options)?, &borrowed(&options.set)))
+                let hosts = vec![Host::loopback(); options.nodes];
+                Self::Millrace(Cluster::prepare(binary(options)?, &hosts, &ours))
             }
             System::Limit => {
                 let port = Port::reserve();
@@ -84,33 +109,42 @@ impl Running {
         })
     }
 
-    /// `None` for the least-work server, which cannot restart and has no directory.
-    pub(crate) fn broker(&mut self) -> Option<&mut Server> {
+    /// Starts the brokers that do not run, and waits until each names all of them.
+    pub(crate) fn start_all(&mut self) {
         match self {
-            Self::Kafka(kafka) => Some(kafka),
-            Self::Millrace(node) => Some(node),
-            Self::Limit(..) => None,
+            Self::Kafka(cluster) => cluster.start_all(),
+            Self::Millrace(cluster) => cluster.start_all(),
+            Self::Limit(..) => {}
+        }
+    }
+
+    /// None for the least-work server, which cannot restart and has no directory.
+    pub(crate) fn brokers(&mut self) -> Vec<&mut Server> {
+        match self {
+            Self::Kafka(cluster) => cluster.servers_mut().collect(),
+            Self::Millrace(cluster) => cluster.servers_mut().collect(),
+            Self::Limit(..) => Vec::new(),
         }
     }
 
     pub(crate) fn bootstrap(&self) -> String {
         match self {
-            Self::Kafka(kafka) => kafka.bootstrap(),
-            Self::Millrace(node) => node.bootstrap(),
+            Self::Kafka(cluster) => cluster.bootstrap(),
+            Self::Millrace(cluster) => cluster.bootstrap(),
             Self::Limit(_, port) => port.address().to_string(),
         }
     }
 
-    pub(crate) fn pid(&self) -> u32 {
+    pub(crate) fn pids(&self) -> Vec<u32> {
         match self {
-            Self::Kafka(kafka) => kafka.pid(),
-            Self::Millrace(node) => node.pid(),
-            Self::Limit(process, _) => process.pid(),
+            Self::Kafka(cluster) => cluster.servers().map(Server::pid).collect(),
+            Self::Millrace(cluster) => cluster.servers().map(Server::pid).collect(),
+            Self::Limit(process, _) => vec![process.pid()],
         }
     }
 
     pub(crate) fn log_tail(&mut self) -> String {
-        self.broker().map(|broker| broker.log_tail()).unwrap_or_default()
+        self.brokers().iter().map(|broker| broker.log_tail() + "\n").collect()
     }
 }
 
@@ -120,6 +154,6 @@ pub(crate) fn binary(options: &Options) -> Result<PathBuf> {
     Ok(path)
 }
 
-fn borrowed(settings: &[(String, String)]) -> Vec<(&str, &str)> {
+pub(crate) fn borrowed(settings: &[(String, String)]) -> Vec<(&str, &str)> {
     settings.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect()
 }

@@ -41,6 +41,7 @@ struct Judgement {
 #[derive(Serialize)]
 pub(crate) struct Results {
     machine: String,
+    nodes: usize,
     rounds: u32,
     most_discarded: u32,
     round_seconds: f64,
@@ -62,6 +63,7 @@ impl Outcome {
     fn judge(&self, metric: Metric, goal: Goal) -> Judgement {
         let spreads = SYSTEMS.map(|system| self.spread(system, metric));
         let [kafka, millrace, limit] = spreads.map(|spread| spread.map(|spread| spread.median));
+        let limit = limit.map(|rate| rate / self.case.limit_divisor);
         let medians = Medians { kafka, millrace, limit };
         Judgement {
             row: self.case.row,
@@ -95,6 +97,7 @@ impl Results {
         });
         Ok(Self {
             machine: machine::describe()?,
+            nodes: options.nodes,
             rounds: options.rounds,
             most_discarded: options.warm_up,
             round_seconds: options.round_time.as_secs_f64(),
@@ -158,6 +161,13 @@ impl fmt::Display for Results {
             "Median and range of {rounds} rounds, each of {round_seconds} s or {megabytes} MB, \
              after discarding up to {most_discarded}."
         )?;
+        if self.nodes > 1 {
+            writeln!(
+                f,
+                "Three nodes and three replicas. The least-work server is one node, so the goals of \
+                 `typical`, `typical-syncing` and `bulk` take a third of its figure."
+            )?;
+        }
         writeln!(f, "\n### All figures\n")?;
         self.write_figures(f)?;
         writeln!(f, "\n### Goals\n")?;

@@ -28,6 +28,10 @@ pub const BRISK: &[(&str, &str)] = &[
     ("offsets.topic.num.partitions", "3"),
 ];
 
+/// What Millrace logs for an election in the quorum, a node taken for dead, and a change of an ISR.
+pub const UPHEAVALS: [&str; 3] =
+    ["The quorum is led by", "does not answer, so", "change the in-sync replicas"];
+
 /// Nodes with the ids 1, 2 and so on. `cluster[id]` is one of them, to kill, freeze or restart.
 #[derive(Debug)]
 pub struct Cluster<N = Node> {
@@ -62,9 +66,12 @@ impl Cluster {
         Self { nodes }
     }
 
-    /// A cluster of one, from a running node with the id 1.
-    pub fn of(first: Node) -> Self {
-        Self { nodes: vec![first] }
+    /// The lines of each node's log that tell of one of [`UPHEAVALS`].
+    pub fn upheavals(&self) -> Vec<Vec<String>> {
+        let tells = |line: &&str| UPHEAVALS.iter().any(|words| line.contains(words));
+        self.servers()
+            .map(|it| it.log().lines().filter(tells).map(String::from).collect())
+            .collect()
     }
 
     /// Starts one more node with `--join`, waits until all know it, and returns its id.
@@ -78,16 +85,20 @@ impl Cluster {
 }
 
 impl Cluster<Kafka> {
-    /// Starts `count` Kafka nodes that keep their own and the JVM's defaults, but for what is given.
+    /// Formats `count` Kafka nodes that keep their own and the JVM's defaults, but for what is given.
+    /// `start_all` starts them.
     #[track_caller]
-    pub fn start_kafka(count: usize, jvm_options: &[&str], settings: &[(&str, &str)]) -> Self {
-        let mut cluster = Self { nodes: Kafka::prepare(count, jvm_options, "", settings) };
-        cluster.start_all();
-        cluster
+    pub fn prepare_kafka(count: usize, jvm_options: &[&str], settings: &[(&str, &str)]) -> Self {
+        Self { nodes: Kafka::prepare(count, jvm_options, "", settings) }
     }
 }
 
 impl<N: DerefMut<Target = Server>> Cluster<N> {
+    /// A cluster of one, from a running node with the id 1.
+    pub fn of(first: N) -> Self {
+        Self { nodes: vec![first] }
+    }
+
     pub fn ids(&self) -> RangeInclusive<i32> {
         1..=self.nodes.len() as i32
     }

@@ -22,7 +22,7 @@ mod shortcuts;
 mod wait;
 
 pub use client::{Client, request_frame, text};
-pub use cluster::{BRISK, Cluster, PATIENT};
+pub use cluster::{BRISK, Cluster, PATIENT, UPHEAVALS};
 pub use host::Host;
 pub use kafka::{Kafka, kafka_classpath, peers_dir};
 #[cfg(target_os = "linux")]

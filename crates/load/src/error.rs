@@ -31,6 +31,13 @@ pub enum LoadError {
     LeftBehind { topic: String, cause: Box<LoadError> },
 }
 
+impl LoadError {
+    pub(crate) fn no_leader(partition: usize) -> Self {
+        let detail = format!(" for partition {partition}");
+        Self::Refused { api: ApiKey::Metadata, error: ResponseError::LeaderNotAvailable, detail }
+    }
+}
+
 /// Proof that a cluster lost, repeated or changed records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Violation {

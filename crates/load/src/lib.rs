@@ -6,6 +6,7 @@
 //!
 //! A record counts only once it was acknowledged and fetched back intact at the acknowledged offset.
 //! Nothing is retried: any error, gap or repeat fails the run. Start reading at [`Load`].
+//! Only [`Topic::longest_stall`], which times a failover, retries and follows leaders.
 
 mod alarm;
 mod args;
@@ -23,6 +24,7 @@ mod producer;
 mod replay;
 mod report;
 mod round;
+mod stall;
 mod topic;
 
 pub use args::{Args, seconds, setting, size};

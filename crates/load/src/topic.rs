@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use bytes::BufMut;
-use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::{
@@ -19,7 +18,7 @@ use crate::{LoadError, Plan};
 
 const LATEST: i64 = -1;
 
-fn address_of(metadata: &MetadataResponse, node: BrokerId) -> Option<String> {
+pub(crate) fn address_of(metadata: &MetadataResponse, node: BrokerId) -> Option<String> {
     let broker = metadata.brokers.iter().find(|broker| broker.node_id == node)?;
     let (host, port) = (broker.host.as_str(), broker.port);
     Some(if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
@@ -33,7 +32,7 @@ pub(crate) struct Leader {
 
 /// A topic with a name that nobody else uses. It is deleted on drop.
 pub struct Topic {
-    name: TopicName,
+    pub(crate) name: TopicName,
     pub(crate) leaders: Vec<Leader>,
     pub(crate) plan: Plan,
     may_exist: bool,
@@ -111,11 +110,7 @@ impl Topic {
         let mut led = BTreeMap::<_, Vec<_>>::new();
         for partition in 0..self.plan.shape.partitions {
             let address = nodes.get(&partition).and_then(|node| address_of(metadata, *node));
-            let address = address.ok_or_else(|| LoadError::Refused {
-                api: ApiKey::Metadata,
-                error: ResponseError::LeaderNotAvailable,
-                detail: format!(" for partition {partition}"),
-            })?;
+            let address = address.ok_or_else(|| LoadError::no_leader(partition))?;
             led.entry(address).or_default().push(partition);
         }
         Ok(led.into_iter().map(|(address, partitions)| Leader { address, partitions }).collect())

@@ -12,8 +12,7 @@ use crate::http_client::Http;
 pub fn wait_until_voting(cluster: &Cluster, id: i32) {
     let http = Http::of(&cluster[id]);
     wait_for(|| {
-        let nodes = http.get("/api/v1/cluster").expect(200)["nodes"].take();
-        nodes.as_array().unwrap().iter().any(|node| node["id"] == id && node["voter"] == true)
+        http.get("/cluster").expect(200)["voters"].as_array().unwrap().contains(&id.into())
     });
 }
 

@@ -3,7 +3,10 @@
 mod coordinator;
 mod membership;
 
-use millrace_harness::{BRISK, Cluster, Topic, batch_of, wait_for};
+use std::time::Duration;
+
+use millrace_harness::{BRISK, Cluster, PATIENCE, Topic, UPHEAVALS, batch_of, wait_for};
+use millrace_load::{Plan, Shape, Workload};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_millrace");
 
@@ -53,6 +56,10 @@ fn leadership_leaves_a_dead_node_and_returns_when_it_has_caught_up() {
     assert!(after.leader_epoch >= before.leader_epoch + 2);
     add(&cluster, "after");
     assert_replicated(&cluster, &topic, 0, &written);
+
+    // The soak run knows elections and ISR changes by these words.
+    let logged = cluster.upheavals().concat().join("\n");
+    UPHEAVALS.iter().for_each(|words| assert!(logged.contains(words), "{words}"));
 }
 
 #[test]
@@ -71,4 +78,16 @@ fn every_disk_is_replaced_in_turn_and_nothing_is_lost() {
     }
     written.push((write(&cluster, &topic, 0, "at last"), "at last".to_owned()));
     assert_replicated(&cluster, &topic, 0, &written);
+}
+
+#[test]
+fn the_generator_follows_leaders_through_a_failover() {
+    let mut cluster = Cluster::start(BINARY, 3, BRISK);
+    let shape = Shape { partitions: 3, ..Workload::Latency.shape() };
+    let plan = Plan { timeout: PATIENCE, ..Plan::new(cluster.bootstrap(), shape) };
+    let topic = millrace_load::Topic::create(&plan).unwrap();
+    let stall = topic.longest_stall(|| cluster[1].freeze());
+    cluster[1].kill();
+    // No write is acknowledged until the frozen node has missed most of a session.
+    assert!(stall.unwrap() > Duration::from_millis(500));
 }
