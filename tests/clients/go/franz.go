@@ -4,6 +4,7 @@ import (
 	"context"
 	"log"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -25,7 +26,7 @@ func (f franz) connect(settings ...kgo.Opt) *kgo.Client {
 			kgo.MetadataMinAge(often),
 			kgo.MetadataMaxAge(time.Second))
 	}
-	return must(kgo.NewClient(append(settings, kgo.SeedBrokers(f.Bootstrap), kgo.WithLogger(logger))...))
+	return must(kgo.NewClient(append(settings, kgo.SeedBrokers(strings.Split(f.Bootstrap, ",")...), kgo.WithLogger(logger))...))
 }
 
 func (f franz) produce() {

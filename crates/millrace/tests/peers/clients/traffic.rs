@@ -65,12 +65,13 @@ impl Traffic {
     /// acknowledged, and read by every consumer.
     #[track_caller]
     pub fn flows(&mut self, when: &str) {
-        let (start, number) = (Instant::now(), self.next);
+        let (start, number, mut last) = (Instant::now(), self.next, String::new());
         while let Some(laggard) = self.waiting_for(number) {
             assert!(start.elapsed() < PATIENCE, "{when}: {laggard} is stuck");
+            last = laggard;
             self.step();
         }
-        eprintln!("{when}: traffic flows after {:.1?}", start.elapsed());
+        eprintln!("{when}: traffic flows after {:.1?}; the last was {last}", start.elapsed());
     }
 
     fn waiting_for(&self, number: u64) -> Option<String> {
@@ -82,7 +83,7 @@ impl Traffic {
         });
         let (role, (user, at)) =
             writer.map(|it| ("producer", it)).or(reader.map(|it| ("consumer", it)))?;
-        Some(format!("{}'s {role}, on partition {at},", user.name))
+        Some(format!("{}'s {role} on partition {at}", user.name))
     }
 
     fn step(&mut self) {
