@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use millrace_wire::{BatchHeader, Offset, ProducerId, ProducerStamp, Timestamp};
+use millrace_wire::{BatchHeader, LeaderEpoch, Offset, ProducerId, ProducerStamp, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{AppendError, Appended};
 
-/// Kafka's producers keep at most this many batches in flight to a partition.
+/// Kafka's producers keep at most this many batches in flight to one leader of a partition.
 const REMEMBERED_BATCHES: usize = 5;
+/// The Java producer writes on to a new leader while it still waits for the old one, and retries
+/// those batches only when they time out. So the last batches of earlier leader epochs are kept too.
+const REMEMBERED_IN_ALL: usize = 3 * REMEMBERED_BATCHES;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Producers(BTreeMap<ProducerId, Box<Producer>>);
@@ -19,7 +22,7 @@ struct Producer {
     next_sequence: i32,
     last_used: Timestamp,
     recent: smallvec::SmallVec<[Sent; REMEMBERED_BATCHES]>,
-    /// Its batches before `recent`, if it has any, start at or below this.
+    /// Its batches that are not in `recent`, if it has any, start at or below this.
     forgotten: Option<Offset>,
 }
 
@@ -28,6 +31,7 @@ pub(crate) struct Sent {
     first_sequence: i32,
     last_sequence: i32,
     base_offset: Offset,
+    leader_epoch: LeaderEpoch,
     max_timestamp: Timestamp,
 }
 
@@ -84,13 +88,12 @@ impl Producers {
             producer.epoch = stamp.epoch;
             producer.recent.clear();
         }
-        if producer.recent.len() == REMEMBERED_BATCHES {
-            producer.forgotten = Some(producer.recent.remove(0).base_offset);
-        }
+        producer.make_room(header.leader_epoch);
         producer.recent.push(Sent {
             first_sequence: stamp.first_sequence,
             last_sequence: stamp.last_sequence,
             base_offset: header.base_offset,
+            leader_epoch: header.leader_epoch,
             max_timestamp: header.max_timestamp,
         });
         producer.next_sequence = stamp.last_sequence.wrapping_add(1) & i32::MAX;
@@ -139,10 +142,72 @@ impl Producers {
     }
 }
 
+impl Producer {
+    fn make_room(&mut self, leader_epoch: LeaderEpoch) {
+        let fifth_last = self.recent.len().checked_sub(REMEMBERED_BATCHES);
+        let displaced = fifth_last.filter(|&at| self.recent[at].leader_epoch == leader_epoch);
+        if let Some(at) = displaced.or((self.recent.len() == REMEMBERED_IN_ALL).then_some(0)) {
+            self.forgotten = self.forgotten.max(Some(self.recent.remove(at).base_offset));
+        }
+    }
+}
+
 impl Sent {
     pub fn appended(&self, log_start: Offset) -> Appended {
         let last_offset_delta = self.last_sequence.wrapping_sub(self.first_sequence) & i32::MAX;
         let end = self.base_offset + (i64::from(last_offset_delta) + 1);
         Appended { base: self.base_offset, end, max_timestamp: self.max_timestamp, log_start }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use millrace_wire::{Batch, BatchBuilder, Codec};
+
+    use super::*;
+
+    fn stamp(sequence: i32) -> ProducerStamp {
+        ProducerStamp {
+            id: ProducerId(1),
+            epoch: 0,
+            first_sequence: sequence,
+            last_sequence: sequence,
+        }
+    }
+
+    /// One producer has written this many records in each leader epoch, one in a batch.
+    fn after(counts: &[usize]) -> Producers {
+        let mut producers = Producers::default();
+        let epochs = (0..).zip(counts).flat_map(|(epoch, &count)| vec![LeaderEpoch(epoch); count]);
+        for (sequence, epoch) in (0..).zip(epochs) {
+            let mut builder = BatchBuilder::new(Codec::None);
+            builder.producer(stamp(sequence));
+            builder.push(Timestamp(0), None, None, &[]);
+            let mut batch = Batch::stored(builder.finish()).unwrap();
+            batch.assign(Offset(sequence.into()), epoch);
+            producers.note(&batch.header(), Timestamp(0));
+        }
+        producers
+    }
+
+    fn recognized(producers: &Producers) -> Vec<i32> {
+        (0..100)
+            .filter(|&it| matches!(producers.check(stamp(it), Offset(1)), Ok(Some(_))))
+            .collect()
+    }
+
+    #[test]
+    fn the_last_batches_of_a_former_leader_outlast_those_of_the_next() {
+        assert_eq!(recognized(&after(&[10])), [5, 6, 7, 8, 9]);
+        assert_eq!(recognized(&after(&[10, 20])), [5, 6, 7, 8, 9, 25, 26, 27, 28, 29]);
+        let last_three: Vec<_> = (15..20).chain(25..30).chain(35..40).collect();
+        assert_eq!(recognized(&after(&[10, 10, 10, 10])), last_three);
+    }
+
+    #[test]
+    fn a_cut_among_forgotten_batches_expects_no_wrong_sequence() {
+        let mut producers = after(&[10, 20]);
+        producers.truncate(Offset(15));
+        assert!(matches!(producers.check(stamp(15), Offset(15)), Ok(None)));
     }
 }
