@@ -11,6 +11,10 @@ use crate::{GroupError, Reply};
 
 /// The least time between two looks at a group in which nobody has joined.
 const MIN_EXTENSION_MS: i64 = 1000;
+/// kafka-python 3.0 joins 100 ms before it asks for its topics. Answered at once, it assigns nothing
+/// and joins again, and a poll that times out during that second join loses the assignment for good.
+const HASTY_CLIENT: &str = "kafka-python";
+const HASTY_CLIENT_DELAY_MS: i64 = 300;
 
 impl Classic {
     /// Starts a rebalance unless one is under way, and ends its join phase if nobody is missing.
@@ -30,7 +34,10 @@ impl Classic {
     }
 
     fn gather(&mut self, turn: &mut Turn) {
-        match turn.config.initial_rebalance_delay_ms {
+        let mut members = self.roster.members().iter();
+        let is_hasty = members.any(|member| member.profile.client_id.starts_with(HASTY_CLIENT));
+        let least_ms = if is_hasty { HASTY_CLIENT_DELAY_MS } else { 0 };
+        match turn.config.initial_rebalance_delay_ms.max(least_ms) {
             ..=0 => self.complete_join(turn),
             delay_ms => {
                 self.phase =
