@@ -34,8 +34,9 @@ impl Classic {
     }
 
     fn gather(&mut self, turn: &mut Turn) {
-        let mut members = self.roster.members().iter();
-        let is_hasty = members.any(|member| member.profile.client_id.starts_with(HASTY_CLIENT));
+        let members = self.roster.members();
+        let is_hasty =
+            members.iter().any(|member| member.profile.client_id.starts_with(HASTY_CLIENT));
         let least_ms = if is_hasty { HASTY_CLIENT_DELAY_MS } else { 0 };
         match turn.config.initial_rebalance_delay_ms.max(least_ms) {
             ..=0 => self.complete_join(turn),
