@@ -147,7 +147,7 @@ fn no_request_is_decided_twice_whatever_happens_to_its_answer() {
                     sleep(SECOND / 2).await;
                 }
             };
-            let (outcomes, ()) = tokio::join!(join_all([1, 2, 3].map(|it| allocate(it))), disturb);
+            let (outcomes, ()) = tokio::join!(join_all([1, 2, 3].map(allocate)), disturb);
 
             let unknown: i64 = outcomes.iter().map(|(_, unknown)| unknown).sum();
             let mut starts = Vec::from_iter(outcomes.into_iter().flat_map(|(starts, _)| starts));
