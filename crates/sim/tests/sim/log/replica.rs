@@ -28,14 +28,20 @@ impl Node {
                 let ledger = model.ledger(id);
                 let first_cut = ledger.batches_from(offset).first();
                 let end = first_cut.map_or(ledger.end(), Batch::base_offset);
-                (ledger.cutting_to, ledger.retriable_from) = (Some(end), end.max(ledger.floor));
+                // A crash may undo this cut, but not what an earlier one has forgotten.
+                ledger.retriable_from = ledger.retriable_from.max(end);
+                ledger.cutting_to = Some(end);
                 (id, end)
             })
         };
         let expected: Vec<_> = cuts.iter().map(announce).collect();
         for ((id, expected), end) in expected.into_iter().zip(self.log.truncate(cuts).await?) {
             ensure!(end == Some(expected), "{id} was cut to {end:?}, not {expected}");
-            self.owner.update(|model| model.ledger(id).rest_at(expected));
+            self.owner.update(|model| {
+                let ledger = model.ledger(id);
+                ledger.rest_at(expected);
+                ledger.retriable_from = expected;
+            });
         }
         Ok(())
     }
