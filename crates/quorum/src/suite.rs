@@ -8,7 +8,7 @@ use openraft::impls::leader_id_adv::LeaderId;
 use openraft::storage::{RaftLogStorage, RaftLogStorageExt, RaftStateMachine};
 use openraft::testing::log::{StoreBuilder, Suite};
 use openraft::type_config::alias::LogIdOf;
-use openraft::{Entry, LogId, RaftLogReader, SnapshotMeta, StorageError, Vote};
+use openraft::{Entry, LogId, Membership, RaftLogReader, SnapshotMeta, StorageError, Vote};
 
 use crate::identity::Home;
 use crate::machine::{Machine, Publisher};
@@ -50,13 +50,33 @@ fn a_followers_vote_truncation_and_installed_snapshot_survive_a_power_cut() {
         store.blocking_append([0, 1].map(id).map(Entry::new_blank)).await.unwrap();
         let meta = SnapshotMeta { last_log_id: Some(id(9)), ..Default::default() };
         machine.install_snapshot(&meta, image.clone()).await.unwrap();
-        store.blocking_append([10, 11].map(id).map(Entry::new_blank)).await.unwrap();
+        store.blocking_append([10, 11, 12].map(id).map(Entry::new_blank)).await.unwrap();
         store.truncate_after(Some(id(10))).await.unwrap();
+        store.blocking_append([Entry::new_blank(id(11))]).await.unwrap();
 
         let (mut store, _) = open(&disk.now().power_cut(0), false).await;
         assert_eq!(store.read_vote().await.unwrap(), Some(Vote::new(3, 4)));
         assert_eq!(store.snapshot().await.unwrap().snapshot, image);
         let entries = store.try_get_log_entries(..).await.unwrap();
-        assert_eq!(Vec::from_iter(entries.iter().map(|entry| entry.log_id)), [id(10)]);
+        assert_eq!(Vec::from_iter(entries.iter().map(|entry| entry.log_id)), [id(10), id(11)]);
+    });
+}
+
+#[test]
+fn a_founder_that_crashes_before_it_installs_a_snapshot_is_not_alone_again() {
+    let id = |index| -> LogIdOf<Types> { LogId::new(LeaderId { term: 1, node_id: 1 }, index) };
+    let voters = |count| Membership::new_with_defaults(vec![(1..=count).collect()], []);
+    millrace_sim::run(async {
+        let disk = SimDisk::new(0);
+        let (mut store, _) = open(&disk, true).await;
+        let change = |(index, count)| Entry::new_membership(id(index), voters(count));
+        store.blocking_append([(0, 1), (1, 2), (2, 3)].map(change)).await.unwrap();
+        store.truncate_after(Some(id(0))).await.unwrap();
+        store.save_vote(&Vote::new(3, 2)).await.unwrap();
+        assert_eq!(store.get_log_state().await.unwrap().last_log_id, Some(id(0)));
+
+        let (mut store, _) = open(&disk.now().power_cut(0), false).await;
+        assert!(!store.outline().await.is_alone());
+        assert_eq!(store.read_committed().await.unwrap(), Some(id(1)));
     });
 }

@@ -7,6 +7,10 @@
 //! Taking a snapshot and purging the log behind it write nothing. The file still holds an older snapshot
 //! and the entries since, which amount to the same, until the next checkpoint.
 //!
+//! A truncation is stored only together with the entries or the snapshot that it makes way for. Before
+//! a snapshot, openraft may cut committed entries. A crash in between must not leave that log, whose
+//! members may be those of long ago: a founder would take itself for the only voter again.
+//!
 //! `event.rs` has what is written, `frame.rs` how it is checked, and `files.rs` where it goes.
 
 mod event;
@@ -17,7 +21,7 @@ mod state;
 use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::io;
-use std::ops::RangeBounds;
+use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use millrace_metadata::{DirectoryId, Image};
@@ -25,8 +29,8 @@ use millrace_peer::Lineage;
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
 use openraft::{
-    LogId, LogIdOptionExt, LogState, Membership, RaftLogReader, SnapshotMeta, StoredMembership,
-    Vote,
+    EntryPayload, LogId, LogIdOptionExt, LogState, Membership, RaftLogReader, SnapshotMeta,
+    StoredMembership, Vote,
 };
 use tokio::sync::{Mutex, watch};
 
@@ -86,6 +90,8 @@ pub(crate) struct Store {
 struct Inner {
     files: Files,
     state: State,
+    /// The first entry that Raft has cut, but that is still in `state` and in the files.
+    cut: Option<u64>,
     /// Off during a write, so it stays off after one that failed or was dropped.
     writable: bool,
 }
@@ -99,7 +105,7 @@ impl Store {
         if !files.is_sealed() {
             files.start_over(&event::encode(&state.checkpoint()), 0).await?;
         }
-        let inner = Arc::new(Mutex::new(Inner { files, state, writable: true }));
+        let inner = Arc::new(Mutex::new(Inner { files, state, cut: None, writable: true }));
         Ok(Self { inner, failure: watch::Sender::default() })
     }
 
@@ -178,13 +184,26 @@ impl Store {
 }
 
 impl Inner {
-    async fn change(&mut self, room_bytes: usize, events: Vec<Event>) -> Result<(), StoreError> {
+    /// The entries from `first` on, as Raft sees them.
+    fn entries(&self, first: Bound<&u64>) -> impl DoubleEndedIterator<Item = &EntryOf<Types>> {
+        let stored = self.state.entries.range((first, Bound::Unbounded)).map(|(_, entry)| entry);
+        stored.filter(|entry| self.cut.is_none_or(|cut| entry.log_id.index < cut))
+    }
+
+    async fn change(
+        &mut self,
+        room_bytes: usize,
+        mut events: Vec<Event>,
+    ) -> Result<(), StoreError> {
         if events.is_empty() {
             return self.make_room(room_bytes).await;
         }
+        let cut = self.cut.filter(|_| !matches!(events[..], [Event::Voted { .. }]));
+        events.splice(..0, cut.map(|from_index| Event::Truncated { from_index }));
         let frame = event::encode(&events);
         self.make_room(frame.len()).await?;
         self.files.append(&frame).await?;
+        self.cut.take_if(|_| cut.is_some());
         Ok(events.into_iter().try_for_each(|event| self.state.apply(event))?)
     }
 
@@ -201,9 +220,9 @@ impl RaftLogReader<Types> for Store {
         &mut self,
         range: R,
     ) -> io::Result<Vec<EntryOf<Types>>> {
-        let entries = &self.inner.lock().await.state.entries;
-        let from = entries.range((range.start_bound(), std::ops::Bound::Unbounded));
-        Ok(from.take_while(|(index, _)| range.contains(index)).map(|(_, e)| e.clone()).collect())
+        let inner = self.inner.lock().await;
+        let from = inner.entries(range.start_bound());
+        Ok(from.take_while(|entry| range.contains(&entry.log_id.index)).cloned().collect())
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<VoteOf<Types>>> {
@@ -215,9 +234,19 @@ impl RaftLogStorage<Types> for Store {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let state = &self.inner.lock().await.state;
-        let last = state.entries.last_key_value().map(|(_, entry)| entry.log_id);
-        Ok(LogState { last_purged_log_id: state.purged, last_log_id: last.or(state.purged) })
+        let inner = self.inner.lock().await;
+        let last = inner.entries(Bound::Unbounded).next_back().map(|entry| entry.log_id);
+        let purged = inner.state.purged;
+        Ok(LogState { last_purged_log_id: purged, last_log_id: last.or(purged) })
+    }
+
+    /// How far the log is committed is not stored. But members change only once their last change is
+    /// committed, and openraft relies on being told that much.
+    async fn read_committed(&mut self) -> io::Result<Option<LogIdOf<Types>>> {
+        let inner = self.inner.lock().await;
+        let is_change =
+            |entry: &&EntryOf<Types>| matches!(entry.payload, EntryPayload::Membership(_));
+        Ok(inner.entries(Bound::Unbounded).filter(is_change).nth_back(1).map(|entry| entry.log_id))
     }
 
     async fn get_log_reader(&mut self) -> Self {
@@ -238,7 +267,9 @@ impl RaftLogStorage<Types> for Store {
     }
 
     async fn truncate_after(&mut self, last: Option<LogIdOf<Types>>) -> io::Result<()> {
-        self.write(vec![Event::Truncated { from_index: last.next_index() }]).await
+        let cut = &mut self.inner.lock().await.cut;
+        *cut = Some(last.next_index().min(cut.unwrap_or(u64::MAX)));
+        Ok(())
     }
 
     async fn purge(&mut self, last: LogIdOf<Types>) -> io::Result<()> {
