@@ -34,7 +34,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Starts the nodes 1 to `size`. The first `voters` found the cluster, and the others join it.
+    /// Of the nodes 1 to `size`, the first `voters` found the cluster. The others await [`Self::grow`].
     pub fn new(size: i32, voters: i32, seed: u64) -> Result<Self> {
         let mut random = Random::seed_from_u64(seed);
         let voter = |id| format!("{id}@127.0.0.1:{}", host(NodeId(id)));
@@ -69,9 +69,14 @@ impl Cluster {
             restarts: BTreeMap::new(),
             clients: crate::runner::runtime(),
         };
-        cluster.nodes().into_iter().for_each(|node| cluster.start(node));
-        cluster.run_until("the cluster is founded", Self::is_whole)?;
+        (1..=voters).for_each(|node| cluster.start(NodeId(node)));
+        cluster.run_until("it is founded", |it| it.images().count() == voters as usize)?;
         Ok(cluster)
+    }
+
+    pub fn grow(&mut self) -> Result<()> {
+        self.nodes().into_iter().for_each(|node| self.start(node));
+        self.run_until("all nodes have joined", Self::is_whole)
     }
 
     pub fn nodes(&self) -> Vec<NodeId> {

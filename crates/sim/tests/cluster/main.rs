@@ -12,6 +12,7 @@ mod machine;
 mod observe;
 mod replicas;
 mod runner;
+mod stories;
 mod storm;
 mod trial;
 
@@ -21,7 +22,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use self::clients::subject::Kind;
-use self::cluster::Cluster;
+use self::cluster::{Cluster, SECOND};
 use self::trial::Trial;
 
 /// Returns a digest of all that happened.
@@ -29,11 +30,17 @@ fn run(seed: u64) -> Result<u64> {
     observe::install();
     let (size, voters) = [(3, 3), (3, 3), (3, 3), (3, 1), (5, 5), (5, 3)][seed as usize % 6];
     let mut trial = Trial::new(Cluster::new(size, voters, seed)?);
-    for &kind in Kind::ALL.sample(&mut trial.cluster.random, 2) {
+    if voters == 1 {
+        trial.add_topic(Kind::Sole, 1, 1)?;
+        trial.add_commits();
+        trial.cluster.run_for(SECOND)?;
+    }
+    trial.cluster.grow()?;
+    for &kind in Kind::REPLICATED.sample(&mut trial.cluster.random, 2) {
         let replicas = trial.cluster.random.random_range(3..=size as i16);
         trial.add_topic(kind, 1, replicas)?;
     }
-    if trial.cluster.random.random() {
+    if voters > 1 && trial.cluster.random.random() {
         trial.add_commits();
     }
     if trial.cluster.random.random_ratio(1, 3) {

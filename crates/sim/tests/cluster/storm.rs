@@ -20,7 +20,7 @@ const FAULTS: usize = 9;
 /// Makes faults that begin together, from a node to aim at and the victim.
 type Maker = fn(&mut Cluster, NodeId, NodeId) -> Vec<Fault>;
 
-const MAKERS: [Maker; 16] = [
+const MAKERS: [Maker; 17] = [
     |_, node, _| vec![Fault::Kill(node)],
     |_, node, _| vec![Fault::Stop(node)],
     |_, node, _| vec![Fault::PowerCut(node)],
@@ -45,6 +45,7 @@ const MAKERS: [Maker; 16] = [
     |_, node, _| vec![Fault::FailingDisk(node)],
     |_, node, _| vec![Fault::FullDisk(node)],
     |_, _, victim| vec![Fault::FlippedBits(victim), Fault::Kill(victim)],
+    |_, _, victim| vec![Fault::FlippedBits(victim)],
     |_, _, victim| vec![Fault::Wipe(victim)],
 ];
 

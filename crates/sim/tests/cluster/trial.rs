@@ -40,6 +40,8 @@ impl Trial {
             self.add_client("the reader has ended", &subject, reader::tail);
             if kind == Kind::Trimmed {
                 self.add_client("deletions have ended", &subject, admin::trim);
+            } else if kind == Kind::Demanding {
+                self.add_client("changes have ended", &subject, admin::vary_minimum);
             }
             self.subjects.push(subject);
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use millrace_broker::{Broker, Error};
-use millrace_metadata::{NewTopic, TopicRef};
+use millrace_metadata::{ConfigChange, NewTopic, TopicRef};
 use millrace_wire::{Offset, TopicId};
 use rand::RngExt;
 
@@ -93,5 +93,18 @@ pub async fn trim(mut client: Client, subject: Arc<Subject>) {
         };
         client.call(now.leader, request).await;
         client.rest(2500).await;
+    }
+}
+
+/// Changes the topic's minimum ISR between two and three, until the subject closes.
+pub async fn vary_minimum(mut client: Client, subject: Arc<Subject>) {
+    while !subject.is_closing() {
+        let (node, minimum) = (client.any_node(), client.random.random_range(2..=3));
+        let overrides = [("min.insync.replicas".to_owned(), minimum.to_string())].into();
+        let change = vec![(format!("{:?}", subject.kind), ConfigChange::Replace(overrides))];
+        let request =
+            async |broker: Arc<Broker>| broker.configure_topics(&caller(), change, false).await;
+        client.call(node, request).await;
+        client.rest(3000).await;
     }
 }

@@ -27,16 +27,26 @@ pub enum Kind {
     Trimmed,
     Expiring,
     Compacted,
+    /// Its minimum ISR goes up and down.
+    Demanding,
+    /// It has one replica, from before the cluster grew.
+    Sole,
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] =
-        [Self::Plain, Self::Buffered, Self::Trimmed, Self::Expiring, Self::Compacted];
+    pub const REPLICATED: [Self; 6] = [
+        Self::Plain,
+        Self::Buffered,
+        Self::Trimmed,
+        Self::Expiring,
+        Self::Compacted,
+        Self::Demanding,
+    ];
 
     pub fn overrides(self) -> Vec<(&'static str, String)> {
         let segments = ("segment.ms", "500".into());
         match self {
-            Self::Plain => vec![],
+            Self::Plain | Self::Demanding | Self::Sole => vec![],
             Self::Buffered => vec![("durability", "buffered".into())],
             Self::Trimmed => vec![segments],
             Self::Expiring => vec![segments, ("retention.ms", RETENTION.as_millis().to_string())],
