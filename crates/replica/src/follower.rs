@@ -85,10 +85,7 @@ impl Following {
             _ if own.is_reshaping => false,
             Phase::Closed | Phase::Answered => false,
             Phase::ToAnswer | Phase::ToRefuse => true,
-            Phase::Flowing if own.needs_sync => {
-                self.told != Stored { written: self.told.written, ..own.stored }
-            }
-            Phase::Flowing => self.told != own.stored,
+            Phase::Flowing => self.told != own.confirmation(),
         }
     }
 
@@ -176,16 +173,16 @@ impl Replica {
             return None;
         }
         let reply = match following.phase {
-            Phase::Flowing => Reply::Confirm(own.stored),
+            Phase::Flowing => Reply::Confirm(own.confirmation()),
             Phase::ToAnswer if own.damage.is_some() => Reply::Blank,
             Phase::ToAnswer => {
                 own.stored.start = log.start();
                 let last_epoch = log.epoch_at(own.end + -1);
-                Reply::Position { end: own.end, last_epoch, stored: own.stored }
+                Reply::Position { end: own.end, last_epoch, stored: own.confirmation() }
             }
             _ => Reply::Refused,
         };
-        following.told = own.stored;
+        following.told = own.confirmation();
         following.phase = match reply {
             Reply::Confirm(_) => Phase::Flowing,
             Reply::Position { .. } | Reply::Blank => Phase::Answered,

@@ -45,6 +45,12 @@ pub(crate) struct Own {
 }
 
 impl Own {
+    /// Where it is to sync, it tells of nothing unsynced: a leader that has already made the topic
+    /// buffered would count that, and this log would not report losing it.
+    pub fn confirmation(&self) -> Stored {
+        Stored { written: self.stored.confirmed(self.needs_sync), ..self.stored }
+    }
+
     pub fn marks(&self) -> Marks {
         Marks {
             start: self.stored.start,

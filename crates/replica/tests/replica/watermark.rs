@@ -65,6 +65,18 @@ fn a_buffered_topic_commits_without_the_syncs_and_keeps_that_when_it_is_made_dur
 }
 
 #[test]
+fn a_follower_that_has_not_heard_that_the_topic_is_buffered_confirms_nothing_unsynced() {
+    let mut cluster = Scenario::new();
+    (cluster.needs_sync, cluster[C].is_frozen) = (false, true);
+    cluster.announce();
+    (cluster[C].is_frozen, cluster[C].is_slow_to_sync) = (false, true);
+    cluster.write(5);
+    cluster.leader().connected(C);
+    cluster.run();
+    assert_eq!(cluster.watermark(), 0);
+}
+
+#[test]
 fn below_the_minimum_the_watermark_stands_still_and_no_error_denies_a_write_that_may_appear() {
     let mut cluster = Scenario::new();
     let committed = cluster.write(2);
