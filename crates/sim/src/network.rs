@@ -43,6 +43,7 @@ struct State {
     busy: BTreeSet<u64>,
     listeners: BTreeMap<Host, mpsc::UnboundedSender<Socket>>,
     cuts: BTreeSet<(Host, Host)>,
+    jams: BTreeMap<Host, u64>,
     unpowered: BTreeSet<Host>,
     trace: DefaultHasher,
 }
@@ -91,7 +92,8 @@ impl State {
     /// Says whether the pipe has more to deliver.
     fn deliver(&mut self, number: u64) -> bool {
         let Some(&Pipe { from, to, .. }) = self.pipes.get(&number) else { return false };
-        if !self.reaches(from, to) || self.random.random_ratio(1, 8) {
+        let jams = |host| self.jams.get(host).is_some_and(|mask| mask >> (number % 64) & 1 == 1);
+        if !self.reaches(from, to) || jams(&from) || jams(&to) || self.random.random_ratio(1, 8) {
             return true;
         }
         if self.pipe(number ^ 1).is_abandoned {
@@ -115,6 +117,7 @@ impl SimNetwork {
             busy: BTreeSet::new(),
             listeners: BTreeMap::new(),
             cuts: BTreeSet::new(),
+            jams: BTreeMap::new(),
             unpowered: BTreeSet::new(),
             trace: DefaultHasher::new(),
         })))
@@ -143,6 +146,12 @@ impl SimNetwork {
 
     pub fn mend(&self, from: Host, to: Host) {
         self.0.lock().cuts.remove(&(from, to));
+    }
+
+    /// Holds back some directions of some of the host's connections, as a run of lost packets does.
+    /// Each bit of `mask` stands for a 64th of them.
+    pub fn jam(&self, host: Host, mask: u64) {
+        self.0.lock().jams.insert(host, mask);
     }
 
     /// Breaks every connection of `host`, and loses what was on its way.

@@ -21,8 +21,10 @@ pub enum Fault {
     Cut(Vec<(NodeId, NodeId)>),
     /// Its connections break.
     Reset(NodeId),
-    /// Its syncs take up to this long.
-    SlowDisk(NodeId, Duration),
+    /// Some of its connections stall, so that its metadata and its replicas fall out of step.
+    Jam(NodeId),
+    /// Its syncs in this directory take up to this long.
+    SlowDisk(NodeId, &'static str, Duration),
     /// Some of its operations fail.
     FailingDisk(NodeId),
     FullDisk(NodeId),
@@ -52,10 +54,13 @@ impl Cluster {
                 links.iter().for_each(|&(from, to)| self.network.cut(host(from), host(to)));
             }
             Fault::Reset(node) => self.network.reset(host(node)),
-            Fault::SlowDisk(node, longest) => self.machine(node).disk.inject(move |op| {
-                let stall = || DiskFault::Stall(longest.mul_f64(random.random()));
-                matches!(op, Op::Sync(_)).then(stall)
-            }),
+            Fault::Jam(node) => self.network.jam(host(node), seed & random.random::<u64>()),
+            Fault::SlowDisk(node, directory, longest) => {
+                self.machine(node).disk.inject(move |op| {
+                    let stall = || DiskFault::Stall(longest.mul_f64(random.random()));
+                    matches!(op, Op::Sync(file) if file.starts_with(directory)).then(stall)
+                })
+            }
             Fault::FailingDisk(node) => {
                 let fails = move |_: &Op| random.random_ratio(1, 20).then_some(DiskFault::Fail);
                 self.machine(node).disk.inject(fails);
@@ -81,7 +86,8 @@ impl Cluster {
             Fault::Cut(ref links) => {
                 links.iter().for_each(|&(from, to)| self.network.mend(host(from), host(to)));
             }
-            Fault::SlowDisk(node, _) | Fault::FailingDisk(node) => {
+            Fault::Jam(node) => self.network.jam(host(node), 0),
+            Fault::SlowDisk(node, ..) | Fault::FailingDisk(node) => {
                 self.machine(node).disk.inject(|_| None);
             }
             Fault::FullDisk(node) => self.machine(node).disk.evict_tenant(),

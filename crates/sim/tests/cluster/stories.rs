@@ -79,7 +79,7 @@ fn rule_6_a_stopping_leader_hands_over_at_once() -> Result<()> {
 fn rule_6_a_follower_whose_disk_stalls_leaves_the_isr() -> Result<()> {
     let story = Story::new(0)?;
     let (leader, follower) = (story.leader(), story.followers()[0]);
-    let fault = Fault::SlowDisk(follower, 25 * SECOND);
+    let fault = Fault::SlowDisk(follower, "journal", 25 * SECOND);
     let isr = story.under(&fault, 5 * SECOND, |story| story.partition().isr)?;
     ensure!(isr.contains(&leader) && !isr.contains(&follower));
     Ok(())

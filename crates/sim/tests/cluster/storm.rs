@@ -20,7 +20,7 @@ const FAULTS: usize = 9;
 /// Makes faults that begin together, from a node to aim at and the victim.
 type Maker = fn(&mut Cluster, NodeId, NodeId) -> Vec<Fault>;
 
-const MAKERS: [Maker; 17] = [
+const MAKERS: [Maker; 21] = [
     |_, node, _| vec![Fault::Kill(node)],
     |_, node, _| vec![Fault::Stop(node)],
     |_, node, _| vec![Fault::PowerCut(node)],
@@ -38,16 +38,22 @@ const MAKERS: [Maker; 17] = [
         let other = *cluster.nodes().choose(&mut cluster.random).unwrap();
         cut(cluster, |from, to| [(node, other), (other, node)].contains(&(from, to)))
     },
-    |cluster, node, _| {
-        let millis = *[100, 800, 6000].choose(&mut cluster.random).unwrap();
-        vec![Fault::SlowDisk(node, Duration::from_millis(millis))]
-    },
+    |_, node, _| vec![Fault::Jam(node)],
+    |cluster, _, _| cluster.nodes().into_iter().map(Fault::Jam).collect(),
+    |cluster, node, _| slow_disk(cluster, node, ""),
+    |cluster, node, _| slow_disk(cluster, node, "journal"),
+    |cluster, node, _| slow_disk(cluster, node, "metadata"),
     |_, node, _| vec![Fault::FailingDisk(node)],
     |_, node, _| vec![Fault::FullDisk(node)],
     |_, _, victim| vec![Fault::FlippedBits(victim), Fault::Kill(victim)],
     |_, _, victim| vec![Fault::FlippedBits(victim)],
     |_, _, victim| vec![Fault::Wipe(victim)],
 ];
+
+fn slow_disk(cluster: &mut Cluster, node: NodeId, directory: &'static str) -> Vec<Fault> {
+    let millis = *[200, 1500, 6000].choose(&mut cluster.random).unwrap();
+    vec![Fault::SlowDisk(node, directory, Duration::from_millis(millis))]
+}
 
 fn cut(cluster: &Cluster, is_cut: impl Fn(NodeId, NodeId) -> bool) -> Vec<Fault> {
     let nodes = cluster.nodes();
