@@ -8,6 +8,7 @@
 mod clients;
 mod cluster;
 mod faults;
+mod losses;
 mod machine;
 mod observe;
 mod replicas;
