@@ -16,7 +16,9 @@ use super::stage::Event;
 pub const TOPIC: &str = "traffic";
 const PARTITIONS: usize = 6;
 /// Each producer gets one message for each partition this often.
-const PACE: Duration = Duration::from_millis(20);
+const PACE: Duration = Duration::from_millis(50);
+/// Until all clients run, so that the traffic leaves the processor to their start.
+const FIRST_PACE: Duration = Duration::from_millis(500);
 
 pub struct Traffic {
     topic: Topic,
@@ -24,6 +26,7 @@ pub struct Traffic {
     histories: [History; PARTITIONS],
     /// The number of every producer's next message.
     next: u64,
+    pace: Duration,
 }
 
 /// One library's idempotent producer, and its consumer, which is alone in its group.
@@ -45,9 +48,10 @@ impl Traffic {
         let topic = cluster.create_topic(TOPIC, PARTITIONS as i32, &[]);
         let libraries = [("java", java()), ("librdkafka", librdkafka()), ("franz-go", franz_go())];
         let users = libraries.map(|(name, library)| User::start(name, &library, cluster)).into();
-        let mut traffic = Self { topic, users, histories: Default::default(), next: 0 };
+        let mut traffic =
+            Self { topic, users, histories: Default::default(), next: 0, pace: FIRST_PACE };
         traffic.flows("at the start");
-        traffic
+        Self { pace: PACE, ..traffic }
     }
 
     /// Keeps the clients busy while `action` runs.
@@ -94,7 +98,7 @@ impl Traffic {
             user.producer.write_line(json!(records).to_string());
         }
         self.next += 1;
-        thread::sleep(PACE);
+        thread::sleep(self.pace);
         for user in &mut self.users {
             let lines = [user.producer.read_arrived(), user.consumer.read_arrived()].concat();
             user.take(lines, &mut self.histories);
