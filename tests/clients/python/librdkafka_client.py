@@ -28,7 +28,8 @@ def produce(options: Json) -> None:
         if error:
             raise kafka.KafkaException(error)
         if options.get("faults"):
-            record = {"partition": message.partition(), "offset": message.offset(), "value": message.value()}
+            offset = -1 if message.offset() is None else message.offset()
+            record = {"partition": message.partition(), "offset": offset, "value": message.value()}
             contract.emit("acknowledged", record)
 
     producer = kafka.Producer(connection(options))

@@ -172,9 +172,18 @@ impl View<'_> {
 
     fn topic(&self, topic: &Topic) -> MetadataResponseTopic {
         let hosted = LazyCell::new(|| self.broker.partitions.topic(TopicKey::Id(topic.id)).ok());
+        let is_cut_off = self.broker.is_cut_off();
         let partitions = topic.partitions_with_ids().map(|(id, placed)| {
             let stand_in = || Some(hosted.as_ref()?.stand_in(id.index)?.leader);
-            self.partition(id.index.0, placed, placed.leader.or_else(stand_in))
+            // A client that is sent here, only to be refused, would ask here again for ever.
+            let has_given_up = |leader: &NodeId| {
+                is_cut_off
+                    && *leader == self.broker.id()
+                    && self.broker.partitions.led(TopicKey::Id(topic.id), id.index, None).is_err()
+            };
+            let leader = placed.leader.or_else(stand_in);
+            let is_disowned = placed.leader.as_ref().is_some_and(has_given_up);
+            self.partition(id.index.0, placed, leader.filter(|_| !is_disowned))
         });
         self.named(&topic.name).with_topic_id(topic.id.0).with_partitions(partitions.collect())
     }

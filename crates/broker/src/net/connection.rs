@@ -30,7 +30,7 @@ const PROGRESS_BYTES: u64 = 4 << 10;
 const PRESSED_STALL: Duration = Duration::from_secs(2);
 /// While memory is exhausted, an answer that holds more than this is not kept for a slow client.
 const LARGE_ANSWER_BYTES: usize = 1 << 20;
-/// How often a node that is cut off from the quorum answers Metadata on one connection.
+/// How often a node that is cut off from the quorum names leaders or coordinators on one connection.
 const MAX_STALE_ANSWERS: u8 = 3;
 
 struct Connection<'a> {
@@ -134,7 +134,7 @@ impl Connection<'_> {
             return Ok(());
         }
         self.finish_producing().await?;
-        if header.api_key == ApiKey::Metadata as i16 {
+        if [ApiKey::Metadata as i16, ApiKey::FindCoordinator as i16].contains(&header.api_key) {
             self.count_metadata()?;
         }
         let is_fetch = header.api_key == ApiKey::Fetch as i16;

@@ -206,6 +206,8 @@ impl Table {
     fn change_all(&mut self, mut input: impl FnMut(&mut Replica, &Agenda)) {
         for hosted in self.topics.all_hosted() {
             input(&mut hosted.replica, &self.agenda);
+            // A fetch session looks again only when told, and the replica may have stopped serving.
+            hosted.watchers.notify();
             hosted.wake_waiters();
             hosted.settle(&mut self.agenda);
         }

@@ -5,7 +5,8 @@ mod membership;
 
 use std::time::Duration;
 
-use millrace_harness::{BRISK, Cluster, PATIENCE, Topic, UPHEAVALS, batch_of, wait_for};
+use kafka_protocol::messages::FetchRequest;
+use millrace_harness::{BRISK, Cluster, PATIENCE, Topic, UPHEAVALS, batch_of, requests, wait_for};
 use millrace_load::{Plan, Shape, Workload};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_millrace");
@@ -78,6 +79,21 @@ fn every_disk_is_replaced_in_turn_and_nothing_is_lost() {
     }
     written.push((write(&cluster, &topic, 0, "at last"), "at last".to_owned()));
     assert_replicated(&cluster, &topic, 0, &written);
+}
+
+#[test]
+fn a_leader_that_hears_nobody_sends_its_readers_away() {
+    let mut cluster = Cluster::start(BINARY, 3, BRISK);
+    let topic = cluster.create_topic("orders", 1, &[]);
+    cluster.wait_until_balanced("orders");
+    let leader = cluster.leader(&topic, 0);
+    let mut reader = cluster[leader].client();
+    reader.send(12, &requests::fetch(&topic, 0, 0).with_min_bytes(1).with_max_wait_ms(i32::MAX));
+
+    cluster.ids().filter(|id| *id != leader).for_each(|id| cluster[id].freeze());
+    let answer = reader.receive::<FetchRequest>(12).responses.remove(0).partitions.remove(0);
+    assert_ne!(answer.error_code, 0);
+    wait_for(|| cluster[leader].client().partitions("orders")[0].leader_id != leader);
 }
 
 #[test]

@@ -176,7 +176,10 @@ impl User {
             match Event::parse(&line) {
                 Event::Acknowledged(record) => {
                     let (at, offset, message) = parts(record);
-                    histories[at].acknowledged(message, offset);
+                    // Without an offset, the count of messages at the end shows a loss.
+                    if offset >= 0 {
+                        histories[at].acknowledged(message, offset);
+                    }
                     self.acknowledged[at] += 1;
                 }
                 Event::Record(record) => {
