@@ -352,5 +352,6 @@ mod tests {
         let _first = FileDisk::open(root.path()).unwrap();
         let error = FileDisk::open(root.path()).err().unwrap();
         assert!(error.to_string().contains("another node is using it"), "{error}");
+        assert!(std::error::Error::source(&error).is_none(), "the cause would be said twice");
     }
 }

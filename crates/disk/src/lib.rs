@@ -15,10 +15,10 @@ mod aligned;
 mod file_disk;
 
 use std::fs::File;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use bytes::Bytes;
 
@@ -196,13 +196,21 @@ pub fn path(relative: impl AsRef<Path>) -> FilePath {
     Arc::from(relative.as_ref())
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("cannot {action} {}: {source}", path.display())]
+#[derive(Clone, Debug)]
 pub struct DiskError {
     pub action: &'static str,
     pub path: PathBuf,
     pub source: Arc<io::Error>,
 }
+
+impl fmt::Display for DiskError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cannot {} {}: {}", self.action, self.path.display(), self.source)
+    }
+}
+
+/// The message has the cause already, so a chain of errors must not add it again.
+impl std::error::Error for DiskError {}
 
 impl DiskError {
     pub fn new(action: &'static str, path: PathBuf, source: io::Error) -> Self {
