@@ -107,21 +107,30 @@ impl Catalog {
 
     /// Stores `changes` and the head.
     pub async fn commit(&mut self, disk: &dyn Disk, changes: Changes) -> Result<(), LogError> {
-        if self.len > 4 * self.compact_len + (64 * BLOCK) as u64 {
-            let loaded = Loaded::read(disk).await?;
-            if loaded.contents.sequence != self.sequence {
-                return Err(LogError::CatalogLost(disk.root().to_owned()));
+        let stored = self.sequence;
+        if self.len <= 4 * self.compact_len + (64 * BLOCK) as u64 {
+            match self.append(disk, changes.clone()).await {
+                // A rewrite needs no more space as a rule, and only a commit can free any.
+                Err(error) if error.is_full() && error.action == "write" => {}
+                appended => return Ok(appended?),
             }
-            let (secured, mut records) = loaded.secure(disk).await?;
-            self.sequence = secured.sequence;
-            apply(&mut records, changes);
-            return Ok(self.rewrite(disk, records).await?);
         }
+        let loaded = Loaded::read(disk).await?;
+        if !(stored..=self.sequence).contains(&loaded.contents.sequence) {
+            return Err(LogError::CatalogLost(disk.root().to_owned()));
+        }
+        let (secured, mut records) = loaded.secure(disk).await?;
+        self.sequence = secured.sequence;
+        apply(&mut records, changes);
+        Ok(self.rewrite(disk, records).await?)
+    }
+
+    async fn append(&mut self, disk: &dyn Disk, changes: Changes) -> Result<(), DiskError> {
         let frame = self.frame(changes);
         let position = self.len;
         self.len += frame.len() as u64;
         let append = |copy| [Op::write(path(copy), position, frame.clone()), Op::Sync(path(copy))];
-        Ok(disk.run(COPIES.into_iter().flat_map(append).collect()).await?)
+        disk.run(COPIES.into_iter().flat_map(append).collect()).await
     }
 
     /// Replaces everything with `records` and the head.

@@ -168,6 +168,10 @@ impl Log {
             self.write(vec![Op::Remove(path(RESERVE))]).await?;
         }
         self.state.lock().space.holds_reserve = hold;
+        if held {
+            // Whoever filled the disk may take this space too. Reads and recovery then need none.
+            self.checkpoint().await?;
+        }
         self.measure_space().await
     }
 
@@ -207,13 +211,20 @@ impl Log {
             });
         }
         candidates.sort_unstable();
-        let mut starts = std::collections::BTreeMap::new();
+        let (mut starts, mut deleted_bytes) = (std::collections::BTreeMap::new(), 0);
         for (_, start, id, bytes) in candidates {
             starts.insert(id, start);
+            deleted_bytes += bytes;
             excess = excess.saturating_sub(bytes);
             if excess == 0 {
                 break;
             }
+        }
+        if deleted_bytes > 0 {
+            tracing::info!(
+                "deleting the oldest {deleted_bytes} bytes of messages in {} for space",
+                self.root().display()
+            );
         }
         self.expire(starts.into_iter().collect(), replicas).await?;
         self.measure_space().await

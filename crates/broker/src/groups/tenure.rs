@@ -107,6 +107,8 @@ impl Shard {
                 }
                 // It is cut off or about to be deposed, and finding that out costs nothing.
                 Err(LoadError::Partition(Error::Replica(_))) => pause = FIRST_PAUSE,
+                // The directory has said why, once for all of its partitions.
+                Err(LoadError::Partition(Error::Offline)) => pause = (pause * 2).min(LONGEST_PAUSE),
                 Err(error) => {
                     tracing::warn!(partition = %self.partition.index, %error, "groups could not be loaded");
                     pause = (pause * 2).min(LONGEST_PAUSE);
