@@ -79,11 +79,16 @@ impl Log {
         }
         let (mut catalog, records) = log.watch(loaded.secure(&*log.disk)).await?;
         let mut partitions = log.load_partitions(records).await?;
+        log.restore_directories(&partitions).await?;
         let mut recovered =
             Recovered { unclean: catalog.head.replay_from.is_some(), ..Recovered::default() };
         let cache_id = log.disk.cache_id();
         if let Some(from) = catalog.head.replay_from {
-            let scan = scan(&*log.disk, &journal_files, catalog.head.salt, from).await?;
+            let mut scan = scan(&*log.disk, &journal_files, catalog.head.salt, from).await?;
+            // The directory is made before the catalog calls for a replay, and is never removed.
+            if !log.disk.list(&path("")).await?.iter().any(|name| name == JOURNAL) {
+                scan.unknown_loss_at = Some(0);
+            }
             if let Some(round) = scan.torn {
                 tracing::warn!(
                     "cut the unfinished round {round} from the journal in {}",
@@ -123,7 +128,7 @@ impl Log {
         ])
         .await?;
         log.watch(catalog.rewrite(&*log.disk, records)).await?;
-        log.write(copies(&log.disk.list(&path(JOURNAL)).await?).map(Op::Remove).collect()).await?;
+        log.trim_journal().await?;
         {
             let state = &mut *log.state.lock();
             state.next_generation = last_generation;
@@ -162,6 +167,40 @@ impl Log {
         }
         self.remove_segments(doomed).await?;
         Ok(partitions)
+    }
+
+    /// Makes anew the topic directories that somebody removed. Their old records read as damage,
+    /// but new ones need a place, or the whole log would fail with them.
+    async fn restore_directories(&self, partitions: &Partitions) -> Result<(), LogError> {
+        let present: BTreeSet<_> = self.disk.list(&path(SEGMENTS)).await?.into_iter().collect();
+        let topics: BTreeSet<_> = partitions.keys().map(|id| id.topic).collect();
+        for topic in topics.into_iter().filter(|topic| !present.contains(&topic.to_string())) {
+            let directory = topic_directory(topic);
+            tracing::error!("{} is missing", self.root().join(&directory).display());
+            self.write(vec![
+                Op::CreateDir(path(SEGMENTS)),
+                Op::SyncDir(path("")),
+                Op::CreateDir(directory),
+                Op::SyncDir(path(SEGMENTS)),
+            ])
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// Once nothing in the journal is needed: removes recovery's copies, and shortens the files of
+    /// a run that had more space, since each is counted at the present size.
+    async fn trim_journal(&self) -> Result<(), LogError> {
+        let names = self.disk.list(&path(JOURNAL)).await?;
+        let mut ops: Vec<_> = copies(&names).map(Op::Remove).collect();
+        let len = self.options.limits.journal_file_bytes;
+        for file in names.iter().filter_map(|name| name.parse().ok()).map(Ring::file) {
+            if !self.disk.read(&file, len, 1).await?.is_empty() {
+                let shorten = Op::Truncate { file: file.clone(), len };
+                ops.extend([shorten, Op::Sync(file.clone()), Op::Close(file)]);
+            }
+        }
+        self.write(ops).await
     }
 
     /// Puts the bytes of all `entries` in their segments, and takes the first `known` into the partitions.

@@ -273,3 +273,38 @@ fn without_any_catalog_the_log_refuses_to_open_and_touches_nothing() {
         assert_eq!(world.disk.step(), steps);
     }
 }
+
+/// Removes the files whose paths hold `name`, and the directory that they were in.
+fn remove_directory(world: &World, name: &str) -> Result<()> {
+    let mut doomed: Vec<_> = files(&world.disk, name).collect();
+    doomed.push(doomed[0].parent().unwrap().to_owned());
+    let removals = doomed.into_iter().map(|file| Op::Remove(path(file)));
+    Ok(run(world.disk.handle().run(removals.collect()))?)
+}
+
+#[test]
+fn a_journal_that_is_removed_after_a_crash_is_damage_but_not_after_a_clean_stop() -> Result<()> {
+    let crashed = three_each(idle).kill(0);
+    remove_directory(&crashed, "journal")?;
+    crashed.inspect(async |node| {
+        ensure!(read_until_damage(node, A).await?.is_some());
+        ensure!(matches!(node.offer(A, 1, node.clock.now()), Err(AppendError::Damaged(_))));
+        Ok(())
+    })?;
+    let stopped = three_each(async |node| node.close().await).kill(0);
+    remove_directory(&stopped, "journal")?;
+    stopped.check()
+}
+
+#[test]
+fn a_topic_whose_directory_is_removed_reports_damage_and_keeps_new_records() -> Result<()> {
+    let world = three_each(async |node| node.close().await).kill(0);
+    remove_directory(&world, "segments")?;
+    let scenes =
+        world.scenes_of(async |owner| Node::open(&world, owner).await?.produce(A, &[50]).await)?;
+    scenes.last().unwrap().power_cut(0).inspect(async |node| {
+        ensure!(read_until_damage(node, A).await?.is_some());
+        ensure!(node.read_from(A, Offset(3)).await?.len() == 1);
+        node.close().await
+    })
+}

@@ -10,7 +10,7 @@ use rand::RngExt;
 use tokio::time::sleep;
 
 use super::node::{Node, partition, plain, until};
-use super::world::{KIB, World};
+use super::world::{KIB, Setup, World};
 use crate::timeline::each;
 
 const A: PartitionId = partition(0, 0);
@@ -178,4 +178,47 @@ fn retention_by_size_keeps_at_least_that_much_and_at_most_a_segment_more() {
         world.disk.files().into_iter().filter(|(file, _)| file.extension() == Some("log".as_ref()));
     let bytes: u64 = segments.map(|(_, len)| len).sum();
     assert!((100_000..140_000).contains(&bytes), "{bytes}");
+}
+
+#[test]
+fn rule_8_reads_and_deletes_go_on_when_somebody_else_takes_the_reserve_too() -> Result<()> {
+    let scenes = small_world().scenes(async |node| {
+        create_all(node).await?;
+        node.produce(A, &[20_000; 20]).await?;
+        node.produce(B, &[3000]).await?;
+        // Writes under way end, but no checkpoint comes for idleness yet.
+        sleep(SECOND / 2).await;
+        for _ in 0..2 {
+            node.disk.crowd_to(0);
+            sleep(2 * SECOND).await;
+        }
+        node.check_partition(B).await?;
+        node.delete_before(A, Offset(10)).await
+    })?;
+    each(&scenes[scenes.len() - 30..], 0, |scene, random| {
+        let world = scene.power_cut(random.random());
+        world.disk.crowd_to(0);
+        let life = world.scenes(async |node| {
+            node.disk.crowd_to(0);
+            node.remove(A.topic).await
+        });
+        life.map(drop)
+    })
+}
+
+#[test]
+fn a_journal_from_a_run_with_more_space_shrinks_to_what_is_counted() -> Result<()> {
+    let mut roomy = World::new(0);
+    roomy.setup.limits.journal_file_bytes = 2048 * KIB;
+    let end = roomy.live(async |node| {
+        node.create(&[A], plain()).await?;
+        node.produce(A, &[3000; 10]).await
+    });
+    let world = World { setup: Setup::default(), ..end.kill(0) };
+    let scenes = world.scenes(async |node| {
+        let files = node.disk.files().into_iter().filter(|(file, _)| file.starts_with("journal"));
+        ensure!(files.map(|(_, len)| len).sum::<u64>() <= node.log.used_bytes());
+        Ok(())
+    })?;
+    each(&scenes, 0, |scene, random| scene.power_cut(random.random()).check())
 }
