@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::pin::pin;
+use std::time::Duration;
 use std::{env, fs, panic, process};
 
 use anyhow::{Context, bail, ensure};
@@ -18,6 +19,7 @@ use crate::{key_value, output};
 
 /// What macOS allows a process whose hard limit is "unlimited".
 const OPEN_FILES_WHEN_UNLIMITED: u64 = 10_240;
+const RETURN_MEMORY_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,6 +56,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
     let settings = load_settings(args)?;
     raise_open_file_limit();
+    tokio::spawn(return_memory());
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut signalled = pin!(async {
@@ -129,6 +132,14 @@ fn abort_on_panic() {
         report(details);
         process::abort();
     }));
+}
+
+/// The allocator gives free memory back only as it works, so an idle node would stay at its peak.
+async fn return_memory() {
+    loop {
+        tokio::time::sleep(RETURN_MEMORY_INTERVAL).await;
+        mimalloc::collect(false);
+    }
 }
 
 fn stop_with_standard_input() {

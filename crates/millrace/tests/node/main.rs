@@ -16,6 +16,7 @@ mod http_client;
 mod http_cluster;
 mod http_messages;
 mod liveness;
+mod memory;
 mod quorum;
 mod replication;
 mod routing;

@@ -9,6 +9,8 @@ use bytes::BufMut;
 use kafka_protocol::messages::ApiKey;
 use millrace_harness::{Client, Node, Topic};
 
+use crate::memory::peak_bytes;
+
 const MIB: usize = 1 << 20;
 const BUDGET: usize = 32 * MIB;
 /// For the one frame that may overdraw, and for freed memory that the allocator keeps for a while.
@@ -31,7 +33,7 @@ impl Target {
         let mut bystander = node.client();
         let topic = bystander.create_topic("bystander", 1, &[]);
         bystander.produce(&topic, 0, &["first"]);
-        Self { peak_at_start: peak_resident_bytes(&node), node, bystander, topic }
+        Self { peak_at_start: peak_bytes(&node), node, bystander, topic }
     }
 
     /// Checks that old and new connections are served, and that memory never ran away.
@@ -42,21 +44,11 @@ impl Target {
         self.node.client().fetch_into(&mut fetched, &self.topic, 0, offset);
         assert_eq!(fetched[0].value.as_deref(), Some(&b"still here"[..]));
         assert!(!self.node.log().contains("panicked"));
-        if let Some((before, now)) = self.peak_at_start.zip(peak_resident_bytes(&self.node)) {
+        if let Some((before, now)) = self.peak_at_start.zip(peak_bytes(&self.node)) {
             let grown = now.saturating_sub(before);
             assert!(grown < BUDGET + SLACK, "memory grew by {} MiB", grown / MIB);
         }
     }
-}
-
-/// Only Linux tells.
-fn peak_resident_bytes(node: &Node) -> Option<usize> {
-    cfg!(target_os = "linux").then(|| {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", node.pid()));
-        let status = status.expect("the node runs");
-        let mut words = status.split_whitespace().skip_while(|&word| word != "VmHWM:");
-        words.nth(1).and_then(|kib| kib.parse::<usize>().ok()).expect("the node runs") << 10
-    })
 }
 
 /// A request header with no client id.
