@@ -37,7 +37,7 @@ async fn start(disks: &[&SimDisk], seed: u64) -> Result<Quorum> {
     let applicant = Applicant { id: None, rack: None, endpoints: Vec::new(), cluster };
     let quorum = Quorum::start(&disks, peers, applicant, Random::seed_from_u64(seed)).await?;
     let node = quorum.image().node(NodeId(1)).cloned().context("not registered")?;
-    quorum.propose(node.activation(Default::default())).await?;
+    quorum.propose(node.activation(Default::default())).await.map_err(StartError::Registration)?;
     Ok(quorum)
 }
 
