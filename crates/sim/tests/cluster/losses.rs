@@ -25,6 +25,12 @@ fn with_one_behind(kind: Kind, seed: u64) -> Result<(Trial, [NodeId; 3])> {
     Ok((trial, replicas))
 }
 
+fn await_acknowledgement(trial: &mut Trial) -> Result<()> {
+    let count = || trial.subjects[0].history.lock().acknowledged_count();
+    let before = count();
+    trial.cluster.run_until("a write is acknowledged", |_| count() > before)
+}
+
 /// Starts each node in turn, with time to be elected before the next.
 fn return_in_turn(mut trial: Trial, nodes: [NodeId; 3]) -> Result<()> {
     for node in nodes {
@@ -47,9 +53,7 @@ fn rule_4_the_last_leader_is_not_elected_with_a_new_disk() -> Result<()> {
 fn rule_4_nor_after_a_power_cut_that_took_buffered_writes() -> Result<()> {
     (0..3).try_for_each(|seed| {
         let (mut trial, [leader, follower, behind]) = with_one_behind(Kind::Buffered, seed)?;
-        let count = || trial.subjects[0].history.lock().acknowledged_count();
-        let before = count();
-        trial.cluster.run_until("a write is acknowledged", |_| count() > before)?;
+        await_acknowledgement(&mut trial)?;
         trial.cluster.inflict(&Fault::PowerCut(leader));
         trial.cluster.inflict(&Fault::Kill(follower));
         return_in_turn(trial, [behind, leader, follower])
@@ -74,9 +78,12 @@ fn storage_rule_1_a_power_cut_on_all_nodes_during_slow_syncs_loses_nothing() -> 
     (0..3).try_for_each(|seed| {
         let (mut trial, replicas) = with_one_behind(Kind::Plain, seed)?;
         for node in replicas {
-            trial.cluster.inflict(&Fault::SlowDisk(node, "journal", 25 * SECOND));
+            trial.cluster.inflict(&Fault::SlowDisk(node, "journal", SECOND));
         }
-        trial.cluster.run_for(SECOND)?;
+        trial.cluster.run_for(3 * SECOND)?;
+        await_acknowledgement(&mut trial)?;
+        // The producer must have its answer, or its retry would make up for a loss.
+        trial.cluster.run_for(SECOND / 30)?;
         replicas.into_iter().for_each(|node| trial.cluster.inflict(&Fault::PowerCut(node)));
         return_in_turn(trial, replicas)
     })

@@ -9,7 +9,7 @@ use tokio::task::JoinHandle;
 
 use crate::clients::subject::{Kind, Subject};
 use crate::clients::{Client, admin, committer, producer, reader};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, SECOND};
 use crate::faults::Fault;
 use crate::replicas;
 
@@ -131,6 +131,17 @@ impl Trial {
     fn heal(&mut self) -> Result<()> {
         self.cluster.failures.clear();
         let damaged = self.damaged;
+        if let Some(node) = damaged {
+            // A restart shows whether a directory that stays out of service is beyond repair.
+            let deadline = self.cluster.now + 30 * SECOND;
+            self.cluster.run_until("it has had time", |it| {
+                it.is_whole() || it.failures.contains_key(&node) || it.now > deadline
+            })?;
+            if self.cluster.machine(node).broker().is_some_and(|broker| !broker.is_ready()) {
+                self.cluster.machine(node).kill();
+                self.cluster.keep_up(node);
+            }
+        }
         let has_failed = |it: &Cluster| damaged.filter(|node| it.failures.contains_key(node));
         self.cluster.run_until("it has healed", |it| it.is_whole() || has_failed(it).is_some())?;
         if let Some(node) = has_failed(&self.cluster) {
