@@ -1,14 +1,21 @@
 //! Deleting old segments by age and by size, and forgetting silent producers.
 
+use std::time::Duration;
+
 use millrace_wire::{Offset, PartitionId, Timestamp};
 
 use crate::partition::Partition;
 use crate::{Log, LogError, Replicas};
 
+/// Short, so that a node which restarts more often than the interval still expires records.
+const FIRST_PAUSE: Duration = Duration::from_secs(30);
+
 impl Log {
     pub(crate) async fn run_retention(&self, replicas: &dyn Replicas) -> Result<(), LogError> {
+        let mut pause = self.options.retention_interval.min(FIRST_PAUSE);
         loop {
-            self.until(tokio::time::sleep(self.options.retention_interval)).await?;
+            self.until(tokio::time::sleep(pause)).await?;
+            pause = self.options.retention_interval;
             let now = self.options.clock.now();
             let mut starts = Vec::new();
             for id in self.partitions() {

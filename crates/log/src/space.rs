@@ -113,7 +113,7 @@ impl Log {
             }
             if is_full && !was_full {
                 tracing::warn!(
-                    "{} is nearly full: writes are refused until there is room",
+                    "{} is nearly full: a write that finds no room is refused",
                     self.root().display()
                 );
             }

@@ -166,6 +166,19 @@ fn rule_8_retention_counts_from_when_a_record_was_stored_whatever_its_timestamp(
 }
 
 #[test]
+fn retention_does_not_wait_a_whole_interval_after_a_start() {
+    let mut world = World::new(0);
+    world.setup.retention_interval = 3600 * SECOND;
+    world.live(async |node| {
+        node.create(&[A], LogConfig { retention_ms: Some(1000), ..plain() }).await?;
+        node.produce(A, &[100]).await?;
+        sleep(31 * SECOND).await;
+        ensure!(start(node, A) > 0);
+        Ok(())
+    });
+}
+
+#[test]
 fn retention_by_size_keeps_at_least_that_much_and_at_most_a_segment_more() {
     let world = World::new(0);
     world.live(async |node| {

@@ -22,6 +22,7 @@ pub struct Setup {
     pub memory_bytes: usize,
     pub capacity_bytes: Option<u64>,
     pub full_policy: FullPolicy,
+    pub retention_interval: Duration,
     /// Operations that the disk only pretends to do.
     pub ignored: Option<fn(&Op) -> bool>,
 }
@@ -42,7 +43,14 @@ impl Default for Setup {
             ..Limits::new(1 << 20, 1 << 30)
         };
         let full_policy = FullPolicy::Reject;
-        Self { limits, memory_bytes: 64 << 20, capacity_bytes: None, full_policy, ignored: None }
+        Self {
+            limits,
+            memory_bytes: 64 << 20,
+            capacity_bytes: None,
+            full_policy,
+            retention_interval: Duration::from_millis(300),
+            ignored: None,
+        }
     }
 }
 
@@ -114,7 +122,7 @@ impl World {
             limits: self.setup.limits.clone(),
             capacity_bytes: self.setup.capacity_bytes,
             full_policy: self.setup.full_policy,
-            retention_interval: Duration::from_millis(300),
+            retention_interval: self.setup.retention_interval,
             compaction_interval: Duration::from_millis(200),
             producer_expiry_ms: i64::MAX,
             salt: self.life as u64,
