@@ -192,7 +192,11 @@ fn start_until(disks: &[&SimDisk], nth: usize) -> Result<bool> {
         let seen = Arc::clone(&seen);
         disk.inject(move |_| (seen.fetch_add(1, Relaxed) >= nth).then_some(Fault::Stall(day)));
     }
-    run(async { timeout(day / 2, start(disks, 0)).await.map_or(Ok(true), |it| it.map(|_| false)) })
+    // Before a proposal's own timeout would end the start with an error.
+    let cut_short = Duration::from_secs(20);
+    run(async {
+        timeout(cut_short, start(disks, 0)).await.map_or(Ok(true), |it| it.map(|_| false))
+    })
 }
 
 #[test]
