@@ -6,6 +6,7 @@ mod client;
 mod cluster;
 mod consume;
 mod dev;
+mod heap;
 mod output;
 mod produce;
 mod serve;

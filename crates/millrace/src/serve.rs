@@ -3,7 +3,6 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::pin::pin;
-use std::time::Duration;
 use std::{env, fs, panic, process};
 
 use anyhow::{Context, bail, ensure};
@@ -15,11 +14,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
-use crate::{key_value, output};
+use crate::{heap, key_value, output};
 
 /// What macOS allows a process whose hard limit is "unlimited".
 const OPEN_FILES_WHEN_UNLIMITED: u64 = 10_240;
-const RETURN_MEMORY_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,6 +47,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
+    heap::use_huge_pages(false);
     abort_on_panic();
     start_logging(args.log_level);
     if args.supervised {
@@ -56,7 +55,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
     let settings = load_settings(args)?;
     raise_open_file_limit();
-    tokio::spawn(return_memory());
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut signalled = pin!(async {
@@ -77,6 +75,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         }
     };
     let served = async {
+        let budget = node.broker().budget().clone();
+        tokio::spawn(heap::follow_load(move || budget.used()));
         http.serve(node.broker().clone())?;
         announce(&node, &http);
         tokio::select! {
@@ -132,14 +132,6 @@ fn abort_on_panic() {
         report(details);
         process::abort();
     }));
-}
-
-/// The allocator gives free memory back only as it works, so an idle node would stay at its peak.
-async fn return_memory() {
-    loop {
-        tokio::time::sleep(RETURN_MEMORY_INTERVAL).await;
-        mimalloc::collect(false);
-    }
 }
 
 fn stop_with_standard_input() {
