@@ -129,7 +129,7 @@ pub struct Extent {
     pub committed: Offset,
     /// No two records below this share a key.
     pub compacted: Offset,
-    /// Whether records that were written but not synced may be gone, and may have been acknowledged.
+    /// Whether acknowledged records may be gone: they were not synced, or a torn round was cut.
     /// It stays set until [`Log::loss_reported`].
     pub may_have_lost: bool,
     /// What recovery found at `end`. Such a partition takes no appends.

@@ -37,7 +37,7 @@ pub(crate) struct Record {
     pub committed: Offset,
     /// Whether its records may be acknowledged before they are synced.
     pub buffered: bool,
-    /// Whether a recovery may have lost such records, and the owner has yet to report that.
+    /// Whether a recovery may have lost acknowledged records, and the owner has yet to report that.
     pub may_have_lost: bool,
 }
 

@@ -95,6 +95,8 @@ impl Log {
                     log.root().display()
                 );
                 recovered.torn = true;
+                // A damaged last round looks the same, and may have been confirmed to a leader.
+                partitions.values_mut().for_each(|partition| partition.stored.may_have_lost = true);
             }
             if cache_id.is_none() || cache_id != catalog.head.cache_id {
                 for partition in partitions.values_mut() {

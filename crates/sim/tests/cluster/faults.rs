@@ -10,7 +10,6 @@ use rand::{RngExt, SeedableRng};
 
 use crate::cluster::Cluster;
 use crate::machine::host;
-use crate::replicas;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -107,8 +106,7 @@ impl Cluster {
 
 /// Damages a byte that is in use, if it finds one.
 ///
-/// It spares what `docs/storage.md` says can go unnoticed: the offsets of stored batches, and the
-/// journal's last round.
+/// It spares the offsets of stored batches: no checksum covers them, as `docs/storage.md` says.
 fn flip_bit(disk: &SimDisk, random: &mut Random) -> Option<()> {
     let file = disk.files().into_keys().choose(random)?;
     let mut content = disk.content(&file)?;
@@ -121,12 +119,7 @@ fn flip_bit(disk: &SimDisk, random: &mut Random) -> Option<()> {
     }
     let mut tries = (0..200).filter_map(|_| (0..content.len()).choose(random));
     let position = tries.find(|position| content[*position] != 0)?;
-    let (bit, copy) = (random.random_range(0..8), disk.now().kill(0));
-    copy.flip_bit(&file, position as u64, bit);
-    if file.starts_with("journal") && replicas::looks_torn(&copy) {
-        return None;
-    }
     tracing::info!("flips byte {position} of {}", file.display());
-    disk.flip_bit(&file, position as u64, bit);
+    disk.flip_bit(&file, position as u64, random.random_range(0..8));
     Some(())
 }

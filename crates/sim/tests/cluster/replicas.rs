@@ -39,7 +39,19 @@ async fn read(
     disk: SimDisk,
     subjects: impl Iterator<Item = &Arc<Subject>>,
 ) -> Result<()> {
-    let (log, _) = Log::open(disk.handle(), options()).await?;
+    let options = Options {
+        budget: Budget::new(MEMORY_BYTES),
+        clock: Clock::new(|| Timestamp(1 << 40)),
+        limits: Limits::new(MEMORY_BYTES, CLAIMED_DISK_BYTES),
+        capacity_bytes: None,
+        full_policy: FullPolicy::Reject,
+        retention_interval: Duration::MAX,
+        compaction_interval: Duration::MAX,
+        producer_expiry_ms: i64::MAX,
+        salt: 0,
+        removed_topics: Vec::new(),
+    };
+    let (log, _) = Log::open(disk.handle(), options).await?;
     for subject in subjects {
         let extent = log.extent(subject.id).with_context(|| format!("{} is gone", subject.id))?;
         ensure!(extent.damage.is_none(), "{} is damaged: {:?}", subject.id, extent.damage);
@@ -57,24 +69,4 @@ async fn read(
         subject.history.lock().remains(&format!("node {node}"), found);
     }
     Ok(())
-}
-
-/// Whether a recovery of `disk` finds a torn last round.
-pub fn looks_torn(disk: &SimDisk) -> bool {
-    millrace_sim::run(Log::open(disk.handle(), options())).is_ok_and(|(_, found)| found.torn)
-}
-
-fn options() -> Options {
-    Options {
-        budget: Budget::new(MEMORY_BYTES),
-        clock: Clock::new(|| Timestamp(1 << 40)),
-        limits: Limits::new(MEMORY_BYTES, CLAIMED_DISK_BYTES),
-        capacity_bytes: None,
-        full_policy: FullPolicy::Reject,
-        retention_interval: Duration::MAX,
-        compaction_interval: Duration::MAX,
-        producer_expiry_ms: i64::MAX,
-        salt: 0,
-        removed_topics: Vec::new(),
-    }
 }

@@ -82,6 +82,7 @@ fn rule_5_a_torn_last_round_is_cut_and_reported() -> Result<()> {
     world.inspect(async |node| {
         ensure!(node.recovered.torn && node.recovered.damaged.is_empty());
         ensure!(node.log.extent(A).unwrap().end == Offset(2));
+        ensure!(node.log.extent(A).unwrap().may_have_lost);
         ensure!(read_until_damage(node, B).await?.is_none());
         Ok(())
     })
