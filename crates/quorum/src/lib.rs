@@ -69,6 +69,11 @@ impl Quorum {
         self.member.own.node
     }
 
+    /// If this node leads, has another voter that answers take over.
+    pub async fn step_down(&self) {
+        elections::hand_over(&self.member).await;
+    }
+
     pub fn image(&self) -> Arc<Image> {
         self.member.publisher.latest()
     }

@@ -49,9 +49,15 @@ impl Broker {
         })
     }
 
+    fn cut_off_after(&self) -> Duration {
+        let settings = self.settings();
+        settings.broker_session_timeout.max(settings.cluster.election_timeout * 2)
+            * CUT_OFF_TIMEOUTS
+    }
+
     async fn send_heartbeats(&self) {
         let session = self.settings().broker_session_timeout;
-        let patience = session.max(self.settings().cluster.election_timeout * 2) * CUT_OFF_TIMEOUTS;
+        let patience = self.cut_off_after();
         let mut client = Client::<Incarnation, bool>::new(&self.peers, Service::Heartbeats);
         let (mut leaders, mut answered_at) = (self.quorum.leader(), Instant::now());
         loop {
@@ -123,7 +129,16 @@ impl Broker {
             detector.succeed(node, heard_at);
         }
         *self.liveness.detector.lock() = Some(detector);
+        let mut heard_at = Instant::now();
         loop {
+            // A leader that can call the others but cannot be called keeps them from electing, and
+            // can itself fence nobody.
+            if self.hear(self.id(), self.incarnation()) {
+                heard_at = Instant::now();
+            } else if heard_at.elapsed() > self.cut_off_after() {
+                self.quorum.step_down().await;
+                heard_at = Instant::now();
+            }
             let (image, voters) = (self.quorum.image(), self.quorum.voters());
             let alive = image.nodes().filter(|node| node.is_alive());
             let alive: Vec<_> = alive.map(|node| (node.id, node.incarnation)).collect();

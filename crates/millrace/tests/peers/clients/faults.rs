@@ -63,16 +63,20 @@ fn links_are_cut() {
         cluster.start_all();
         let mut traffic = Traffic::start(&cluster);
         let port = |id| cluster[id].peer_address().parse::<SocketAddr>().unwrap().port();
-        let cuts: [(_, &dyn Fn()); 7] = [
+        let cut_calls_to = |to| {
+            (1..=3).filter(|from| *from != to).for_each(|from| network.cut_port(from, to, port(to)))
+        };
+        let cuts: [(_, &dyn Fn()); 9] = [
             ("node 1 is alone", &|| [2, 3].into_iter().for_each(|other| network.sever(1, other))),
             ("node 2 hears nobody", &|| [1, 3].into_iter().for_each(|from| network.cut(from, 2))),
             ("nobody hears node 3", &|| [1, 2].into_iter().for_each(|to| network.cut(3, to))),
             ("nodes 1 and 2 are apart", &|| network.sever(1, 2)),
             ("node 3 does not hear node 2", &|| network.cut(2, 3)),
             ("node 3 cannot call node 1", &|| network.cut_port(3, 1, port(1))),
-            ("nobody can call node 2", &|| {
-                [1, 3].into_iter().for_each(|from| network.cut_port(from, 2, port(2)))
-            }),
+            // One of these three leads the quorum when its turn comes.
+            ("nobody can call node 1", &|| cut_calls_to(1)),
+            ("nobody can call node 2", &|| cut_calls_to(2)),
+            ("nobody can call node 3", &|| cut_calls_to(3)),
         ];
         for (fault, cut) in cuts {
             cut();
