@@ -1,14 +1,14 @@
 //! Apache Kafka in KRaft mode, run from the jars that `scripts/install-peers kafka` installs.
 
+use std::fs;
 use std::ops::{Deref, DerefMut};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
 use kafka_protocol::messages::MetadataRequest;
 
 use crate::cluster::voters;
-use crate::{Client, Host, Port, Server};
+use crate::{Client, Host, Port, Server, kafka_classpath};
 
 /// Trades top speed for a cheap start.
 const TEST_JVM_OPTIONS: &[&str] =
@@ -34,22 +34,6 @@ share.coordinator.state.topic.min.isr=1
 ";
 
 const CLUSTER_ID: &str = "bWlsbHJhY2UtaGFybmVzcw";
-
-/// Where installed clients and brokers live: `$MILLRACE_PEERS_DIR`, or else `target/peers`.
-pub fn peers_dir() -> PathBuf {
-    env::var_os("MILLRACE_PEERS_DIR").map_or_else(
-        || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/peers"),
-        PathBuf::from,
-    )
-}
-
-/// The value for `java -cp` that holds Kafka's broker, clients and tools.
-#[track_caller]
-pub fn kafka_classpath() -> String {
-    let libs = peers_dir().join("kafka/libs");
-    assert!(libs.is_dir(), "{} is missing: run scripts/install-peers kafka", libs.display());
-    format!("{}/*", libs.display())
-}
 
 /// One Apache Kafka process. It is a [`Server`] with a controller listener.
 #[derive(Debug)]

@@ -14,8 +14,10 @@ mod kafka;
 #[cfg(target_os = "linux")]
 mod network;
 mod node;
+mod peers;
 mod port;
 mod process;
+mod program;
 pub mod requests;
 mod server;
 mod shortcuts;
@@ -24,12 +26,14 @@ mod wait;
 pub use client::{Client, request_frame, text};
 pub use cluster::{BRISK, Cluster, PATIENT, UPHEAVALS};
 pub use host::Host;
-pub use kafka::{Kafka, kafka_classpath, peers_dir};
+pub use kafka::Kafka;
 #[cfg(target_os = "linux")]
 pub use network::Network;
 pub use node::Node;
+pub use peers::{installed, java_app, kafka_classpath, peers_dir};
 pub use port::Port;
 pub use process::Process;
+pub use program::Program;
 pub use requests::Topic;
 pub use server::Server;
 pub use shortcuts::{Message, batch_of, now};

@@ -1,14 +1,11 @@
-//! The client libraries, and a running program that drives one.
+//! The client libraries, and the commands of the programs that drive them.
 
-use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::{fs, thread};
 
-use millrace_harness::{PATIENCE, Process, kafka_classpath, peers_dir};
+pub use millrace_harness::Program;
+use millrace_harness::{installed, java_app};
 use millrace_wire::Codec;
-use tempfile::NamedTempFile;
 
 const ALL_CODECS: &[(&str, Codec)] = &[
     ("none", Codec::None),
@@ -56,11 +53,7 @@ pub fn kafkajs() -> Library {
 }
 
 pub fn java_command(class: &str) -> Command {
-    let mut command = Command::new("java");
-    command.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]);
-    let classpath = format!("{}:{}", installed("java").display(), kafka_classpath());
-    command.args(["-Dfile.encoding=UTF-8", "-cp", &classpath, class]);
-    command
+    java_app("java", class)
 }
 
 fn python_command(script: &str) -> Command {
@@ -81,79 +74,6 @@ fn node_command() -> Command {
     command
 }
 
-fn installed(peer: &str) -> PathBuf {
-    let dir = peers_dir().join(peer);
-    assert!(dir.is_dir(), "{} is missing: run scripts/install-peers", dir.display());
-    dir
-}
-
 fn source(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/clients").join(path)
-}
-
-/// A child that is fed and read by the line. Threads move the lines, so no call here waits for
-/// ever. A failing test shows the child's standard error.
-pub struct Program {
-    process: Process,
-    description: String,
-    input: Option<Sender<String>>,
-    output: Receiver<String>,
-    errors: NamedTempFile,
-}
-
-impl Program {
-    pub fn start(mut command: Command) -> Self {
-        let (stdin, mut to_child) = io::pipe().expect("a pipe");
-        let (from_child, stdout) = io::pipe().expect("a pipe");
-        let errors = NamedTempFile::new().expect("a temporary file");
-        command.stdin(stdin).stdout(stdout).stderr(errors.reopen().expect("a second handle"));
-
-        let (input, to_write) = mpsc::channel::<String>();
-        thread::spawn(move || to_write.iter().try_for_each(|line| writeln!(to_child, "{line}")));
-        let (read, output) = mpsc::channel();
-        let lines = BufReader::new(from_child).lines();
-        thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| read.send(line)));
-
-        let (process, description) = (Process::spawn(&mut command), format!("{command:?}"));
-        Self { process, description, input: Some(input), output, errors }
-    }
-
-    #[track_caller]
-    pub fn write_line(&self, line: String) {
-        self.input.as_ref().expect("open input").send(line).expect("the program reads its input");
-    }
-
-    /// The next line, or `None` once the program has ended.
-    #[track_caller]
-    pub fn read_line(&self) -> Option<String> {
-        let line = self.output.recv_timeout(PATIENCE);
-        assert_ne!(line, Err(RecvTimeoutError::Timeout), "the program is silent");
-        line.ok()
-    }
-
-    /// The lines that have arrived. The program must not have ended.
-    #[track_caller]
-    pub fn read_arrived(&mut self) -> Vec<String> {
-        assert_eq!(self.process.exit_status(), None, "{} ended", self.description);
-        self.output.try_iter().collect()
-    }
-
-    /// Ends the input, expects a clean exit, and returns the lines that were not read yet.
-    #[track_caller]
-    pub fn finish(&mut self) -> Vec<String> {
-        self.input = None;
-        let status = self.process.wait();
-        assert!(status.success(), "the program ended with {status}");
-        self.output.iter().collect()
-    }
-}
-
-impl Drop for Program {
-    fn drop(&mut self) {
-        if thread::panicking() {
-            let errors = fs::read(&self.errors).unwrap_or_default();
-            let tail = String::from_utf8_lossy(&errors[errors.len().saturating_sub(4000)..]);
-            eprintln!("---- standard error of {} ----\n{tail}", self.description);
-        }
-    }
 }
