@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 use millrace_budget::Budget;
+use millrace_coordinator::Coordinator;
 use millrace_disk::Disk;
 use millrace_log::Clock;
 use millrace_metadata::{Endpoint, Image, Request, Response};
@@ -25,11 +26,12 @@ use crate::StartError;
 use crate::directories::Directories;
 use crate::fetch::Sessions;
 use crate::forward::Links;
-use crate::groups::{self, Groups};
+use crate::groups::Groups;
 use crate::liveness::Liveness;
 use crate::partitions::Partitions;
 use crate::producer_ids::ProducerIds;
 use crate::reconcile::Reconciler;
+use crate::shards;
 
 /// Who asks for an operation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -152,7 +154,7 @@ impl Broker {
             broker.stop().await;
             return Err(millrace_quorum::StartError::Registration(error).into());
         }
-        broker.spawn(|broker| async move { groups::run(&broker).await });
+        broker.spawn(|broker| async move { shards::run::<Coordinator>(&broker).await });
         Ok(broker)
     }
 

@@ -26,6 +26,7 @@ mod read;
 mod reconcile;
 mod redirect;
 mod replication;
+mod shards;
 mod stand_in;
 mod topics;
 

@@ -7,6 +7,7 @@ use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
+use millrace_coordinator::Coordinator;
 use millrace_metadata::{Image, OFFSETS_TOPIC, Partition, Refusal, Topic, is_internal_topic};
 use millrace_quorum::ProposeError;
 use millrace_wire::{NodeId, TopicId};
@@ -76,7 +77,7 @@ async fn find<'a>(
     let may_create = may_create && broker.settings().auto_create_topics_enable;
     if may_create && names.contains(OFFSETS_TOPIC) {
         // If this fails, the topic is reported as unknown.
-        let _ = broker.offsets_topic().await;
+        let _ = broker.topic_of::<Coordinator>().await;
     }
     let (mut found, mut missing) = (Vec::new(), Vec::new());
     for name in names {

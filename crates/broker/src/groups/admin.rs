@@ -1,10 +1,8 @@
 //! Listing, describing and deleting groups.
 
-use millrace_coordinator::{GroupError, GroupFilter, GroupSummary, GroupView};
-use millrace_metadata::OFFSETS_TOPIC;
-use tokio::time::Instant;
+use millrace_coordinator::{Coordinator, GroupError, GroupFilter, GroupSummary, GroupView};
 
-use super::{AnswerRoom, LOAD_PATIENCE};
+use super::AnswerRoom;
 use crate::{Broker, Caller};
 
 impl Broker {
@@ -14,18 +12,9 @@ impl Broker {
         _caller: &Caller,
         filter: &GroupFilter,
     ) -> Result<Vec<GroupSummary>, GroupError> {
-        let Some(topic) = self.image().topic(OFFSETS_TOPIC).cloned() else { return Ok(Vec::new()) };
-        let partitions: Vec<_> = topic.partitions_with_ids().map(|(id, _)| id).collect();
-        let (deadline, mut groups) = (Instant::now() + LOAD_PATIENCE, Vec::new());
-        for partition in partitions {
-            let shard = match self.loaded_shard(partition, deadline).await {
-                Err(GroupError::NotCoordinator) => continue,
-                shard => shard?,
-            };
-            let listed = shard.ask(self, |coordinator, _| coordinator.list(filter))?;
-            groups.extend(listed.release(self, self.commit_deadline()).await?);
-        }
-        Ok(groups)
+        let list = |coordinator: &mut Coordinator| coordinator.list(filter);
+        let listed = self.ask_all(self.settings().offsets_commit_timeout, list).await?;
+        Ok(listed.into_iter().flatten().collect())
     }
 
     pub async fn describe_groups(

@@ -150,7 +150,7 @@ impl Fetch<'_> {
                 },
             ))
         });
-        let partitions = partitions.collect::<Result<_, _>>()?;
+        let partitions = partitions.collect::<Result<_, GroupError>>()?;
         Ok(FetchedTopic { name, id, partitions })
     }
 

@@ -3,27 +3,24 @@
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
-use millrace_metadata::OFFSETS_TOPIC;
 use millrace_wire::LeaderEpoch;
-use rand::SeedableRng;
-use rand::rngs::StdRng;
 use tokio::time::{sleep, timeout};
 
 use super::load::{LoadError, load};
-use super::shard::Shard;
+use super::{Machine, Shard};
 use crate::{Broker, Error};
 
 /// The pause before a failed shard loads again. It doubles while loads fail, up to the longest.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-/// Topics deleted within this time of each other share one pass over the groups.
+/// Topics deleted within this time of each other share one pass over the machines.
 const FORGET_PAUSE: Duration = Duration::from_secs(1);
 
-/// Keeps this node's coordinators loaded and on time, for as long as it is polled.
-pub(crate) async fn run(broker: &Broker) {
+/// Keeps this node's machines of one kind loaded and on time, for as long as it is polled.
+pub(crate) async fn run<M: Machine>(broker: &Broker) {
     let mut images = broker.images();
     let topic = loop {
-        if let Some(topic) = images.borrow_and_update().topic(OFFSETS_TOPIC).cloned() {
+        if let Some(topic) = images.borrow_and_update().topic(M::TOPIC).cloned() {
             break topic;
         }
         if images.changed().await.is_err() {
@@ -31,7 +28,7 @@ pub(crate) async fn run(broker: &Broker) {
         }
     };
     let new_shards = || topic.partitions_with_ids().map(|(id, _)| Shard::new(id)).collect();
-    let shards = broker.groups.shards.get_or_init(new_shards);
+    let shards = M::shards(broker).all.get_or_init(new_shards);
     join(
         join_all(shards.iter().map(|shard| shard.follow_leadership(broker))),
         watch_deletions(broker, shards),
@@ -39,8 +36,8 @@ pub(crate) async fn run(broker: &Broker) {
     .await;
 }
 
-/// Frees the offsets on topics that are deleted.
-async fn watch_deletions(broker: &Broker, shards: &[Shard]) {
+/// Tells the machines when topics are deleted.
+async fn watch_deletions<M: Machine>(broker: &Broker, shards: &[Shard<M>]) {
     let mut images = broker.images();
     let mut before = broker.image();
     while images.changed().await.is_ok() {
@@ -55,21 +52,21 @@ async fn watch_deletions(broker: &Broker, shards: &[Shard]) {
 }
 
 /// Closes a shard however its leadership ends, a stopping node's included.
-struct Closer<'a>(&'a Shard);
+struct Closer<'a, M: Machine>(&'a Shard<M>);
 
-impl Drop for Closer<'_> {
+impl<M: Machine> Drop for Closer<'_, M> {
     fn drop(&mut self) {
         self.0.close();
     }
 }
 
-impl Shard {
+impl<M: Machine> Shard<M> {
     async fn follow_leadership(&self, broker: &Broker) {
         let mut images = broker.images();
         loop {
             let epoch = broker.epoch_if_leading(&images.borrow_and_update(), self.partition);
             let _closer = Closer(self);
-            broker.groups.loaded.notify_waiters();
+            M::shards(broker).loaded.notify_waiters();
             let changed = async {
                 images
                     .wait_for(|image| broker.epoch_if_leading(image, self.partition) != epoch)
@@ -94,14 +91,11 @@ impl Shard {
     async fn lead(&self, broker: &Broker, epoch: LeaderEpoch) {
         let mut pause = FIRST_PAUSE;
         loop {
-            match load(broker, self.partition, epoch).await {
+            match load::<M>(broker, self.partition, epoch).await {
                 Ok(loader) => {
-                    let (config, allowance) =
-                        (broker.groups.config.clone(), broker.groups.allowance.clone());
-                    let rng = StdRng::seed_from_u64(broker.random());
-                    self.open(broker, epoch, loader.finish(broker.now(), config, allowance, rng));
+                    self.open(broker, epoch, M::open(loader, broker, epoch));
                     self.forget_deleted_topics(broker);
-                    broker.groups.loaded.notify_waiters();
+                    M::shards(broker).loaded.notify_waiters();
                     self.keep_time(broker).await;
                     pause = FIRST_PAUSE;
                 }
@@ -110,7 +104,7 @@ impl Shard {
                 // The directory has said why, once for all of its partitions.
                 Err(LoadError::Partition(Error::Offline)) => pause = (pause * 2).min(LONGEST_PAUSE),
                 Err(error) => {
-                    tracing::warn!(partition = %self.partition.index, %error, "groups could not be loaded");
+                    tracing::warn!(partition = %self.partition.index, %error, "{} could not be loaded", M::TOPIC);
                     pause = (pause * 2).min(LONGEST_PAUSE);
                 }
             }
@@ -118,7 +112,7 @@ impl Shard {
         }
     }
 
-    /// Wakes the coordinator at its deadlines, until a failed write drops it.
+    /// Wakes the machine at its deadlines, until a failed write drops it.
     async fn keep_time(&self, broker: &Broker) {
         while let Ok(next) = self.tick(broker) {
             match next.map(|at| Duration::from_millis(at.ms_since(broker.now()).max(0) as u64)) {
@@ -128,13 +122,9 @@ impl Shard {
         }
     }
 
-    /// A topic that the image lacks is deleted, not yet to come: an offset on it was committed by a
-    /// leader that knew the topic, and this node has seen the later record that made it the leader.
     fn forget_deleted_topics(&self, broker: &Broker) {
         // A shard that is not loaded does this when it loads.
-        let _ = self.ask(broker, |coordinator, now| {
-            let image = broker.image();
-            coordinator.forget_deleted_topics(now, |id| image.topic_by_id(id).is_some());
-        });
+        let _ =
+            self.ask(broker, |machine, now| machine.forget_deleted_topics(now, &broker.image()));
     }
 }

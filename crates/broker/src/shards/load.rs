@@ -1,11 +1,12 @@
-//! Reading a partition of the offsets topic back into a coordinator.
+//! Reading a partition of an internal topic back into its machine.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use millrace_coordinator::{FormatError, Loader, Record};
+use millrace_coordinator::FormatError;
 use millrace_wire::{Batch, BatchError, LeaderEpoch, Offset, PartitionId};
 
+use super::Machine;
 use crate::partitions::{Wanted, Watch};
 use crate::{Broker, Error, TopicKey};
 
@@ -24,20 +25,20 @@ pub(super) enum LoadError {
 
 /// Replays the partition up to the end of its log. It waits until all of that is committed: an
 /// earlier coordinator may have acknowledged it, or it would appear behind the new one's back.
-pub(super) async fn load(
+pub(super) async fn load<M: Machine>(
     broker: &Broker,
     partition: PartitionId,
     epoch: LeaderEpoch,
-) -> Result<Loader, LoadError> {
+) -> Result<M::Loader, LoadError> {
     let (topic, index, epoch) = (TopicKey::Id(partition.topic), partition.index, Some(epoch));
     let log = broker.partitions.led(topic, index, epoch)?.log;
     let extent = log.extent(partition).ok_or(Error::UnknownPartition)?;
     if let Some(damage) = extent.damage {
-        // What can still be read would move the groups back to old offsets.
+        // What can still be read would move the coordinator back to an old state.
         return Err(Error::Damaged(damage.into()).into());
     }
     let (mut loader, mut from, watch) =
-        (Loader::default(), extent.start, Arc::new(Watch::default()));
+        (M::Loader::default(), extent.start, Arc::new(Watch::default()));
     while from < extent.end {
         let wanted = Wanted {
             index,
@@ -52,7 +53,7 @@ pub(super) async fn load(
         if let Some((log, id, read)) = seen.stored {
             batches = broker.read_stored(&log, id, read).await?.batches;
         }
-        batches.iter().try_for_each(|batch| replay(&mut loader, batch))?;
+        batches.iter().try_for_each(|batch| replay::<M>(&mut loader, batch))?;
         match batches.last() {
             Some(last) => from = last.end_offset(),
             None => watch.changed().await,
@@ -63,13 +64,11 @@ pub(super) async fn load(
     Ok(loader)
 }
 
-fn replay(loader: &mut Loader, batch: &Batch) -> Result<(), LoadError> {
+fn replay<M: Machine>(loader: &mut M::Loader, batch: &Batch) -> Result<(), LoadError> {
     let mut outcome = Ok(());
     batch.for_each_record(|record| {
-        match Record::decode(record.key.unwrap_or_default(), record.value) {
-            Ok(known) => known.iter().for_each(|record| loader.replay(record)),
-            Err(error) => outcome = Err(LoadError::Record(record.offset, error)),
-        }
+        outcome = M::replay(loader, record.key.unwrap_or_default(), record.value)
+            .map_err(|error| LoadError::Record(record.offset, error));
         if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?;
     outcome
