@@ -11,9 +11,11 @@
 mod api;
 mod append;
 mod broker;
+mod configs;
 mod directories;
 mod error;
 mod fault;
+mod features;
 mod fetch;
 mod forward;
 mod groups;

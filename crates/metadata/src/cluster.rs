@@ -1,6 +1,7 @@
 //! The cluster and its nodes. These types are stored: see `record.rs` before changing one.
 
 use std::fmt;
+use std::sync::Arc;
 
 use base64::display::Base64Display;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -39,7 +40,16 @@ pub struct FeatureLevel(pub u16);
 
 impl FeatureLevel {
     /// The highest level that this release understands.
-    pub const SUPPORTED: Self = Self(1);
+    pub const SUPPORTED: Self = Self(2);
+}
+
+/// What has settings that change at run time, beside a topic.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Scope {
+    /// Every node, where its own scope does not say otherwise.
+    Cluster,
+    Node(NodeId),
+    Group(Arc<str>),
 }
 
 /// Counts the starts of one node, from 1.

@@ -9,7 +9,8 @@ use millrace_wire::{NodeId, PartitionId, ProducerId, TopicId};
 
 use crate::topic::collision_key;
 use crate::{
-    ClusterId, FeatureLevel, Node, NodeState, Partition, Policy, Record, RemovedTopic, Topic,
+    ClusterId, FeatureLevel, Node, NodeState, Overrides, Partition, Policy, Record, RemovedTopic,
+    Scope, Topic,
 };
 
 /// The cluster's metadata at one moment.
@@ -27,6 +28,8 @@ pub struct Image {
     partition_count: usize,
     removed: OrdMap<TopicId, RemovedTopic>,
     next_producer_id: ProducerId,
+    /// None is empty.
+    overrides: OrdMap<Scope, Arc<Overrides>>,
 }
 
 impl Image {
@@ -138,6 +141,20 @@ impl Image {
         self.next_producer_id
     }
 
+    pub fn overrides(&self, scope: &Scope) -> &Overrides {
+        static NONE: Overrides = Overrides::new();
+        self.overrides.get(scope).map_or(&NONE, |overrides| overrides)
+    }
+
+    pub fn group_overrides(&self, group: &str) -> &Overrides {
+        self.overrides(&Scope::Group(group.into()))
+    }
+
+    /// The scopes that have overrides.
+    pub fn scopes(&self) -> impl ExactSizeIterator<Item = &Scope> {
+        self.overrides.keys()
+    }
+
     pub(crate) fn colliding_name(&self, name: &str) -> Option<&Arc<str>> {
         self.names_by_collision_key.get(&collision_key(name)?)
     }
@@ -192,6 +209,12 @@ impl Image {
                 let differing = topic.partitions.iter_mut().filter(|p| p.min_in_sync != *minimum);
                 differing.for_each(|partition| partition.set_minimum(*minimum));
             }),
+            Record::Configured { scope, overrides } if overrides.is_empty() => {
+                self.overrides.remove(scope);
+            }
+            Record::Configured { scope, overrides } => {
+                self.overrides.insert(scope.clone(), Arc::new(overrides.clone()));
+            }
         }
     }
 
@@ -204,6 +227,10 @@ impl Image {
         records.extend(self.nodes().map(|node| Record::NodeRegistered(Node::clone(node))));
         records.extend(self.topics.values().cloned().map(Record::TopicCreated));
         records.extend(self.removed_topics().cloned().map(Record::TopicRemoved));
+        records.extend(self.scopes().map(|scope| Record::Configured {
+            scope: scope.clone(),
+            overrides: self.overrides(scope).clone(),
+        }));
         records
     }
 

@@ -17,7 +17,7 @@ mod request;
 mod topic;
 
 pub use cluster::{
-    ClusterId, DirectoryId, Endpoint, FeatureLevel, Incarnation, Node, NodeState, Policy,
+    ClusterId, DirectoryId, Endpoint, FeatureLevel, Incarnation, Node, NodeState, Policy, Scope,
 };
 pub use controller::{Decision, decide};
 pub use image::Image;

@@ -13,7 +13,8 @@ use millrace_wire::{NodeId, PartitionIndex, ProducerId, TopicId};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ClusterId, FeatureLevel, Node, NodeState, Overrides, Partition, Policy, RemovedTopic, Topic,
+    ClusterId, FeatureLevel, Node, NodeState, Overrides, Partition, Policy, RemovedTopic, Scope,
+    Topic,
 };
 
 const FORMAT: u8 = 1;
@@ -80,6 +81,11 @@ pub enum Record {
         minimum: u16,
     },
     FeatureLevelRaised(FeatureLevel),
+    /// Replaces all of a scope's overrides. This record and those below need level 2.
+    Configured {
+        scope: Scope,
+        overrides: Overrides,
+    },
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

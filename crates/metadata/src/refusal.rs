@@ -51,6 +51,8 @@ pub enum Refusal {
     StaleIncarnation(NodeId),
     #[error("the cluster is at feature level {}, which needs a newer release", .0.0)]
     UnsupportedFeatureLevel(FeatureLevel),
+    #[error("this needs feature level {}: upgrade every node, then run `millrace cluster upgrade`", .0.0)]
+    NeedsFeatureLevel(FeatureLevel),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -90,7 +92,9 @@ impl Refusal {
             Self::OtherCluster { .. } => ResponseError::InconsistentClusterId,
             Self::NodeIdTaken { .. } => ResponseError::DuplicateBrokerRegistration,
             Self::StaleIncarnation(_) => ResponseError::StaleBrokerEpoch,
-            Self::UnsupportedFeatureLevel(_) => ResponseError::UnsupportedVersion,
+            Self::UnsupportedFeatureLevel(_) | Self::NeedsFeatureLevel(_) => {
+                ResponseError::UnsupportedVersion
+            }
         }
     }
 }

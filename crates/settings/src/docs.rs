@@ -3,6 +3,7 @@
 use std::{env, fs};
 
 use crate::foreign_keys::{NO_EFFECT, REFUSED};
+use crate::group::GROUP_KEYS;
 use crate::key::{Key, Kind};
 use crate::node_keys::NODE_KEYS;
 use crate::topic_keys::TOPIC_KEYS;
@@ -30,8 +31,11 @@ fn tables() -> String {
     let mut page =
         "\n## Node keys\n\n| key | default | values | meaning |\n|---|---|---|---|\n".to_owned();
     page.extend(NODE_KEYS.iter().map(|key| format!("{}\n", row(key))));
-    page += "\n## Topic keys\n\n| key | default | values | meaning | node key for its default |\n|---|---|---|---|---|\n";
-    page.extend(TOPIC_KEYS.iter().map(|key| format!("{} {} |\n", row(key), code(key.node_name))));
+    for (owner, keys) in [("Topic", TOPIC_KEYS), ("Group", GROUP_KEYS)] {
+        page += &format!("\n## {owner} keys\n\n");
+        page += "| key | default | values | meaning | node key for its default |\n|---|---|---|---|---|\n";
+        page.extend(keys.iter().map(|key| format!("{} {} |\n", row(key), code(key.node_name))));
+    }
     page +=
         "\n## Node keys that stop the start\n\n| key | unless it is | asks for |\n|---|---|---|\n";
     page.extend(REFUSED.iter().map(|(key, harmless, feature)| {

@@ -12,8 +12,8 @@ const MAX_QUOTED_CHARS: usize = 120;
 pub enum SettingError {
     #[error("Invalid value {} for configuration {key}: {reason}", quote(value))]
     Invalid { key: String, value: String, reason: String },
-    #[error("Unknown topic config name: {}{}", quote(key), suggest(*nearest))]
-    UnknownTopicKey { key: String, nearest: Option<&'static str> },
+    #[error("Unknown {of} config name: {}{}", quote(key), suggest(*nearest))]
+    UnknownKey { of: &'static str, key: String, nearest: Option<&'static str> },
     #[error("{} asks for {feature}, which this version of Millrace does not provide", quote(key))]
     Unsupported { key: String, feature: &'static str },
     #[error(

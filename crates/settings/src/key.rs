@@ -43,7 +43,7 @@ pub(crate) struct Key {
     pub kind: Kind,
     /// Empty for a key that is unset by default; see [`Key::default_value`].
     pub default: &'static str,
-    /// For a topic key, the node key that sets its default. Empty when there is none.
+    /// For a topic or group key, the node key that sets its default. Empty when there is none.
     pub node_name: &'static str,
     pub doc: &'static str,
 }

@@ -1,7 +1,7 @@
 //! Node and topic settings, under Kafka's names.
 //!
-//! One table of node keys (`node_keys`) and one of topic keys (`topic_keys`) feed parsing, DescribeConfigs
-//! and `docs/settings.md`. Text is checked once, on the way in; [`Settings`] and [`TopicConfig`] are plain
+//! Tables of node keys (`node_keys`), topic keys (`topic_keys`) and group keys (`group`) feed parsing,
+//! DescribeConfigs and `docs/settings.md`. Text is checked once, on the way in; [`Settings`] and [`TopicConfig`] are plain
 //! typed values. A key that asks for protection or a feature that Millrace lacks is an error, never ignored.
 //!
 //! Start reading at [`Settings::load`].
@@ -13,6 +13,7 @@ mod describe;
 mod docs;
 mod error;
 mod foreign_keys;
+mod group;
 mod key;
 mod listeners;
 mod node;
@@ -27,6 +28,7 @@ pub use address::Address;
 pub use cluster::{ClusterSettings, Roles, Seed};
 pub use describe::{Description, Source, Synonym};
 pub use error::{Notice, SettingError};
+pub use group::{GroupConfig, check_group_overrides};
 pub use key::ValueType;
 pub use listeners::Listener;
 pub use node::{DiskFullPolicy, Settings};

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crate::error::nearest;
 use crate::foreign_keys::{self, Treatment};
+use crate::group::{self, GroupConfig};
 use crate::key::Case;
 use crate::listeners::client_listeners;
 use crate::node_keys::{self, *};
@@ -91,6 +92,7 @@ pub struct Settings {
     pub(crate) values: Values,
     /// What node keys have made of the topic keys' defaults.
     pub(crate) topic_defaults: Values,
+    pub(crate) group_defaults: GroupConfig,
 }
 
 impl Settings {
@@ -191,6 +193,7 @@ impl Settings {
             offsets_topic_segment_bytes: values.get(OFFSETS_SEGMENT_BYTES),
 
             topic_defaults: topic::defaults(&values)?,
+            group_defaults: GroupConfig::from_values(&group::defaults(&values)),
             values,
         })
     }

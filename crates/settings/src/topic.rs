@@ -191,7 +191,7 @@ fn parse(name: &str, text: &str) -> Result<(&'static Key, String), SettingError>
         None if name.starts_with("range.") => Err(SettingError::unsupported(name, "range topics")),
         None => {
             let nearest = nearest(name, TOPIC_KEYS.iter().map(|key| key.name));
-            Err(SettingError::UnknownTopicKey { key: name.to_owned(), nearest })
+            Err(SettingError::UnknownKey { of: "topic", key: name.to_owned(), nearest })
         }
     }
 }

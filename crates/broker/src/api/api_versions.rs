@@ -1,11 +1,14 @@
 use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::api_versions_response::{
+    ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
+};
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 
 use super::{APIS, Api, Call, produce};
 use crate::Broker;
+use crate::features::{FEATURES, Feature};
 
 pub(super) async fn handle(
     broker: &Broker,
@@ -29,7 +32,23 @@ pub(super) async fn handle(
     let mut apis: Vec<_> = APIS.iter().map(|api| describe(api.key, &api.versions)).collect();
     apis.push(describe(ApiKey::Produce, &produce::ADVERTISED));
     apis.sort_by_key(|api| api.api_key);
-    ApiVersionsResponse::default().with_api_keys(apis)
+    let image = broker.image();
+    let finalized = FEATURES.iter().filter(|feature| feature.is_finalized(&image));
+    ApiVersionsResponse::default()
+        .with_api_keys(apis)
+        .with_supported_features(FEATURES.iter().map(as_supported).collect())
+        .with_finalized_features(finalized.map(as_finalized).collect())
+        .with_finalized_features_epoch(image.feature_level().0.into())
+}
+
+fn as_supported(feature: &Feature) -> SupportedFeatureKey {
+    let entry = SupportedFeatureKey::default().with_name(feature.name.into());
+    entry.with_min_version(feature.level).with_max_version(feature.level)
+}
+
+fn as_finalized(feature: &Feature) -> FinalizedFeatureKey {
+    let entry = FinalizedFeatureKey::default().with_name(feature.name.into());
+    entry.with_min_version_level(feature.level).with_max_version_level(feature.level)
 }
 
 /// Tells a client that is too new which versions of this very API it may try.

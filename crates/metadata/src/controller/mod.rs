@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use millrace_wire::{PartitionId, ProducerId};
 use uuid::Uuid;
 
-use crate::{Image, Partition, Record, Refusal, Request, Response, TopicOutcome};
+use crate::{FeatureLevel, Image, Partition, Record, Refusal, Request, Response, TopicOutcome};
 
 /// How many producer ids a node takes at a time. Those it has not given out when it stops are lost.
 const PRODUCER_ID_BLOCK: i64 = 1000;
@@ -75,6 +75,11 @@ impl Draft {
     fn emit(&mut self, record: Record) {
         self.image.apply(&record);
         self.records.push(record);
+    }
+
+    /// Refuses what a release below `level` could not replay, while the cluster may still have one.
+    fn require(&self, level: FeatureLevel) -> Result<(), Refusal> {
+        (self.image.feature_level() >= level).then_some(()).ok_or(Refusal::NeedsFeatureLevel(level))
     }
 
     /// Records what `change` makes of each partition. Of two changes to one, the first holds.

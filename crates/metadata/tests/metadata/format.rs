@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use millrace_metadata::{
     ClusterId, DirectoryId, Endpoint, FeatureLevel, FormatError, Incarnation, LogEnd, Node,
-    NodeState, Partition, PartitionEpoch, Policy, Record, RemovedTopic, Topic, decode, encode,
+    NodeState, Partition, PartitionEpoch, Policy, Record, RemovedTopic, Scope, Topic, decode,
+    encode,
 };
 use millrace_settings::{Address, Roles};
 use millrace_wire::{LeaderEpoch, NodeId, Offset, PartitionIndex, ProducerId, TopicId};
@@ -16,6 +17,7 @@ const ID: Uuid = Uuid::from_bytes(*b"0123456789abcdef");
 
 fn every_record() -> Vec<(Record, &'static [u8])> {
     let (topic, node) = (TopicId(ID), NodeId(1));
+    let configured = |scope| Record::Configured { scope, overrides: overrides(&[("k", "v")]) };
     let overrides = overrides(&[("k", "v")]);
     let partitions = vec![Partition {
         leader: Some(node),
@@ -81,6 +83,9 @@ fn every_record() -> Vec<(Record, &'static [u8])> {
         (Record::PartitionsChanged { topic, partitions: changed }, b"\x0d\x100123456789abcdef\x01\x06\x01\x02\x04\x06\x02\x02\x08\x01\x02\x02\x01\x08\x01\x0a\x01\x02\x01\x04\x0e"),
         (Record::MinimumChanged { topic, minimum: 2 }, b"\x0e\x100123456789abcdef\x02"),
         (Record::FeatureLevelRaised(FeatureLevel(2)), b"\x0f\x02"),
+        (configured(Scope::Cluster), b"\x10\x00\x01\x01k\x01v"),
+        (configured(Scope::Node(node)), b"\x10\x01\x02\x01\x01k\x01v"),
+        (configured(Scope::Group("g".into())), b"\x10\x02\x01g\x01\x01k\x01v"),
     ]
 }
 

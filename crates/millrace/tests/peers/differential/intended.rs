@@ -34,10 +34,11 @@ const OWN_TOPIC_CONFIGS: [&str; 5] = [
 
 pub const INTENDED: &[Intended] = &[
     Intended {
-        what: "ApiVersions lists no features.",
+        what: "Each feature has one level, and some have none.",
         steps: &["api versions: "],
         is: |it| {
-            it.path.contains("_features[") && it.millrace == "absent"
+            it.path.contains("_features[") && [it.kafka.as_str(), &it.millrace].contains(&"absent")
+                || it.path.starts_with("supported_features[") && it.path.ends_with("min_version")
                 || it.path == "finalized_features_epoch"
         },
     },
