@@ -9,8 +9,8 @@ use millrace_wire::{NodeId, PartitionId, ProducerId, TopicId};
 
 use crate::topic::collision_key;
 use crate::{
-    ClusterId, FeatureLevel, Node, NodeState, Overrides, Partition, Policy, Record, RemovedTopic,
-    Scope, Topic,
+    ClusterId, FeatureLevel, Node, NodeState, Overrides, Partition, Partitioning, Policy, Record,
+    RemovedTopic, Scope, Topic,
 };
 
 /// The cluster's metadata at one moment.
@@ -185,6 +185,15 @@ impl Image {
             Record::TopicConfigured { topic, overrides } => {
                 self.change(*topic, |topic| topic.overrides.clone_from(overrides));
             }
+            Record::Partitioned { topic, partitioning } => {
+                self.change(*topic, |topic| topic.partitioning.clone_from(partitioning));
+            }
+            Record::Reshaped { topic, reshape } => self.change(*topic, |topic| {
+                topic.change_lineage(|lineage| _ = lineage.reshape(*reshape));
+            }),
+            Record::Sealed { topic, partition, seal } => self.change(*topic, |topic| {
+                topic.change_lineage(|lineage| lineage.seal(*partition, seal.clone()));
+            }),
             Record::TopicRemoved(removed) => self.remove(removed),
             Record::RemovalConfirmed { topic, node } => self.confirm_removal(*topic, *node),
             Record::ProducerIdsAllocated { next } => self.next_producer_id = *next,
@@ -226,6 +235,11 @@ impl Image {
         ];
         records.extend(self.nodes().map(|node| Record::NodeRegistered(Node::clone(node))));
         records.extend(self.topics.values().cloned().map(Record::TopicCreated));
+        let ranged = self.topics.values().filter(|topic| topic.partitioning != Partitioning::Fixed);
+        records.extend(ranged.map(|topic| Record::Partitioned {
+            topic: topic.id,
+            partitioning: topic.partitioning.clone(),
+        }));
         records.extend(self.removed_topics().cloned().map(Record::TopicRemoved));
         records.extend(self.scopes().map(|scope| Record::Configured {
             scope: scope.clone(),

@@ -10,6 +10,7 @@ mod cluster;
 mod controller;
 mod image;
 mod partition;
+mod ranges;
 mod record;
 mod recovery;
 mod refusal;
@@ -22,6 +23,7 @@ pub use cluster::{
 pub use controller::{Decision, decide};
 pub use image::Image;
 pub use partition::{LogEnd, Partition, PartitionEpoch, Replicas};
+pub use ranges::{Conversion, Partitioning, RangeFault, SealReport};
 pub use record::{FormatError, Record, decode, encode};
 pub use recovery::recover_from;
 pub use refusal::{AssignmentFault, Refusal};

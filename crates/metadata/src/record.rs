@@ -9,12 +9,13 @@
 
 use std::sync::Arc;
 
+use millrace_range::{Reshape, Seal};
 use millrace_wire::{NodeId, PartitionIndex, ProducerId, TopicId};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ClusterId, FeatureLevel, Node, NodeState, Overrides, Partition, Policy, RemovedTopic, Scope,
-    Topic,
+    ClusterId, FeatureLevel, Node, NodeState, Overrides, Partition, Partitioning, Policy,
+    RemovedTopic, Scope, Topic,
 };
 
 const FORMAT: u8 = 1;
@@ -85,6 +86,20 @@ pub enum Record {
     Configured {
         scope: Scope,
         overrides: Overrides,
+    },
+    Partitioned {
+        topic: TopicId,
+        partitioning: Partitioning,
+    },
+    /// Follows the record that adds the children.
+    Reshaped {
+        topic: TopicId,
+        reshape: Reshape,
+    },
+    Sealed {
+        topic: TopicId,
+        partition: PartitionIndex,
+        seal: Seal,
     },
 }
 

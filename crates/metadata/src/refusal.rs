@@ -6,7 +6,7 @@ use kafka_protocol::ResponseError;
 use millrace_wire::{NodeId, TopicId};
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterId, DirectoryId, FeatureLevel, MAX_NEW_PARTITIONS, MAX_PARTITIONS};
+use crate::{ClusterId, DirectoryId, FeatureLevel, MAX_NEW_PARTITIONS, MAX_PARTITIONS, RangeFault};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Refusal {
@@ -53,6 +53,8 @@ pub enum Refusal {
     UnsupportedFeatureLevel(FeatureLevel),
     #[error("this needs feature level {}: upgrade every node, then run `millrace cluster upgrade`", .0.0)]
     NeedsFeatureLevel(FeatureLevel),
+    #[error(transparent)]
+    Range(#[from] RangeFault),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -89,6 +91,7 @@ impl Refusal {
             Self::AssignmentsWithCounts => ResponseError::InvalidRequest,
             Self::InvalidAssignment(_) => ResponseError::InvalidReplicaAssignment,
             Self::InvalidConfig(_) => ResponseError::InvalidConfig,
+            Self::Range(fault) => fault.code(),
             Self::OtherCluster { .. } => ResponseError::InconsistentClusterId,
             Self::NodeIdTaken { .. } => ResponseError::DuplicateBrokerRegistration,
             Self::StaleIncarnation(_) => ResponseError::StaleBrokerEpoch,

@@ -4,13 +4,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use millrace_range::Reshape;
 use millrace_settings::{Address, Roles};
 use millrace_wire::{LeaderEpoch, NodeId, PartitionId, PartitionIndex, ProducerId, TopicId};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ClusterId, DirectoryId, Endpoint, FeatureLevel, Incarnation, LogEnd, Overrides, PartitionEpoch,
-    Policy, Refusal, Topic,
+    ClusterId, Conversion, DirectoryId, Endpoint, FeatureLevel, Incarnation, LogEnd, Overrides,
+    PartitionEpoch, Policy, Refusal, SealReport, Topic,
 };
 
 /// A request about several topics succeeds or fails for each by itself, in order, and is answered with
@@ -83,6 +84,17 @@ pub enum Request {
     /// Raises the feature level to the highest that every node supports. Older releases are refused
     /// from then on.
     RaiseFeatureLevel,
+    /// Begins a split or a merge. Its children are the last partitions of the topic in the answer.
+    Reshape {
+        topic: String,
+        reshape: Reshape,
+    },
+    Convert {
+        conversion: Conversion,
+        validate_only: bool,
+    },
+    /// Only a partition's present leader is heard.
+    ReportSeals(Vec<SealReport>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use millrace_wire::{PartitionId, PartitionIndex, TopicId};
 use serde::{Deserialize, Serialize};
 
-use crate::{Partition, Refusal, Replicas};
+use crate::{Partition, Partitioning, Refusal, Replicas};
 
 /// The topic in which groups keep their state.
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
@@ -24,6 +24,9 @@ pub struct Topic {
     /// In index order, and never empty.
     pub partitions: Vec<Partition>,
     pub overrides: Overrides,
+    /// It is stored in records of its own, and so is missing from a topic in a [`Response`](crate::Response).
+    #[serde(skip)]
+    pub partitioning: Partitioning,
 }
 
 impl Topic {

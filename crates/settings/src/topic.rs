@@ -6,7 +6,7 @@ use crate::error::nearest;
 use crate::key::{Case, Key};
 use crate::topic_keys::*;
 use crate::values::Values;
-use crate::{SettingError, Settings, ValueType, node_keys};
+use crate::{RangeConfig, SettingError, Settings, ValueType, node_keys, range};
 
 /// Keys that ask, with any value but their default, for a feature that is not provided.
 const ONLY_DEFAULT: &[(&Key, &str)] = &[
@@ -62,6 +62,8 @@ pub struct TopicConfig {
     pub durability: Durability,
     /// `message.order` is `normal`. A topic that is compacted by the node's default keeps its order.
     pub stand_ins: bool,
+    /// Those of a range topic or its inlet, which the node's default never compacts.
+    pub range: Option<RangeConfig>,
 }
 
 impl TopicConfig {
@@ -69,8 +71,10 @@ impl TopicConfig {
         let asks_for_syncs =
             [FLUSH_MESSAGES, FLUSH_MS].into_iter().any(|key| values.get::<i64>(key) < i64::MAX);
         let buffered = values.text(DURABILITY) == "buffered" && !asks_for_syncs;
-        let compact = is_compacted(values);
+        let range = RangeConfig::from_values(values);
+        let compact = is_compacted(values) && range.is_none();
         Self {
+            range,
             compact,
             stand_ins: values.text(MESSAGE_ORDER) == "normal" && !compact,
             delete: values.list(CLEANUP_POLICY).any(|policy| policy == "delete"),
@@ -177,7 +181,7 @@ pub(crate) fn defaults(node: &Values) -> Result<Values, SettingError> {
     Ok(defaults)
 }
 
-fn is_compacted(values: &Values) -> bool {
+pub(crate) fn is_compacted(values: &Values) -> bool {
     values.list(CLEANUP_POLICY).any(|policy| policy == "compact")
 }
 
@@ -185,10 +189,9 @@ fn find(name: &str) -> Option<&'static Key> {
     TOPIC_KEYS.iter().copied().find(|key| key.name == name)
 }
 
-fn parse(name: &str, text: &str) -> Result<(&'static Key, String), SettingError> {
+pub(crate) fn parse(name: &str, text: &str) -> Result<(&'static Key, String), SettingError> {
     match find(name) {
         Some(key) => Ok((key, key.canonical(text, Case::Exact)?)),
-        None if name.starts_with("range.") => Err(SettingError::unsupported(name, "range topics")),
         None => {
             let nearest = nearest(name, TOPIC_KEYS.iter().map(|key| key.name));
             Err(SettingError::UnknownKey { of: "topic", key: name.to_owned(), nearest })
@@ -210,6 +213,7 @@ fn check(values: &Values) -> Result<(), SettingError> {
         let reason = "cleanup.policy=compact needs each key to stay in one partition";
         return Err(values.invalid(MESSAGE_ORDER, reason));
     }
+    range::check(values)?;
     if values.text(GZIP_LEVEL) == "0" {
         return Err(values.invalid(GZIP_LEVEL, "expected -1, or a level from 1 to 9"));
     }

@@ -93,6 +93,16 @@ keys! { TOPIC_KEYS:
         "With `partition`, a partition without a leader takes no writes. With `normal`, a sibling takes them meanwhile, out of order.";
     PARTITIONING = "partitioning", OneOf(&["fixed", "range"]), "fixed",
         "`fixed` is Kafka's partitioning. `range` is refused.";
+    RANGE_COOLDOWN_MS = "range.cooldown.ms", Int(100), "10000",
+        "How long a partition must stay over its limit to be split. A merge waits three times as long.";
+    RANGE_LANES = "range.lanes", Between(1, 256), "8",
+        "The number of partitions of a range topic's inlet. It never changes.";
+    RANGE_MAX_PARTITIONS = "range.max.partitions", Int(1), "64",
+        "The number of open partitions at which automatic splitting stops.";
+    RANGE_MERGE = "range.merge.bytes.per.second", Long(0), "0",
+        "Two neighbours whose traffic together stays below this are merged. 0 is never.";
+    RANGE_SPLIT = "range.split.bytes.per.second", Long(0), "0",
+        "A partition whose traffic stays above this is split. 0 is never.";
     STORAGE_ENGINE = "storage.engine", OneOf(&["local", "cloud"]), "local",
         "`local` stores messages in the data directories. `cloud` is refused.";
 }

@@ -62,7 +62,7 @@ impl BatchBuilder {
 /// Compresses records as they come, under a header whose count and max timestamp it keeps true.
 pub(crate) struct Writer {
     pub(crate) header: BatchHeader,
-    deflater: Deflater,
+    pub(crate) deflater: Deflater,
 }
 
 impl Writer {

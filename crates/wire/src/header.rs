@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BufMut};
 
-use crate::{BatchError, Codec, LeaderEpoch, Offset, ProducerId, Timestamp};
+use crate::{BatchError, Codec, LeaderEpoch, Offset, ProducerId, Routed, Timestamp};
 
 const LENGTH_AT: usize = 8;
 /// The length field counts the bytes from here on.
@@ -44,6 +44,8 @@ pub struct BatchHeader {
     pub record_count: i32,
     pub codec: Codec,
     pub producer: Option<ProducerStamp>,
+    /// A batch has this or a producer, never both.
+    pub routed: Option<Routed>,
     /// Whether `max_timestamp` is the broker's, and stands for every record's.
     pub log_append_time: bool,
     pub transactional: bool,
@@ -64,6 +66,7 @@ impl BatchHeader {
         record_count: 0,
         codec: Codec::None,
         producer: None,
+        routed: None,
         log_append_time: false,
         transactional: false,
         control: false,
@@ -119,6 +122,7 @@ impl BatchHeader {
             record_count: fields.get_i32(),
             codec: Codec::from_id(attributes & CODEC_BITS).unwrap_or(Codec::None),
             producer: (id >= 0).then_some(stamp),
+            routed: Routed::from_fields(id, epoch, first_sequence),
             log_append_time: attributes & LOG_APPEND_TIME != 0,
             transactional: attributes & TRANSACTIONAL != 0,
             control: attributes & CONTROL != 0,
@@ -144,9 +148,13 @@ impl BatchHeader {
         fields.put_i32(self.last_offset_delta);
         fields.put_i64(self.base_timestamp.0);
         fields.put_i64(self.max_timestamp.0);
-        fields.put_i64(self.producer.map_or(-1, |stamp| stamp.id.0));
-        fields.put_i16(self.producer.map_or(-1, |stamp| stamp.epoch));
-        fields.put_i32(self.producer.map_or(-1, |stamp| stamp.first_sequence));
+        let (id, epoch, first_sequence) = match self.producer {
+            Some(stamp) => (stamp.id.0, stamp.epoch, stamp.first_sequence),
+            None => self.routed.map_or((-1, -1, -1), Routed::to_fields),
+        };
+        fields.put_i64(id);
+        fields.put_i16(epoch);
+        fields.put_i32(first_sequence);
         fields.put_i32(self.record_count);
         let crc = crc32c(&batch[CHECKED_FROM..]);
         batch[CRC_AT..CHECKED_FROM].copy_from_slice(&crc.to_be_bytes());

@@ -16,6 +16,7 @@ mod partitioner;
 mod produced;
 mod record;
 pub mod request;
+mod routed;
 mod varint;
 
 pub use batch::{Batch, split_batches};
@@ -29,3 +30,4 @@ pub use ids::{
 pub use partitioner::murmur2_partition;
 pub use produced::{BatchRules, check_memory_bytes, check_produced, check_produced_if_light};
 pub use record::{Header, Headers, Record};
+pub use routed::{Mark, Routed, RoutedBuilder};

@@ -17,13 +17,16 @@ impl Draft {
     pub(super) fn configure(&mut self, name: String, change: ConfigChange) -> TopicOutcome {
         check_topic_name(&name)?;
         let topic = self.topic_named(&name);
-        let overrides = match change {
+        let mut overrides = match change {
             ConfigChange::Replace(overrides) => overrides,
             ConfigChange::Edit(edits) => {
                 let current = topic.as_ref().map(|topic| topic.overrides.clone());
                 edits.into_iter().fold(current.unwrap_or_default(), edited)
             }
         };
+        if let Ok(topic) = &topic {
+            self.keep_partitioning(topic, &mut overrides)?;
+        }
         // Kafka reports a bad value before a missing topic.
         check(&overrides)?;
         let topic = topic?;
@@ -32,9 +35,14 @@ impl Draft {
             return Err(Refusal::InvalidConfig(fault));
         }
         if overrides != topic.overrides {
-            self.emit(Record::TopicConfigured { topic: topic.id, overrides });
-            self.follow_overrides(&topic);
-            self.elect_by_log_ends(topic.partitions_with_ids().map(|(id, _)| id).collect());
+            for topic in self.inlet_of(&topic).into_iter().chain([topic]) {
+                self.emit(Record::TopicConfigured {
+                    topic: topic.id,
+                    overrides: overrides.clone(),
+                });
+                self.follow_overrides(&topic);
+                self.elect_by_log_ends(topic.partitions_with_ids().map(|(id, _)| id).collect());
+            }
         }
         self.topic_named(&name)
     }

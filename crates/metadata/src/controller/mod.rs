@@ -5,6 +5,7 @@ mod elections;
 mod isr;
 mod nodes;
 mod placement;
+mod ranges;
 mod topics;
 
 use std::collections::BTreeMap;
@@ -60,6 +61,13 @@ pub fn decide(
         Request::DeleteTopics(topics) => draft.each(topics, false, Draft::delete),
         Request::ConfirmRemoval { node, topics } => draft.confirm_removal(node, topics),
         Request::RaiseFeatureLevel => draft.raise_feature_level(),
+        Request::Reshape { topic, reshape } => {
+            draft.each(vec![(topic, reshape)], false, Draft::reshape)
+        }
+        Request::Convert { conversion, validate_only } => {
+            draft.each(vec![conversion], validate_only, |draft, it| draft.convert(it, new_id()))
+        }
+        Request::ReportSeals(reports) => draft.record_seals(reports),
         Request::AllocateProducerIds => draft.allocate_producer_ids(),
     };
     Ok(Decision { records: draft.records, response })

@@ -4,14 +4,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use millrace_range::Lineage;
 use millrace_wire::{NodeId, PartitionIndex, TopicId};
 use uuid::Uuid;
 
-use super::{Draft, configs, isr, placement};
+use super::{Draft, configs, isr, placement, ranges};
 use crate::{
     AssignmentFault, Growth, Image, MAX_NEW_PARTITIONS, MAX_PARTITIONS, NewTopic, Overrides,
-    Partition, Record, Refusal, RemovedTopic, Replicas, Topic, TopicDefaults, TopicOutcome,
-    TopicRef, check_topic_name,
+    Partition, Partitioning, Record, Refusal, RemovedTopic, Replicas, Topic, TopicDefaults,
+    TopicOutcome, TopicRef, check_topic_name,
 };
 
 const DEFAULT_REPLICATION_FACTOR: usize = 3;
@@ -40,10 +41,20 @@ impl Draft {
             placement::assigned(&self.image, in_index_order(new.assignments)?, None)?
         };
         let partitions = self.empty_partitions(placed, &new.overrides);
-        let (id, name) = (TopicId(new_id()), new.name.into());
-        let topic = Arc::new(Topic { id, name, partitions, overrides: new.overrides });
+        let count = partitions.len();
+        let lanes = self.plan_inlet(&new.name, &new.overrides, (count, count))?;
+        let topic = Arc::new(Topic {
+            id: TopicId(new_id()),
+            name: new.name.into(),
+            partitions,
+            overrides: new.overrides,
+            partitioning: Partitioning::Fixed,
+        });
         self.emit(Record::TopicCreated(Arc::clone(&topic)));
-        Ok(topic)
+        match lanes {
+            Some(lanes) => self.open_inlet(&topic, Lineage::even(count), lanes, new_id()),
+            None => Ok(topic),
+        }
     }
 
     fn spread(&self, new: &NewTopic, defaults: TopicDefaults) -> Result<Vec<Replicas>, Refusal> {
@@ -61,7 +72,11 @@ impl Draft {
         }
     }
 
-    fn empty_partitions(&self, placed: Vec<Replicas>, overrides: &Overrides) -> Vec<Partition> {
+    pub(super) fn empty_partitions(
+        &self,
+        placed: Vec<Replicas>,
+        overrides: &Overrides,
+    ) -> Vec<Partition> {
         let replicas = placed.first().map_or(0, Replicas::len);
         let minimum = isr::wanted_minimum(self.image.policy(), overrides, replicas);
         let is_active = self.image.activity();
@@ -70,6 +85,7 @@ impl Draft {
 
     pub(super) fn grow(&mut self, growth: Growth) -> TopicOutcome {
         let topic = self.topic_named(&growth.name)?;
+        ranges::refuse_growth(&topic)?;
         let added = added_by(&growth, &self.image);
         if added == 0 {
             let (current, wanted) = (topic.partitions.len(), growth.partition_count);
@@ -99,9 +115,16 @@ impl Draft {
             }
         };
         refuse_internal(&topic)?;
+        ranges::refuse_inlet(&topic)?;
         if configs::flag(&topic.overrides, "deletion.protection") == Some(true) {
             return Err(Refusal::DeletionProtected(Arc::clone(&topic.name)));
         }
+        self.inlet_of(&topic).inspect(|inlet| self.remove(inlet));
+        self.remove(&topic);
+        Ok(topic)
+    }
+
+    fn remove(&mut self, topic: &Topic) {
         let mut nodes = BTreeSet::<NodeId>::new();
         topic.partitions.iter().for_each(|partition| nodes.extend(&partition.replicas));
         self.emit(Record::TopicRemoved(RemovedTopic {
@@ -109,14 +132,13 @@ impl Draft {
             partition_count: topic.partitions.len(),
             nodes: nodes.into_iter().collect(),
         }));
-        Ok(topic)
     }
 
     pub(super) fn topic_named(&self, name: &str) -> TopicOutcome {
         self.image.topic(name).cloned().ok_or_else(|| Refusal::UnknownTopic(name.to_owned()))
     }
 
-    fn check_room(&self, added: usize) -> Result<(), Refusal> {
+    pub(super) fn check_room(&self, added: usize) -> Result<(), Refusal> {
         if self.image.partition_count() + added > MAX_PARTITIONS {
             return Err(Refusal::TooManyPartitions);
         }
@@ -145,7 +167,7 @@ pub(super) fn added_by(growth: &Growth, image: &Image) -> usize {
     image.topic(&growth.name).map_or(0, |topic| wanted.saturating_sub(topic.partitions.len()))
 }
 
-fn refuse_internal(topic: &Topic) -> Result<(), Refusal> {
+pub(super) fn refuse_internal(topic: &Topic) -> Result<(), Refusal> {
     if topic.is_internal() { Err(Refusal::InternalTopic(Arc::clone(&topic.name))) } else { Ok(()) }
 }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use millrace_metadata::{
     ClusterId, DirectoryId, Endpoint, FeatureLevel, FormatError, Incarnation, LogEnd, Node,
-    NodeState, Partition, PartitionEpoch, Policy, Record, RemovedTopic, Scope, Topic, decode,
-    encode,
+    NodeState, Partition, PartitionEpoch, Partitioning, Policy, Record, RemovedTopic, Scope, Topic,
+    decode, encode,
 };
 use millrace_settings::{Address, Roles};
 use millrace_wire::{LeaderEpoch, NodeId, Offset, PartitionIndex, ProducerId, TopicId};
@@ -49,6 +49,7 @@ fn every_record() -> Vec<(Record, &'static [u8])> {
         name: "t".into(),
         partitions: partitions.clone(),
         overrides: overrides.clone(),
+        partitioning: Partitioning::Fixed,
     };
     let removed = RemovedTopic { id: topic, partition_count: 3, nodes: nodes(&[1]).into() };
     vec![

@@ -36,7 +36,8 @@ impl Cluster {
             Uuid::from_u128(self.ids)
         })?;
         self.image.extend(&decode(&encode(&decision.records)).expect("a readable log"));
-        assert!(Image::from_iter(&self.image.to_records()) == self.image);
+        let snapshot = decode(&encode(&self.image.to_records())).expect("a readable snapshot");
+        assert!(Image::from_iter(&snapshot) == self.image);
         for (_, partition) in self.image.partitions() {
             assert!(
                 partition.leader.map_or(partition.isr.is_empty(), |it| partition.isr.contains(&it))

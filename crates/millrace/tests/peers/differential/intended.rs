@@ -24,11 +24,16 @@ impl Difference {
 }
 
 const ANY_STEP: &[&str] = &[""];
-const OWN_TOPIC_CONFIGS: [&str; 5] = [
+const OWN_TOPIC_CONFIGS: [&str; 10] = [
     "[deletion.protection]",
     "[durability]",
     "[message.order]",
     "[partitioning]",
+    "[range.cooldown.ms]",
+    "[range.lanes]",
+    "[range.max.partitions]",
+    "[range.merge.bytes.per.second]",
+    "[range.split.bytes.per.second]",
     "[storage.engine]",
 ];
 
@@ -71,7 +76,7 @@ pub const INTENDED: &[Intended] = &[
         },
     },
     Intended {
-        what: "Topics have five more configs.",
+        what: "Topics have ten more configs.",
         steps: ANY_STEP,
         is: |it| it.kafka == "absent" && OWN_TOPIC_CONFIGS.iter().any(|key| it.path.ends_with(key)),
     },
