@@ -11,7 +11,7 @@ use millrace_wire::{
 
 use crate::partitions::HostedTopic;
 use crate::stand_in::under_alias;
-use crate::{Broker, Caller, Error, Receipt, TopicKey};
+use crate::{Broker, Caller, Enlistment, Error, Receipt, TopicKey};
 
 /// A topic that a caller may write to.
 pub struct Writable(Arc<HostedTopic>);
@@ -33,6 +33,14 @@ impl Writable {
     pub(crate) fn stamps_append_time(&self) -> bool {
         self.0.rules.log_append_time
     }
+
+    pub(crate) fn takes_transactions(&self) -> Result<(), Error> {
+        if self.0.log_config.internal {
+            return Err(Error::InternalTopic);
+        }
+        // A stand-in would put part of a transaction where none of its markers goes.
+        if self.0.config.stand_ins { Err(Error::UnorderedTransaction) } else { Ok(()) }
+    }
 }
 
 impl Broker {
@@ -50,7 +58,19 @@ impl Broker {
         records: Bytes,
         acks: Acks,
     ) -> Result<Receipt, Error> {
-        let Writable(topic) = topic;
+        self.append_enlisted(None, topic, index, records, acks).await
+    }
+
+    /// [`Self::append`], which takes a transactional batch only with its `enlistment`.
+    pub async fn append_enlisted(
+        &self,
+        enlistment: Option<&Enlistment>,
+        writable: &Writable,
+        index: PartitionIndex,
+        records: Bytes,
+        acks: Acks,
+    ) -> Result<Receipt, Error> {
+        let Writable(topic) = writable;
         if topic.metadata.partition(index).is_none() {
             return Err(Error::UnknownPartition);
         }
@@ -67,10 +87,12 @@ impl Broker {
         if !frame.contains(&batch.body().as_ptr().addr()) {
             batch = batch.kept_by(|copy| self.budget.charge(copy.len()).pin(copy));
         }
-        if batch.header().transactional {
-            return Err(Error::Transactional);
-        }
         let mut id = PartitionId { topic: topic.id, index };
+        if batch.header().transactional {
+            let enlistment = enlistment.ok_or(Error::NoTransactionalId)?;
+            writable.takes_transactions()?;
+            return self.partitions.append_transactional(id, enlistment, batch, acks, now);
+        }
         if let Some(stand_in) = topic.stand_in(index) {
             id.index = stand_in.sibling;
             if let Some(copy) = under_alias(&batch, index) {

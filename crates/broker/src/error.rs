@@ -23,8 +23,24 @@ pub enum Error {
     InvalidAcks,
     #[error("zstd needs version 7 of Produce")]
     ZstdTooOld,
-    #[error("transactions are not supported")]
-    Transactional,
+    #[error("a transactional batch needs a transactional id")]
+    NoTransactionalId,
+    #[error("a topic with message.order=normal takes no transactions")]
+    UnorderedTransaction,
+    #[error("the transactional batches of a request must have one producer id and epoch")]
+    SeveralProducers,
+    #[error("the partition is not part of an open transaction of this producer")]
+    NotInTransaction,
+    #[error("the producer has a transaction open, and this batch is not transactional")]
+    TransactionOpen,
+    #[error("too many transactions are open on this node; end some, or raise memory.max.bytes")]
+    TooManyTransactions,
+    #[error("the transaction's coordinator cannot answer now: {0}")]
+    NoCoordinator(ResponseError),
+    #[error("the transaction's coordinator refused the write: {0}")]
+    NotEnlisted(ResponseError),
+    #[error("coordinator epoch {got} is older than {current}")]
+    FencedCoordinator { current: i32, got: i32 },
     #[error("expected sequence {expected}, but got {got}")]
     OutOfOrder { expected: i32, got: i32 },
     #[error("producer epoch {got} is older than {current}")]
@@ -52,6 +68,20 @@ impl Error {
         Self::InvalidRequest(reason.into())
     }
 
+    /// For a coordinator's answer about a write.
+    pub(crate) fn not_enlisted(code: ResponseError) -> Self {
+        match code {
+            ResponseError::CoordinatorNotAvailable
+            | ResponseError::CoordinatorLoadInProgress
+            | ResponseError::NotCoordinator
+            | ResponseError::ConcurrentTransactions
+            | ResponseError::NetworkException
+            | ResponseError::RequestTimedOut => Self::NoCoordinator(code),
+            ResponseError::ProducerFenced => Self::NotEnlisted(ResponseError::InvalidProducerEpoch),
+            _ => Self::NotEnlisted(code),
+        }
+    }
+
     pub fn code(&self) -> ResponseError {
         match self {
             Self::UnknownPartition => ResponseError::UnknownTopicOrPartition,
@@ -71,7 +101,14 @@ impl Error {
             Self::Batch(error) => error.code(),
             Self::InvalidAcks => ResponseError::InvalidRequiredAcks,
             Self::ZstdTooOld => ResponseError::UnsupportedCompressionType,
-            Self::Transactional => ResponseError::TransactionalIdAuthorizationFailed,
+            Self::NoTransactionalId => ResponseError::TransactionalIdAuthorizationFailed,
+            Self::UnorderedTransaction => ResponseError::InvalidRecord,
+            Self::SeveralProducers => ResponseError::InvalidProducerIdMapping,
+            Self::NotInTransaction | Self::TransactionOpen => ResponseError::InvalidTxnState,
+            // Every producer retries on this, and does not look for another leader.
+            Self::NoCoordinator(_) | Self::TooManyTransactions => ResponseError::NotEnoughReplicas,
+            Self::NotEnlisted(code) => *code,
+            Self::FencedCoordinator { .. } => ResponseError::TransactionCoordinatorFenced,
             Self::OutOfOrder { .. } => ResponseError::OutOfOrderSequenceNumber,
             Self::FencedProducer { .. } => ResponseError::InvalidProducerEpoch,
             Self::OutOfRange { .. } => ResponseError::OffsetOutOfRange,
@@ -97,6 +134,12 @@ impl From<AppendError> for Error {
             AppendError::Full => Self::DiskFull,
             AppendError::OutOfOrder { expected, got } => Self::OutOfOrder { expected, got },
             AppendError::Fenced { current, got } => Self::FencedProducer { current, got },
+            AppendError::FencedCoordinator { current, got } => {
+                Self::FencedCoordinator { current, got }
+            }
+            AppendError::NotInTransaction => Self::NotInTransaction,
+            AppendError::TransactionOpen => Self::TransactionOpen,
+            AppendError::TooManyTransactions => Self::TooManyTransactions,
             AppendError::Damaged(damage) => Self::Damaged(damage.into()),
             AppendError::Misplaced { .. } | AppendError::Log(_) => Self::Offline,
         }

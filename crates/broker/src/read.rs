@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use millrace_log::{Damage, Found, Log, Read, ReadError, Stored};
+use millrace_log::{Aborted, Aborts, Damage, Found, Isolation, Log, Read, ReadError, Stored};
 use millrace_replica::Refusal;
 use millrace_wire::{Batch, LeaderEpoch, Offset, PartitionId, PartitionIndex, Timestamp};
 use tokio::time::{Instant, timeout_at};
@@ -13,10 +13,21 @@ use crate::{Broker, Caller, Error, TopicKey};
 
 #[derive(Debug)]
 pub struct Records {
-    /// The first may start below the offset that was asked for. Empty only at the high watermark.
+    /// The first may start below the offset that was asked for. Empty only at the reader's end.
     pub batches: Vec<Batch>,
     /// With batches from a new leader, it may be lower than what the last leader said.
     pub high_watermark: Offset,
+    /// Every transaction below this is decided.
+    pub stable: Offset,
+    aborts: Aborts,
+}
+
+impl Records {
+    /// Whether one of its batches is a marker or, for a reader of what is committed, was aborted.
+    pub fn hides(&self, batch: &Batch) -> bool {
+        let header = batch.header();
+        header.control || self.aborts.cover(&header)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -24,6 +35,8 @@ pub struct Offsets {
     pub earliest: Offset,
     /// One above the newest record that consumers can see.
     pub latest: Offset,
+    /// The same for consumers that wait for transactions to be decided.
+    pub stable: Offset,
     pub bytes: u64,
     /// Why the partition takes no writes, if its files are damaged.
     pub damage: Option<Damage>,
@@ -44,17 +57,35 @@ impl Led {
     fn end(&self) -> Result<Offset, Refusal> {
         if self.is_settled { Ok(self.high_watermark) } else { Err(Refusal::OffsetNotAvailable) }
     }
+
+    pub fn stable(&self) -> Result<Offset, Error> {
+        self.log.stable(self.id, self.high_watermark).ok_or(Error::UnknownPartition)
+    }
 }
 
 impl Broker {
     /// Committed batches from `from` on: at least one if there is any, and then up to `max_bytes`.
+    /// Markers are among them, and the batches of every transaction.
     pub async fn read(
+        &self,
+        caller: &Caller,
+        topic: TopicKey<'_>,
+        index: PartitionIndex,
+        from: Offset,
+        max_bytes: usize,
+    ) -> Result<Records, Error> {
+        self.read_isolated(caller, topic, index, from, max_bytes, Isolation::Uncommitted).await
+    }
+
+    /// [`Self::read`] for a consumer, which passes over what [`Records::hides`].
+    pub async fn read_isolated(
         &self,
         _caller: &Caller,
         topic: TopicKey<'_>,
         index: PartitionIndex,
         from: Offset,
         max_bytes: usize,
+        isolation: Isolation,
     ) -> Result<Records, Error> {
         let wanted = Wanted {
             index,
@@ -63,16 +94,24 @@ impl Broker {
             max_bytes,
             at_least_one: true,
             from_follower: false,
+            isolation,
         };
         let mut batches = Vec::new();
         let seen = self.partitions.read(topic, wanted, None, &mut batches)?;
+        let mut aborted = seen.aborted;
         if let Some((log, id, read)) = seen.stored {
-            batches = self.read_stored(&log, id, read).await?.batches;
+            (Stored { batches, .. }, aborted) =
+                self.read_stored_isolated(&log, id, read, isolation).await?;
         }
         if batches.is_empty() && !seen.is_settled {
             return Err(Refusal::OffsetNotAvailable.into());
         }
-        Ok(Records { batches, high_watermark: seen.high_watermark })
+        Ok(Records {
+            batches,
+            high_watermark: seen.high_watermark,
+            stable: seen.stable,
+            aborts: aborted.into(),
+        })
     }
 
     /// Returns when one of the partitions has a record at or above its offset, or cannot be read.
@@ -81,6 +120,7 @@ impl Broker {
         _caller: &Caller,
         topic: TopicKey<'_>,
         cursors: &[(PartitionIndex, Offset)],
+        isolation: Isolation,
     ) {
         let watch = Arc::new(Watch::default());
         let mut to_check: Vec<usize> = (0..cursors.len()).collect();
@@ -94,10 +134,11 @@ impl Broker {
                     max_bytes: 0,
                     at_least_one: false,
                     from_follower: false,
+                    isolation,
                 };
                 let seen =
                     self.partitions.read(topic, wanted, Some((&watch, token)), &mut Vec::new());
-                if !seen.is_ok_and(|seen| seen.high_watermark <= from) {
+                if !seen.is_ok_and(|seen| isolation.end(seen.high_watermark, seen.stable) <= from) {
                     return;
                 }
             }
@@ -117,6 +158,7 @@ impl Broker {
         Ok(Offsets {
             earliest: extent.start,
             latest: led.end()?,
+            stable: led.stable()?,
             bytes: extent.bytes,
             damage: extent.damage,
         })
@@ -130,6 +172,7 @@ impl Broker {
         index: PartitionIndex,
         expected: Option<LeaderEpoch>,
         position: Position,
+        isolation: Isolation,
     ) -> Result<Option<Found>, Error> {
         let led = self.partitions.led(topic, index, expected)?;
         let at = |offset, epoch: Option<_>| Found {
@@ -137,8 +180,10 @@ impl Broker {
             timestamp: Timestamp::NONE,
             epoch: epoch.unwrap_or(led.epoch),
         };
+        let visible = isolation.end(led.high_watermark, led.stable()?);
+        let end = led.end().map(|_| visible);
         let time = match position {
-            Position::Latest => return Ok(Some(at(led.end()?, None))),
+            Position::Latest => return Ok(Some(at(end?, None))),
             Position::Earliest => {
                 let start = led.log.extent(led.id).ok_or(Error::UnknownPartition)?.start;
                 return Ok(Some(at(start, led.log.epoch_at(led.id, start))));
@@ -148,12 +193,12 @@ impl Broker {
         };
         let _turn = self.partitions.stored_reads.acquire().await;
         let found = match time {
-            Some(time) => led.log.find_time(led.id, time, led.high_watermark).await,
-            None => led.log.find_max_time(led.id, led.end()?).await,
+            Some(time) => led.log.find_time(led.id, time, visible).await,
+            None => led.log.find_max_time(led.id, end?).await,
         };
         match found.map_err(|error| self.report(led.id, error))? {
             // A match may lie in what the last leader had committed.
-            None => Ok(led.end().map(|_| None)?),
+            None => Ok(end.map(|_| None)?),
             found => Ok(found),
         }
     }
@@ -232,8 +277,18 @@ impl Broker {
         id: PartitionId,
         read: Read,
     ) -> Result<Stored, Error> {
+        Ok(self.read_stored_isolated(log, id, read, Isolation::Uncommitted).await?.0)
+    }
+
+    pub(crate) async fn read_stored_isolated(
+        &self,
+        log: &Log,
+        id: PartitionId,
+        read: Read,
+        isolation: Isolation,
+    ) -> Result<(Stored, Vec<Aborted>), Error> {
         let _turn = self.partitions.stored_reads.acquire().await;
-        log.read(id, read).await.map_err(|error| self.report(id, error))
+        log.read_isolated(id, read, isolation).await.map_err(|error| self.report(id, error))
     }
 
     /// Logs a fault of the disk, but not again for each of the retries that follow.

@@ -1,17 +1,20 @@
 //! Giving a batch its offsets. This touches only memory; the next commit round stores it.
 
 use std::mem::replace;
+use std::ops::Range;
 
 use millrace_wire::{
-    Batch, BatchHeader, LeaderEpoch, Offset, PartitionId, ProducerStamp, Timestamp,
+    Batch, BatchHeader, LeaderEpoch, Marker, Offset, PartitionId, ProducerStamp, Timestamp,
 };
 
 use crate::log::State;
 use crate::partition::Partition;
-use crate::{AppendError, Log};
+use crate::{AppendError, Guard, Log};
 
 /// What a batch costs in memory beside its bytes: its entry in the tail, and its share of a request.
 const BATCH_OVERHEAD: u64 = 128;
+/// What a marker counts for towards a checkpoint, until which its transaction may stay in memory.
+const MARKER_WEIGHT: u64 = 1 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Append {
@@ -35,36 +38,96 @@ impl Log {
     pub fn append(
         &self,
         id: PartitionId,
-        mut batch: Batch,
+        batch: Batch,
         append: Append,
     ) -> Result<Appended, AppendError> {
-        let mut header = batch.header();
+        self.append_guarded(id, batch, append, None)
+    }
+
+    /// With `guard`, the batch may begin a transaction.
+    pub fn append_guarded(
+        &self,
+        id: PartitionId,
+        batch: Batch,
+        append: Append,
+        guard: Option<Guard>,
+    ) -> Result<Appended, AppendError> {
+        let header = batch.header();
         let state = &mut *self.state.lock();
-        let room = state.room(&self.options);
         let partition = state.appendable(id)?;
-        let log_start = partition.start;
-        if let Some(stamp) = header.producer {
-            match partition.stored.producers.check(stamp, partition.end()) {
-                Ok(Some(original)) => return Ok(original.appended(log_start)),
-                Err(AppendError::OutOfOrder { .. }) if partition.config.sequence_gaps => {}
-                checked => _ = checked?,
-            }
+        if let Some(original) = partition.admit(&header, guard)? {
+            return Ok(original.appended(partition.start));
         }
-        if room < header.size as u64 + self.room_to_leave(partition.config.internal) {
-            self.hold_place(state, id, header.producer, append.now);
+        let (offsets, most_open) =
+            (partition.start..partition.end(), self.options.limits.max_producers);
+        let mut room = self.check_room(state, partition, &header);
+        if guard.is_some() && state.producers.open >= most_open {
+            room = Err(AppendError::TooManyTransactions);
+        }
+        room.inspect_err(|_| _ = self.hold_place(state, id, header.producer, append.now))?;
+        Ok(self.place(state, id, offsets, header, batch, append))
+    }
+
+    /// Ends the producer's transaction, if it has one open. `bumped` says that the marker's epoch
+    /// is above that of its transaction, as in the second transaction protocol.
+    pub fn append_marker(
+        &self,
+        id: PartitionId,
+        marker: Marker,
+        bumped: bool,
+        append: Append,
+    ) -> Result<Appended, AppendError> {
+        let batch =
+            marker.batch(append.now).kept_by(|it| self.options.budget.charge(it.len()).pin(it));
+        let header = batch.header();
+        let state = &mut *self.state.lock();
+        let partition = state.appendable(id)?;
+        partition.admit_marker(marker, bumped)?;
+        self.check_room(state, partition, &header)?;
+        let offsets = partition.start..partition.end();
+        let appended = self.place(state, id, offsets, header, batch, append);
+        if !bumped && let Some(partition) = state.partitions.get_mut(&id) {
+            partition.stored.producers.note_unbumped(marker.producer);
+        }
+        Ok(appended)
+    }
+
+    /// A marker may use the reserve, or a full disk would hold up the readers of all that it has.
+    pub(crate) fn check_room(
+        &self,
+        state: &State,
+        partition: &Partition,
+        header: &BatchHeader,
+    ) -> Result<(), AppendError> {
+        let to_leave = self.room_to_leave(partition.config.internal || header.control);
+        if state.room(&self.options) < header.size as u64 + to_leave {
             self.wake.space.notify_one();
             return Err(AppendError::Full);
         }
-        (header.base_offset, header.leader_epoch) = (partition.end(), append.epoch);
+        Ok(())
+    }
+
+    /// Stores `batch` after `offsets`, which are those of the partition.
+    #[inline]
+    fn place(
+        &self,
+        state: &mut State,
+        id: PartitionId,
+        offsets: Range<Offset>,
+        mut header: BatchHeader,
+        mut batch: Batch,
+        append: Append,
+    ) -> Appended {
+        (header.base_offset, header.leader_epoch) = (offsets.end, append.epoch);
         batch.assign(header.base_offset, append.epoch);
         state.written_notice_wanted |= append.notice_when_written;
         self.store(state, id, &header, batch, append.now);
-        Ok(Appended {
-            log_start,
+        Appended {
+            log_start: offsets.start,
             base: header.base_offset,
             end: header.end_offset(),
             max_timestamp: header.max_timestamp,
-        })
+        }
     }
 
     /// Puts `batch`, which starts at the partition's end, in its tail.
@@ -85,9 +148,9 @@ impl Log {
         if too_old || u64::from(active.size) + size > segment_bytes {
             partition.roll();
         }
-        state.producers -= partition.stored.producers.len();
-        partition.note(header, now, self.options.limits.index_interval_bytes);
-        state.producers += partition.stored.producers.len();
+        state.producers -= partition.stored.census();
+        partition.note(header, &batch, now, self.options.limits.index_interval_bytes);
+        state.producers += partition.stored.census();
         partition.tail.push(batch, state.weight_appended);
 
         if !replace(&mut partition.listed.pending, true) {
@@ -108,7 +171,7 @@ impl Log {
         state.written_notice_wanted |= !partition.config.sync;
         state.weight_appended += size + BATCH_OVERHEAD;
         state.unswept_bytes += size;
-        state.bytes_since_checkpoint += size;
+        state.bytes_since_checkpoint += if header.control { MARKER_WEIGHT } else { size };
         state.space.take(size);
         self.bound_producers(state);
     }
@@ -130,25 +193,28 @@ impl Log {
         if let Some(original) = partition.stored.producers.check(stamp, partition.end()).ok()? {
             return Some(original.appended(partition.start));
         }
-        state.producers -= partition.stored.producers.len();
+        state.producers -= partition.stored.census();
         partition.stored.producers.hold(stamp, now);
-        state.producers += partition.stored.producers.len();
+        state.producers += partition.stored.census();
         self.bound_producers(state);
         None
     }
 
     /// Past the limit, forgets the quarter of all producers that have been silent for longest.
+    /// Those with an open transaction are neither counted nor forgotten.
     fn bound_producers(&self, state: &mut State) {
-        if state.producers <= self.options.limits.max_producers {
+        if state.producers.remembered <= self.options.limits.max_producers + state.producers.open {
             return;
         }
-        let mut uses: Vec<_> =
-            state.partitions.values().flat_map(|p| p.stored.producers.uses()).collect();
+        let mut uses = Vec::new();
+        for stored in state.partitions.values().map(|partition| &partition.stored) {
+            uses.extend(stored.producers.uses().filter(|&(_, id)| stored.open_of(id).is_none()));
+        }
         let quarter = uses.len() / 4;
         let (_, &mut newest_stale, _) = uses.select_nth_unstable(quarter);
         for partition in state.partitions.values_mut() {
-            state.producers -=
-                partition.stored.producers.forget(|last_use| last_use <= newest_stale);
+            state.producers.remembered -=
+                partition.stored.forget_producers(|last_use| last_use <= newest_stale);
         }
     }
 }

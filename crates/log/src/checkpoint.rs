@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use millrace_disk::{Hint, Op};
-use millrace_wire::{Offset, PartitionId};
+use millrace_wire::{Offset, PartitionId, TopicId};
 use tokio::time::{Instant, timeout};
 
 use crate::catalog::{Catalog, Changes};
@@ -24,10 +24,11 @@ const STEP_PARTITIONS: usize = 64;
 const MANY_FILES: usize = 256;
 
 /// A partition as one checkpoint records it.
-struct Cut {
+pub(crate) struct Cut {
     id: PartitionId,
     stream_end: u64,
     start: Offset,
+    clean_below: Offset,
     garbage: usize,
 }
 
@@ -103,12 +104,12 @@ impl Log {
         ids: &[PartitionId],
     ) -> Result<(), LogError> {
         self.file_indexes(ids).await?;
+        self.file_aborted(ids).await?;
         let (mut cuts, mut changes) = (Vec::new(), Vec::new());
         for step in ids.chunks(STEP_PARTITIONS) {
             let state = self.state.lock();
             for partition in step.iter().filter_map(|id| state.partitions.get(id)) {
-                let (start, garbage) = (partition.stored.start, partition.stored.garbage.len());
-                cuts.push(Cut { id: partition.id, stream_end: partition.tail.end, start, garbage });
+                cuts.push(partition.cut());
                 changes.push((partition.id, Some(partition.encode())));
             }
         }
@@ -122,12 +123,12 @@ impl Log {
             for cut in &cuts {
                 let Some(partition) = state.partitions.get_mut(&cut.id) else { continue };
                 partition.tail.checkpointed = cut.stream_end;
-                let (names, bytes) = partition.take_doomed(cut.start, cut.garbage);
-                doomed.extend(names.into_iter().map(|name| (cut.id, name)));
+                let (removals, bytes) = partition.take_doomed(cut);
+                doomed.push((cut.id, removals));
                 state.space.release(bytes);
             }
         }
-        self.remove_segments(doomed).await
+        self.remove_files(doomed).await
     }
 
     pub(crate) async fn commit_catalog(
@@ -244,10 +245,7 @@ impl Log {
             });
         }
         self.write_side_by_side(writes).await?;
-        self.write_side_by_side(
-            topics.into_iter().map(|topic| vec![Op::SyncDir(topic_directory(topic))]),
-        )
-        .await?;
+        self.sync_topic_directories(topics).await?;
         let mut state = self.state.lock();
         for (id, name, filing) in filings {
             let mut segments =
@@ -259,21 +257,26 @@ impl Log {
         Ok(())
     }
 
-    pub(crate) async fn remove_segments(
+    pub(crate) async fn sync_topic_directories(
         &self,
-        doomed: Vec<(PartitionId, SegmentName)>,
+        topics: BTreeSet<TopicId>,
     ) -> Result<(), LogError> {
+        let syncs = topics.into_iter().map(|topic| vec![Op::SyncDir(topic_directory(topic))]);
+        self.write_side_by_side(syncs).await
+    }
+
+    pub(crate) async fn remove_files(
+        &self,
+        mut doomed: Vec<(PartitionId, Vec<Vec<Op>>)>,
+    ) -> Result<(), LogError> {
+        doomed.retain(|(_, removals)| !removals.is_empty());
         if doomed.is_empty() {
             return Ok(());
         }
         let topics: BTreeSet<_> = doomed.iter().map(|(id, _)| id.topic).collect();
-        self.write_side_by_side(doomed.into_iter().map(|(id, name)| name.removal(id).into()))
-            .await?;
+        self.write_side_by_side(Vec::from_iter(doomed.into_iter().flat_map(|it| it.1))).await?;
         // The next record no longer names them, so they must not come back.
-        self.write_side_by_side(
-            topics.into_iter().map(|topic| vec![Op::SyncDir(topic_directory(topic))]),
-        )
-        .await?;
+        self.sync_topic_directories(topics).await?;
         self.wake.space.notify_one();
         Ok(())
     }
@@ -281,21 +284,36 @@ impl Log {
 
 impl Partition {
     pub(crate) fn encode(&self) -> Bytes {
-        postcard::to_stdvec(&self.stored).expect("a record always encodes").into()
+        self.stored.encode()
     }
 
-    /// Takes out the files that a stored record with this `start` and this much `garbage` gave up.
-    /// Also returns the size of those that still counted as the partition's.
-    pub(crate) fn take_doomed(&mut self, start: Offset, garbage: usize) -> (Vec<SegmentName>, u64) {
-        let expired = self.advance_start(start);
+    pub(crate) fn cut(&self) -> Cut {
+        Cut {
+            id: self.id,
+            stream_end: self.tail.end,
+            start: self.stored.start,
+            clean_below: self.stored.compacted.clean_below,
+            garbage: self.stored.garbage.len(),
+        }
+    }
+
+    /// Takes out the files that the record of `cut`, which is stored, gave up, and returns their
+    /// removals. Also returns the size of those that still counted as the partition's.
+    pub(crate) fn take_doomed(&mut self, cut: &Cut) -> (Vec<Vec<Op>>, u64) {
+        let expired = self.advance_start(cut.start);
         let bytes = expired.iter().map(|segment| u64::from(segment.size)).sum();
-        let mut names: Vec<_> = self.stored.garbage.drain(..garbage).collect();
+        let mut names: Vec<_> = self.stored.garbage.drain(..cut.garbage).collect();
         names.extend(expired.iter().map(|segment| segment.name));
         // A compaction that was interrupted may have left the next version of any of them.
         let leftovers: Vec<_> = names.iter().map(|name| name.rewritten()).collect();
         let is_live =
             |name: &SegmentName| self.stored.segments.iter().any(|segment| segment.name == *name);
         names.extend(leftovers.into_iter().filter(|name| !is_live(name)));
-        (names, bytes)
+        let mut removals = Vec::from_iter(names.iter().map(|name| name.removal(self.id).into()));
+        if let Some(transactions) = &mut self.stored.transactions {
+            let pages = transactions.aborted.take_doomed(self.id, cut.start.max(cut.clean_below));
+            removals.extend(pages.into_iter().map(|page| vec![Op::Remove(page)]));
+        }
+        (removals, bytes)
     }
 }

@@ -75,7 +75,10 @@ pub struct Limits {
     /// The size of the file that is given up when the disk fills.
     pub reserve_bytes: u64,
     /// Producers remembered, counted once for each partition that they wrote to.
+    /// As many again may have a transaction open.
     pub max_producers: usize,
+    /// Aborted transactions in one file.
+    pub aborts_per_page: usize,
     pub compaction_map_bytes: usize,
     /// A disk that takes longer over one list of operations has failed.
     pub stall: Duration,
@@ -99,6 +102,7 @@ impl Limits {
             index_interval_bytes: 64 << 10,
             reserve_bytes: (space_bytes / 32).clamp(2 * journal_file_bytes, 128 * MIB),
             max_producers: memory_bytes / 1024,
+            aborts_per_page: 512,
             compaction_map_bytes: memory_bytes / 8,
             stall: Duration::from_secs(30),
         }

@@ -14,6 +14,7 @@ use crate::partition::Partition;
 use crate::segment::{Segment, SegmentName};
 use crate::segment_reader::SegmentReader;
 use crate::tail::Tail;
+use crate::transactions::OpenSet;
 use crate::{Log, LogError, ReadError, Snapshot};
 
 /// Partitions whose segments are searched side by side.
@@ -21,8 +22,9 @@ const SEARCHES_AT_ONCE: usize = 16;
 
 /// What becomes of a partition.
 enum Fate {
-    /// This first part of one of its segments holds its last records.
-    EndWith(Segment),
+    /// This first part of one of its segments holds its last records, and these transactions are
+    /// open again.
+    EndWith(Segment, OpenSet),
     StartAfresh(Snapshot),
 }
 
@@ -102,13 +104,13 @@ impl Log {
         let generation = state.new_generation();
         let Some(partition) = state.partitions.get_mut(&id) else { return };
         let bytes = partition.bytes();
-        state.producers -= partition.stored.producers.len();
+        state.producers -= partition.stored.census();
         let end = match fate {
-            Fate::EndWith(kept) => partition.end_with(kept),
+            Fate::EndWith(kept, reopened) => partition.end_with(kept, reopened),
             Fate::StartAfresh(snapshot) => partition.start_afresh(snapshot),
         };
         partition.continue_at(end, generation);
-        state.producers += partition.stored.producers.len();
+        state.producers += partition.stored.census();
         state.space.release(bytes - partition.bytes());
         state.damage_found.remove(&id);
     }
@@ -131,17 +133,26 @@ impl Log {
     async fn find_end(
         &self,
         id: PartitionId,
-        offset: Offset,
+        mut offset: Offset,
     ) -> Result<Option<(PartitionId, Fate)>, LogError> {
-        let last = self.inspect(id, |partition| {
-            let damaged = partition.stored.damage.as_ref().map(|_| partition.active());
-            partition.segment_from(offset).or(damaged).cloned()
-        });
-        let Some(segment) = last.flatten() else { return Ok(None) };
-        match self.part_below(id, segment, offset).await {
-            Ok(kept) => Ok(Some((id, Fate::EndWith(kept)))),
-            Err(ReadError::Log(error)) => Err(error),
-            Err(_) => Ok(None),
+        loop {
+            let last = self.inspect(id, |partition| {
+                let damaged = partition.stored.damage.as_ref().map(|_| partition.active());
+                partition.segment_from(offset).or(damaged).cloned()
+            });
+            let Some(segment) = last.flatten() else { return Ok(None) };
+            let kept = match self.part_below(id, segment, offset).await {
+                Ok(kept) => kept,
+                Err(ReadError::Log(error)) => return Err(error),
+                Err(_) => return Ok(None),
+            };
+            match self.reopened_by_cut(id, kept.end).await {
+                Ok(reopened) => return Ok(Some((id, Fate::EndWith(kept, reopened)))),
+                // It may hide the beginning of a transaction, so it goes too.
+                Err(ReadError::Damaged(damage)) => offset = damage.offset.min(kept.end + -1),
+                Err(ReadError::Log(error)) => return Err(error),
+                Err(_) => return Ok(None),
+            }
         }
     }
 
@@ -194,7 +205,7 @@ impl Log {
 
 impl Partition {
     /// Makes `kept`, the first part of one of its segments, its last records. Returns their end.
-    fn end_with(&mut self, kept: Segment) -> Offset {
+    fn end_with(&mut self, kept: Segment, reopened: OpenSet) -> Offset {
         let (end, stored) = (kept.end, &mut self.stored);
         let first_cut =
             stored.segments.partition_point(|segment| segment.name.base < kept.name.base);
@@ -207,14 +218,22 @@ impl Partition {
         stored.epochs.truncate(end);
         stored.producers.truncate(end);
         stored.compacted.truncate(end);
+        if let Some(transactions) = &mut stored.transactions {
+            transactions.truncate(end, reopened);
+        }
         end
     }
 
-    fn start_afresh(&mut self, Snapshot { start, epochs, producers }: Snapshot) -> Offset {
+    fn start_afresh(&mut self, snapshot: Snapshot) -> Offset {
+        let Snapshot { start, epochs, producers, transactions } = snapshot;
         let stored = &mut self.stored;
         stored.garbage.extend(stored.segments.drain(..).map(|segment| segment.name));
         (stored.start, stored.epochs, stored.producers) = (start, epochs, producers);
         stored.compacted = Compacted::default();
+        match &mut stored.transactions {
+            Some(own) => own.restart(*transactions.unwrap_or_default()),
+            None => stored.transactions = transactions,
+        }
         start
     }
 

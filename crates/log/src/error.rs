@@ -38,6 +38,14 @@ pub enum AppendError {
     OutOfOrder { expected: i32, got: i32 },
     #[error("producer epoch {got} is older than {current}")]
     Fenced { current: i16, got: i16 },
+    #[error("coordinator epoch {got} is older than {current}")]
+    FencedCoordinator { current: i32, got: i32 },
+    #[error("the partition is not part of an open transaction of this producer")]
+    NotInTransaction,
+    #[error("the producer has a transaction open, and this batch is not transactional")]
+    TransactionOpen,
+    #[error("too many transactions are open")]
+    TooManyTransactions,
     #[error("the leader's batch does not continue this replica, which ends at {end}")]
     Misplaced { end: Offset },
     #[error(transparent)]

@@ -5,7 +5,9 @@ use millrace_wire::{Batch, Offset, PartitionId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::epochs::Epochs;
+use crate::extension::{self, Extension};
 use crate::producers::Producers;
+use crate::transactions::Transactions;
 use crate::{AppendError, Log};
 
 /// What a partition knows of the records below its start.
@@ -14,6 +16,9 @@ pub struct Snapshot {
     pub(crate) start: Offset,
     pub(crate) epochs: Epochs,
     pub(crate) producers: Producers,
+    /// Sent as an [`Extension`].
+    #[serde(skip)]
+    pub(crate) transactions: Option<Box<Transactions>>,
 }
 
 /// For how long a leader has had some records. A replica that copies them dates them back by it, or
@@ -32,11 +37,22 @@ impl Snapshot {
     }
 
     pub fn encode(&self) -> Bytes {
-        postcard::to_stdvec(self).expect("a snapshot always encodes").into()
+        let transactions =
+            Extension::of_transactions(self.transactions.as_deref(), &self.producers);
+        extension::encode(self, transactions)
     }
 
     pub fn decode(bytes: &[u8]) -> Option<Self> {
-        postcard::from_bytes(bytes).ok().filter(|snapshot: &Self| snapshot.start >= Offset(0))
+        let (mut snapshot, extensions) = extension::decode::<Self>(bytes)?;
+        for extension in extensions {
+            match extension {
+                Extension::Transactions(transactions, markers) => {
+                    snapshot.transactions = Some(transactions);
+                    snapshot.producers.restore(markers);
+                }
+            }
+        }
+        (snapshot.start >= Offset(0)).then_some(snapshot)
     }
 }
 
@@ -48,7 +64,8 @@ impl Log {
             let (mut epochs, mut producers) = (stored.epochs.clone(), stored.producers.clone());
             epochs.truncate(start);
             producers.truncate(start);
-            Snapshot { start, epochs, producers }
+            let transactions = stored.transactions.as_ref().map(|it| Box::new(it.below(start)));
+            Snapshot { start, epochs, producers, transactions }
         })
     }
 
@@ -77,7 +94,6 @@ impl Log {
     ) -> Result<Offset, AppendError> {
         let stored_at = now.plus_ms(age.ms.saturating_neg());
         let state = &mut *self.state.lock();
-        let room = state.room(&self.options);
         let partition = state.appendable(id)?;
         let (start, mut end) = (partition.start, partition.end());
         let mut header = batch.header();
@@ -99,10 +115,7 @@ impl Log {
             Some(_) => return Err(misplaced),
             None => {}
         }
-        if room < header.size as u64 + self.room_to_leave(partition.config.internal) {
-            self.wake.space.notify_one();
-            return Err(AppendError::Full);
-        }
+        self.check_room(state, partition, &header)?;
         while end < header.base_offset {
             let filler = Batch::filler(end..header.base_offset, header.leader_epoch);
             end = filler.end_offset();

@@ -19,6 +19,7 @@
 //! The log owns no thread. Its owner polls [`Log::run_commits`] and [`Log::run_upkeep`].
 //! Start reading at `append`, then `commit`. What only a follower does is in `follow` and `cut`.
 
+mod admission;
 mod append;
 mod catalog;
 mod checkpoint;
@@ -28,6 +29,7 @@ mod config;
 mod cut;
 mod epochs;
 mod error;
+mod extension;
 mod follow;
 mod index;
 mod journal;
@@ -46,7 +48,9 @@ mod standing;
 mod sweep;
 mod tail;
 mod time_lookup;
+mod transactions;
 
+pub use admission::{Guard, ProducerState};
 pub use append::{Append, Appended};
 pub use config::{Clock, Compaction, FullPolicy, Limits, LogConfig, Options};
 pub use error::{AppendError, Damage, LogError, ReadError};
@@ -55,3 +59,4 @@ pub use log::{Extent, Log, Progress, Replicas};
 pub use read::{FileRange, Read, Stored};
 pub use recovery::Recovered;
 pub use time_lookup::Found;
+pub use transactions::{Aborted, Aborts, Isolation, Visible};

@@ -165,7 +165,7 @@ impl Log {
         for partition in ids.iter().filter_map(|id| state.partitions.remove(id)) {
             state.space.release(partition.bytes());
             state.unswept_bytes -= partition.tail.end - partition.tail.swept;
-            state.producers -= partition.stored.producers.len();
+            state.producers -= partition.stored.census();
         }
     }
 }

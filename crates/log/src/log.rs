@@ -17,6 +17,7 @@ use tokio_util::task::TaskTracker;
 use crate::catalog::Catalog;
 use crate::journal::Ring;
 use crate::partition::Partition;
+use crate::producers::Census;
 use crate::space::Space;
 use crate::{Damage, LogError, Options};
 
@@ -75,7 +76,7 @@ pub(crate) struct State {
     pub weight_at_eviction: u64,
     pub unswept_bytes: u64,
     pub bytes_since_checkpoint: u64,
-    pub producers: usize,
+    pub producers: Census,
     pub space: Space,
     pub next_generation: u32,
     /// Damage that the owner has not been told of yet.

@@ -4,15 +4,18 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use millrace_disk::FilePath;
-use millrace_wire::{BatchHeader, Offset, PartitionId, Timestamp};
+use millrace_wire::{Batch, BatchHeader, Offset, PartitionId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::compaction::Compacted;
 use crate::epochs::Epochs;
+use crate::extension::{self, Extension};
 use crate::producers::Producers;
 use crate::segment::{Segment, SegmentName};
 use crate::tail::Tail;
+use crate::transactions::Transactions;
 use crate::{Damage, LogConfig};
 
 /// A partition's record in the catalog. Its encoding is part of the stored format.
@@ -39,6 +42,9 @@ pub(crate) struct Record {
     pub buffered: bool,
     /// Whether a recovery may have lost acknowledged records, and the owner has yet to report that.
     pub may_have_lost: bool,
+    /// `None` until the first transactional batch. Stored as an [`Extension`].
+    #[serde(skip)]
+    pub transactions: Option<Box<Transactions>>,
 }
 
 pub(crate) struct Partition {
@@ -97,7 +103,27 @@ impl Record {
             committed: Offset(0),
             buffered,
             may_have_lost: false,
+            transactions: None,
         }
+    }
+
+    pub fn encode(&self) -> Bytes {
+        let transactions =
+            Extension::of_transactions(self.transactions.as_deref(), &self.producers);
+        extension::encode(self, transactions)
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let (mut record, extensions) = extension::decode::<Self>(bytes)?;
+        for extension in extensions {
+            match extension {
+                Extension::Transactions(transactions, markers) => {
+                    record.transactions = Some(transactions);
+                    record.producers.restore(markers);
+                }
+            }
+        }
+        Some(record)
     }
 }
 
@@ -162,10 +188,20 @@ impl Partition {
     }
 
     /// Takes note of a batch at the end of the active segment. Appending and recovery share this.
-    pub fn note(&mut self, header: &BatchHeader, now: Timestamp, index_interval: u32) {
+    pub fn note(
+        &mut self,
+        header: &BatchHeader,
+        batch: &Batch,
+        now: Timestamp,
+        index_interval: u32,
+    ) {
         self.active_mut().note(header, now, index_interval);
         self.stored.epochs.note(header.leader_epoch, header.base_offset);
-        self.stored.producers.note(header, now);
+        let marker = if header.control { batch.marker() } else { None };
+        self.stored.producers.note(header, marker, now);
+        if header.transactional {
+            self.stored.transactions.get_or_insert_default().note(header, marker);
+        }
     }
 
     /// The first segment that has records at or above `offset`.

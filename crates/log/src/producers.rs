@@ -1,11 +1,14 @@
 //! What a partition remembers of idempotent producers, to refuse gaps and recognize retries.
 
 use std::collections::BTreeMap;
+use std::ops::{AddAssign, SubAssign};
 
-use millrace_wire::{BatchHeader, LeaderEpoch, Offset, ProducerId, ProducerStamp, Timestamp};
+use millrace_wire::{
+    BatchHeader, LeaderEpoch, Marker, Offset, ProducerId, ProducerStamp, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::{AppendError, Appended};
+use crate::{AppendError, Appended, ProducerState};
 
 /// Kafka's producers keep at most this many batches in flight to one leader of a partition.
 const REMEMBERED_BATCHES: usize = 5;
@@ -14,7 +17,12 @@ const REMEMBERED_BATCHES: usize = 5;
 const REMEMBERED_IN_ALL: usize = 3 * REMEMBERED_BATCHES;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Producers(BTreeMap<ProducerId, Box<Producer>>);
+pub(crate) struct Producers {
+    by_id: BTreeMap<ProducerId, Box<Producer>>,
+    /// The newest marker of a producer that was forgotten in this run.
+    #[serde(skip)]
+    forgotten_marker: Option<Offset>,
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Producer {
@@ -24,6 +32,27 @@ struct Producer {
     recent: smallvec::SmallVec<[Sent; REMEMBERED_BATCHES]>,
     /// Its batches that are not in `recent`, if it has any, start at or below this.
     forgotten: Option<Offset>,
+    /// Stored apart, as [`LastMarkers`].
+    #[serde(skip)]
+    last_marker: Option<LastMarker>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct LastMarker {
+    offset: Offset,
+    coordinator_epoch: i32,
+    /// The end of its last marker, of those appended in this run, that left its epoch as it was.
+    #[serde(skip)]
+    unbumped_end: Offset,
+}
+
+pub(crate) type LastMarkers = Vec<(ProducerId, LastMarker)>;
+
+/// How many producers are remembered, and how many transactions are open.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Census {
+    pub remembered: usize,
+    pub open: usize,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -37,7 +66,7 @@ pub(crate) struct Sent {
 
 impl Producers {
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.by_id.len()
     }
 
     /// Passes a batch that comes next, and finds the original of one that is a retry.
@@ -46,7 +75,7 @@ impl Producers {
         stamp: ProducerStamp,
         log_end: Offset,
     ) -> Result<Option<&Sent>, AppendError> {
-        let expected = match self.0.get(&stamp.id) {
+        let expected = match self.by_id.get(&stamp.id) {
             // Its earlier batches may have expired, unless there never were any.
             None if log_end > Offset(0) => stamp.first_sequence,
             None => 0,
@@ -77,8 +106,12 @@ impl Producers {
         self.entry(stamp, now);
     }
 
-    pub fn note(&mut self, header: &BatchHeader, now: Timestamp) {
+    pub fn note(&mut self, header: &BatchHeader, marker: Option<Marker>, now: Timestamp) {
         let Some(stamp) = header.producer else { return };
+        if header.control {
+            let producer = self.entry(ProducerStamp { first_sequence: 0, ..stamp }, now);
+            return producer.note_marker(stamp.epoch, header.base_offset, marker, now);
+        }
         let is_met_midway = stamp.first_sequence != 0;
         let producer = self.entry(stamp, now);
         if is_met_midway && producer.recent.is_empty() && producer.forgotten.is_none() {
@@ -100,15 +133,75 @@ impl Producers {
         producer.last_used = now;
     }
 
-    /// Whether this is the last batch of a producer that is still remembered.
+    /// Whether this is the last batch or the last marker of a producer that is still remembered.
     pub fn is_newest(&self, header: &BatchHeader) -> bool {
-        let newest = header.producer.and_then(|stamp| self.0.get(&stamp.id)?.recent.last());
-        newest.is_some_and(|sent| sent.base_offset == header.base_offset)
+        let Some(producer) = header.producer.and_then(|it| self.by_id.get(&it.id)) else {
+            return false;
+        };
+        let batch = producer.recent.last().map(|sent| sent.base_offset);
+        [batch, producer.last_marker.map(|it| it.offset)].contains(&Some(header.base_offset))
+    }
+
+    pub fn epoch_of(&self, id: ProducerId) -> Option<i16> {
+        Some(self.by_id.get(&id)?.epoch)
+    }
+
+    pub fn coordinator_epoch_of(&self, id: ProducerId) -> Option<i32> {
+        Some(self.by_id.get(&id)?.last_marker?.coordinator_epoch)
+    }
+
+    /// Says that the producer's last marker does not fence it by its epoch.
+    pub fn note_unbumped(&mut self, id: ProducerId) {
+        if let Some(last) = self.by_id.get_mut(&id).and_then(|it| it.last_marker.as_mut()) {
+            last.unbumped_end = last.offset + 1;
+        }
+    }
+
+    /// Whether a marker from `offset` on may have ended its transaction without fencing it.
+    pub fn may_be_ended_from(&self, id: ProducerId, offset: Offset) -> bool {
+        match self.by_id.get(&id).and_then(|producer| producer.last_marker) {
+            Some(last) => last.unbumped_end > offset,
+            None => self.forgotten_marker >= Some(offset),
+        }
+    }
+
+    pub fn last_markers(&self) -> LastMarkers {
+        self.by_id.iter().filter_map(|(&id, it)| Some((id, it.last_marker?))).collect()
+    }
+
+    pub fn restore(&mut self, markers: LastMarkers) {
+        for (id, marker) in markers {
+            self.by_id.entry(id).and_modify(|producer| producer.last_marker = Some(marker));
+        }
+    }
+
+    /// In the order of their ids, and without their transactions.
+    pub fn states(&self) -> impl Iterator<Item = ProducerState> {
+        self.by_id.iter().map(|(&id, producer)| {
+            let (batch, marker) = (producer.recent.last(), producer.last_marker);
+            let is_last = |sent: &&Sent| marker.is_none_or(|it| it.offset < sent.base_offset);
+            ProducerState {
+                id,
+                epoch: producer.epoch,
+                last_sequence: batch.map(|sent| sent.last_sequence),
+                last_timestamp: batch
+                    .filter(is_last)
+                    .map_or(producer.last_used, |it| it.max_timestamp),
+                coordinator_epoch: marker.map(|it| it.coordinator_epoch),
+                transaction_start: None,
+            }
+        })
     }
 
     /// Forgets the batches from `end` on, and expects the first of them again.
     pub fn truncate(&mut self, end: Offset) {
-        self.0.retain(|_, producer| {
+        self.forgotten_marker = self.forgotten_marker.min(Some(end + -1));
+        self.by_id.retain(|_, producer| {
+            // Its epochs stay: the coordinator had decided, and will send the marker again.
+            if let Some(last) = &mut producer.last_marker {
+                last.offset = last.offset.min(end + -1);
+                last.unbumped_end = last.unbumped_end.min(end);
+            }
             if let Some(first_cut) = producer.recent.iter().position(|it| it.base_offset >= end) {
                 producer.next_sequence = producer.recent[first_cut].first_sequence;
                 producer.recent.truncate(first_cut);
@@ -120,11 +213,16 @@ impl Producers {
 
     /// Forgets the producers for whose last use and id `is_stale` holds, and says how many they were.
     pub fn forget(&mut self, is_stale: impl Fn((Timestamp, ProducerId)) -> bool) -> usize {
-        self.0.extract_if(.., |&id, producer| is_stale((producer.last_used, id))).count()
+        let before = self.len();
+        for (_, stale) in self.by_id.extract_if(.., |&id, it| is_stale((it.last_used, id))) {
+            let marker = stale.last_marker.map(|it| it.offset);
+            self.forgotten_marker = self.forgotten_marker.max(marker);
+        }
+        before - self.len()
     }
 
     pub fn uses(&self) -> impl Iterator<Item = (Timestamp, ProducerId)> {
-        self.0.iter().map(|(&id, producer)| (producer.last_used, id))
+        self.by_id.iter().map(|(&id, producer)| (producer.last_used, id))
     }
 
     fn entry(&mut self, stamp: ProducerStamp, last_used: Timestamp) -> &mut Producer {
@@ -136,19 +234,46 @@ impl Producers {
                 last_used,
                 recent: smallvec::SmallVec::new(),
                 forgotten: None,
+                last_marker: None,
             })
         };
-        self.0.entry(stamp.id).or_insert_with(new)
+        self.by_id.entry(stamp.id).or_insert_with(new)
     }
 }
 
 impl Producer {
+    /// `marker` is `None` if compaction has emptied it.
+    fn note_marker(&mut self, epoch: i16, offset: Offset, marker: Option<Marker>, now: Timestamp) {
+        if self.epoch != epoch {
+            (self.epoch, self.next_sequence) = (epoch, 0);
+            self.recent.clear();
+        }
+        let first = LastMarker { offset, coordinator_epoch: -1, unbumped_end: Offset(0) };
+        let last = self.last_marker.get_or_insert(first);
+        last.coordinator_epoch = marker.map_or(last.coordinator_epoch, |it| it.coordinator_epoch);
+        (last.offset, self.last_used) = (offset, now);
+    }
+
     fn make_room(&mut self, leader_epoch: LeaderEpoch) {
         let fifth_last = self.recent.len().checked_sub(REMEMBERED_BATCHES);
         let displaced = fifth_last.filter(|&at| self.recent[at].leader_epoch == leader_epoch);
         if let Some(at) = displaced.or((self.recent.len() == REMEMBERED_IN_ALL).then_some(0)) {
             self.forgotten = self.forgotten.max(Some(self.recent.remove(at).base_offset));
         }
+    }
+}
+
+impl AddAssign for Census {
+    fn add_assign(&mut self, other: Self) {
+        self.remembered += other.remembered;
+        self.open += other.open;
+    }
+}
+
+impl SubAssign for Census {
+    fn sub_assign(&mut self, other: Self) {
+        self.remembered -= other.remembered;
+        self.open -= other.open;
     }
 }
 
@@ -185,7 +310,7 @@ mod tests {
             builder.push(Timestamp(0), None, None, &[]);
             let mut batch = Batch::stored(builder.finish()).unwrap();
             batch.assign(Offset(sequence.into()), epoch);
-            producers.note(&batch.header(), Timestamp(0));
+            producers.note(&batch.header(), None, Timestamp(0));
         }
         producers
     }

@@ -59,6 +59,28 @@ impl Partition {
             _ => Ok(()),
         }
     }
+
+    /// Adds to `batches`, or else says `false`: the first is only on disk.
+    #[inline]
+    pub(crate) fn read_cached(
+        &self,
+        read: Read,
+        batches: &mut Vec<Batch>,
+    ) -> Result<bool, ReadError> {
+        self.check_readable(read.from)?;
+        if read.from < read.up_to.min(self.end()) {
+            let Some(cached) = self.tail.batches_from(read.from) else { return Ok(false) };
+            let mut taken = 0;
+            for batch in cached {
+                if !read.admits(taken, batch.size(), batch.end_offset()) {
+                    break;
+                }
+                taken += batch.size();
+                batches.push(batch.clone());
+            }
+        }
+        Ok(true)
+    }
 }
 
 impl Log {
@@ -72,21 +94,7 @@ impl Log {
     ) -> Result<(Offset, bool), ReadError> {
         let state = self.state.lock();
         let partition = state.partitions.get(&id).ok_or(ReadError::UnknownPartition)?;
-        partition.check_readable(read.from)?;
-        if read.from < read.up_to.min(partition.end()) {
-            let Some(cached) = partition.tail.batches_from(read.from) else {
-                return Ok((partition.start, false));
-            };
-            let mut taken = 0;
-            for batch in cached {
-                if !read.admits(taken, batch.size(), batch.end_offset()) {
-                    break;
-                }
-                taken += batch.size();
-                batches.push(batch.clone());
-            }
-        }
-        Ok((partition.start, true))
+        Ok((partition.start, partition.read_cached(read, batches)?))
     }
 
     /// Reads from wherever the batches are. It may return fewer than would fit.

@@ -10,7 +10,7 @@ use millrace_wire::{Offset, PartitionId, Timestamp};
 use crate::catalog::{Head, Loaded, Records};
 use crate::journal::{JOURNAL, Ring, Scanned, copies, scan};
 use crate::log::{Partitions, State};
-use crate::partition::Partition;
+use crate::partition::{Partition, Record};
 use crate::segment::{SEGMENTS, SegmentName, topic_directory};
 use crate::segment_reader::SegmentReader;
 use crate::{Damage, Log, LogConfig, LogError, Options, ReadError};
@@ -141,7 +141,7 @@ impl Log {
                     recovered.damaged.push((id, damage.clone()));
                 }
                 state.space.take(partition.bytes());
-                state.producers += partition.stored.producers.len();
+                state.producers += partition.stored.census();
                 state.partitions.insert(
                     id,
                     Box::new(Partition::at_rest(id, partition.stored, partition.config)),
@@ -159,15 +159,14 @@ impl Log {
         let (mut partitions, mut doomed) = (Partitions::default(), Vec::new());
         let config = Arc::new(LogConfig::default());
         for (id, record) in records.into_iter().filter(|(id, _)| !removed.contains(&id.topic)) {
-            let stored = postcard::from_bytes(&record)
-                .map_err(|_| LogError::CatalogLost(self.root().to_owned()))?;
+            let stored = Record::decode(&record)
+                .ok_or_else(|| LogError::CatalogLost(self.root().to_owned()))?;
             let mut partition = Partition::at_rest(id, stored, Arc::clone(&config));
-            let (names, _) =
-                partition.take_doomed(partition.stored.start, partition.stored.garbage.len());
-            doomed.extend(names.into_iter().map(|name| (id, name)));
+            let (removals, _) = partition.take_doomed(&partition.cut());
+            doomed.push((id, removals));
             partitions.insert(id, Box::new(partition));
         }
-        self.remove_segments(doomed).await?;
+        self.remove_files(doomed).await?;
         Ok(partitions)
     }
 
@@ -270,10 +269,7 @@ impl Log {
         let topics: BTreeSet<_> = redos.keys().map(|(id, _)| id.topic).collect();
         self.prepare_to_sync(syncs.len()).await;
         self.write_side_by_side(syncs).await?;
-        self.write_side_by_side(
-            topics.into_iter().map(|topic| vec![Op::SyncDir(topic_directory(topic))]),
-        )
-        .await
+        self.sync_topic_directories(topics).await
     }
 
     async fn rewrite_segments(
@@ -338,7 +334,12 @@ impl Log {
             }
             let stored =
                 if partition.active().size == 0 { redo.first_stored } else { redo.last_stored };
-            partition.note(&batch.header(), stored, self.options.limits.index_interval_bytes);
+            partition.note(
+                &batch.header(),
+                &batch,
+                stored,
+                self.options.limits.index_interval_bytes,
+            );
             partition.active_mut().last_stored =
                 partition.active().last_stored.max(redo.last_stored);
         }

@@ -26,10 +26,9 @@ impl Log {
                 let expiry_ms = self.options.producer_expiry_ms;
                 let forgotten = partition
                     .stored
-                    .producers
-                    .forget(|(last_used, _)| now.ms_since(last_used) >= expiry_ms);
+                    .forget_producers(|(last_used, _)| now.ms_since(last_used) >= expiry_ms);
                 if forgotten > 0 {
-                    state.producers -= forgotten;
+                    state.producers.remembered -= forgotten;
                     state.change(id);
                 }
             }

@@ -50,6 +50,7 @@ impl Log {
             {
                 let committed = committed.min(partition.end());
                 partition.stored.committed = partition.stored.committed.max(committed);
+                partition.stable(committed);
             }
         }
     }

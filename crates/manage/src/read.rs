@@ -11,6 +11,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use bytes::Bytes;
+use millrace_broker::Isolation;
 use millrace_metadata::Topic;
 use millrace_wire::{Batch, Offset, PartitionIndex, Record, Timestamp, TopicId};
 use tokio::sync::OwnedSemaphorePermit;
@@ -69,7 +70,7 @@ pub(crate) async fn read_messages(
         drop(room);
         let arrival = timeout_at(
             deadline,
-            session.broker.wait_at_leaders(&session.caller, scan.topic, &cursors),
+            session.broker.wait_at_leaders(&session.caller, scan.topic, &cursors, scan.isolation),
         );
         if api.stopping.run_until_cancelled(arrival).await.is_none() {
             break (at_end, None);
@@ -135,6 +136,7 @@ struct Scan<'a> {
     session: &'a Session,
     /// By id, so that a long poll never slips into a new topic of the same name.
     topic: TopicId,
+    isolation: Isolation,
     key: Option<&'a [u8]>,
     limit: usize,
     answer_bytes_left: usize,
@@ -147,6 +149,10 @@ impl<'a> Scan<'a> {
         Self {
             session,
             topic: topic.id,
+            isolation: match query.uncommitted {
+                Some(true) => Isolation::Uncommitted,
+                _ => Isolation::Committed,
+            },
             key: query.key.as_ref().map(String::as_bytes),
             limit: query.limit.map_or(DEFAULT_LIMIT, NonZeroUsize::get),
             answer_bytes_left: ANSWER_BYTES,
@@ -192,10 +198,16 @@ impl<'a> Scan<'a> {
     ) -> Result<bool, ApiError> {
         let Session { broker, caller } = self.session;
         while *next < end && !self.is_full() {
-            let records = broker.read_page(caller, self.topic, (index, *next), READ_BYTES).await?;
+            let records = broker
+                .read_page(caller, self.topic, (index, *next), READ_BYTES, self.isolation)
+                .await?;
             *next = records.from;
             if records.batches.is_empty() {
-                *next = records.high_watermark.max(end);
+                return Ok(true);
+            }
+            if records.batches.iter().all(|batch| batch.header().record_count == 0) {
+                // An aborted transaction may be long, and this is all that passing over it costs.
+                self.scan_bytes_left = self.scan_bytes_left.saturating_sub(READ_BYTES);
             }
             for batch in &records.batches {
                 if self.is_full() {

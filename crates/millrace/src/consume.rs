@@ -41,6 +41,9 @@ pub struct Args {
     /// Print only the messages with this key
     #[arg(short, long)]
     key: Option<String>,
+    /// Also print the messages of transactions that are open or were aborted
+    #[arg(long)]
+    uncommitted: bool,
     /// Print each key, and this text, before the value
     #[arg(short = 'K', long, value_name = "TEXT")]
     key_separator: Option<String>,
@@ -148,6 +151,7 @@ impl Reader<'_> {
             positions: Some(positions),
             time,
             key: self.args.key.clone(),
+            uncommitted: self.args.uncommitted.then_some(true),
             limit: NonZeroUsize::new(self.wanted.min(u32::MAX as usize)),
             wait_seconds: (!self.args.until_end).then_some(POLL_SECONDS),
             ..MessageQuery::default()

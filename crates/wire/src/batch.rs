@@ -179,13 +179,19 @@ impl Batch {
         Self::sealed(vec![0; BatchHeader::BYTES], &header)
     }
 
-    /// A copy that starts at `offset`, which it must cover, and names no producer.
+    /// A copy that starts at `offset`, which it must cover. It names its producer only if it is
+    /// part of a transaction, whose outcome must still apply to it.
     pub fn starting_at(&self, offset: Offset) -> Result<Self, BatchError> {
         let whole = self.header();
+        let skipped = (offset - whole.base_offset) as i32;
+        let producer = whole.producer.filter(|_| whole.transactional).map(|stamp| ProducerStamp {
+            first_sequence: stamp.first_sequence.wrapping_add(skipped) & i32::MAX,
+            ..stamp
+        });
         let mut writer = Writer::new(BatchHeader {
             base_offset: offset,
             last_offset_delta: (whole.end_offset() - offset - 1) as i32,
-            producer: None,
+            producer,
             ..whole
         });
         self.for_each_record(|record| {

@@ -23,6 +23,12 @@ impl BatchBuilder {
         self.writer.header.producer = Some(stamp);
     }
 
+    /// Like [`Self::producer`], for a batch in that producer's transaction.
+    pub fn transactional(&mut self, stamp: ProducerStamp) {
+        self.producer(stamp);
+        self.writer.header.transactional = true;
+    }
+
     pub fn push(
         &mut self,
         timestamp: Timestamp,

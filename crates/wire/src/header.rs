@@ -30,6 +30,13 @@ pub struct ProducerStamp {
     pub last_sequence: i32,
 }
 
+impl ProducerStamp {
+    /// For a marker, which takes no place among its producer's batches.
+    pub(crate) fn unsequenced(id: ProducerId, epoch: i16) -> Self {
+        Self { id, epoch, first_sequence: -1, last_sequence: -1 }
+    }
+}
+
 /// What a batch says of itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BatchHeader {

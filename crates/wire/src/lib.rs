@@ -12,6 +12,7 @@ mod codec;
 mod error;
 mod header;
 mod ids;
+mod marker;
 mod partitioner;
 mod produced;
 mod record;
@@ -27,6 +28,7 @@ pub use header::{BatchHeader, ProducerStamp, crc32c, verify};
 pub use ids::{
     LeaderEpoch, NodeId, Offset, PartitionId, PartitionIndex, ProducerId, Timestamp, TopicId,
 };
+pub use marker::{Marker, Outcome};
 pub use partitioner::murmur2_partition;
 pub use produced::{BatchRules, check_memory_bytes, check_produced, check_produced_if_light};
 pub use record::{Header, Headers, Record};

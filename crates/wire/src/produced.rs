@@ -112,6 +112,9 @@ fn check_header(records: &[u8], rules: &BatchRules) -> Result<BatchHeader, Batch
     if header.producer.is_some_and(|stamp| stamp.first_sequence < 0) {
         return Err(BatchError::Invalid("it has a producer id and a negative sequence"));
     }
+    if header.transactional && header.producer.is_none() {
+        return Err(BatchError::Invalid("it is transactional and has no producer id"));
+    }
     Ok(header)
 }
 

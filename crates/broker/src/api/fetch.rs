@@ -11,10 +11,10 @@ use millrace_metadata::Node;
 use millrace_wire::{NodeId, Offset, PartitionIndex, TopicId};
 use uuid::Uuid;
 
-use super::{Call, decode, epoch_if_given};
-use crate::fetch::{Answer, Cursor, FetchTerms, Session};
+use super::{Call, decode, epoch_if_given, isolation};
+use crate::fetch::{Answer, Bounds, Cursor, FetchTerms, Session};
 use crate::net::{Close, Outbox};
-use crate::{Broker, Caller, Error, TopicKey};
+use crate::{Broker, Caller, Error, Isolation, TopicKey};
 
 const FIRST_FROM_FOLLOWERS: i16 = 11;
 const FIRST_FLEXIBLE: i16 = 12;
@@ -23,7 +23,6 @@ const FIRST_WITH_LEADERS: i16 = 16;
 /// The session epochs that open a session, and that do without one.
 const OPENING: i32 = 0;
 const SESSIONLESS: i32 = -1;
-const READ_COMMITTED: i8 = 1;
 /// More than a partition's fields take.
 const PARTITION_BYTES: usize = 48;
 
@@ -39,7 +38,7 @@ pub(super) async fn answer(
         caller: &call.caller,
         leaders: BTreeMap::new(),
         version: call.version,
-        read_committed: request.isolation_level == READ_COMMITTED,
+        isolation: isolation(request.isolation_level),
     };
     let outcome = fetch(broker, call, request).await;
     out.frame(call.correlation_id, call.version >= FIRST_FLEXIBLE, |out| {
@@ -73,6 +72,7 @@ async fn fetch(
     let terms = FetchTerms {
         from_follower: call.version >= FIRST_FROM_FOLLOWERS,
         rack: rack.as_deref(),
+        isolation: isolation(request.isolation_level),
         min_bytes: request.min_bytes.max(0) as usize,
         max_bytes: request.max_bytes.max(0) as usize,
         max_wait: Duration::from_millis(request.max_wait_ms.max(0) as u64),
@@ -122,7 +122,7 @@ struct Encoder<'a> {
     /// Those that its errors have named so far.
     leaders: BTreeMap<NodeId, Arc<Node>>,
     version: i16,
-    read_committed: bool,
+    isolation: Isolation,
 }
 
 impl Encoder<'_> {
@@ -183,24 +183,30 @@ impl Encoder<'_> {
     }
 
     fn partition(&mut self, out: &mut Outbox, answer: &mut Answer) {
-        let (error_code, (start, high_watermark)) = match &answer.range {
-            Ok(range) if answer.is_settled => (0, *range),
-            Ok((start, _)) => (0, (*start, Offset(-1))),
-            Err(error) => (self.code(error.code()), (Offset(-1), Offset(-1))),
+        let unknown = Bounds { start: Offset(-1), stable: Offset(-1), high_watermark: Offset(-1) };
+        let (error_code, Bounds { start, stable, high_watermark }) = match &answer.range {
+            Ok(bounds) if answer.is_settled => (0, *bounds),
+            Ok(bounds) => (0, Bounds { start: bounds.start, ..unknown }),
+            Err(error) => (self.code(error.code()), unknown),
         };
         let buffer = out.buffer();
         buffer.put_i32(answer.index.0);
         buffer.put_i16(error_code);
         buffer.put_i64(high_watermark.0);
-        buffer.put_i64(high_watermark.0); // last stable offset
+        buffer.put_i64(stable.0);
         if self.version >= 5 {
             buffer.put_i64(start.0);
         }
         let lists_aborted_transactions = match answer.range {
-            Ok(_) => self.read_committed,
+            Ok(_) => self.isolation == Isolation::Committed,
             Err(ref error) => matches!(error, Error::UnknownPartition | Error::UnknownTopicId),
         };
-        self.length(buffer, lists_aborted_transactions.then_some(0));
+        self.length(buffer, lists_aborted_transactions.then_some(answer.aborted.len()));
+        for aborted in &answer.aborted {
+            buffer.put_i64(aborted.producer.0);
+            buffer.put_i64(aborted.first.0);
+            self.no_tags(buffer);
+        }
         if self.version >= FIRST_FROM_FOLLOWERS {
             buffer.put_i32(answer.preferred_replica.map_or(-1, |node| node.0));
         }

@@ -7,8 +7,8 @@ use kafka_protocol::messages::list_offsets_response::{
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use millrace_wire::{PartitionIndex, Timestamp};
 
-use super::{Call, epoch_if_given};
-use crate::{Broker, Found, Position, TopicKey};
+use super::{Call, epoch_if_given, isolation};
+use crate::{Broker, Found, Isolation, Position, TopicKey};
 
 pub(super) async fn handle(
     broker: &Broker,
@@ -21,12 +21,14 @@ pub(super) async fn handle(
             *mentions.entry((&topic.name, partition.partition_index)).or_default() += 1;
         }
     }
-    let mut topics = Vec::new();
+    let (mut topics, isolation) = (Vec::new(), isolation(request.isolation_level));
     for topic in &request.topics {
         let mut partitions = Vec::new();
         for partition in &topic.partitions {
             let found = match mentions.remove(&(&topic.name, partition.partition_index)) {
-                Some(1) => find(broker, call, TopicKey::Name(&topic.name), partition).await,
+                Some(1) => {
+                    find(broker, call, TopicKey::Name(&topic.name), partition, isolation).await
+                }
                 Some(_) => Err(ResponseError::InvalidRequest),
                 None => continue,
             };
@@ -55,6 +57,7 @@ async fn find(
     call: &Call,
     topic: TopicKey<'_>,
     partition: &ListOffsetsPartition,
+    isolation: Isolation,
 ) -> Result<Option<Found>, ResponseError> {
     // The last two ask about a remote tier, of which there is none.
     let position = match (partition.timestamp, call.version) {
@@ -68,7 +71,14 @@ async fn find(
     let (index, epoch) =
         (PartitionIndex(partition.partition_index), epoch_if_given(partition.current_leader_epoch));
     let found = broker
-        .find_offset(&call.caller, topic, index, epoch, position.unwrap_or(Position::Latest))
+        .find_offset(
+            &call.caller,
+            topic,
+            index,
+            epoch,
+            position.unwrap_or(Position::Latest),
+            isolation,
+        )
         .await;
     let found = found.map_err(|error| match error.code() {
         // These versions predate this error. Their clients retry on the other.

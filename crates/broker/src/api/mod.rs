@@ -12,6 +12,7 @@ mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
+mod describe_producers;
 mod describe_topic_partitions;
 mod fetch;
 mod find_coordinator;
@@ -31,6 +32,7 @@ mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
 mod sync_group;
+mod write_txn_markers;
 
 use std::ops::RangeInclusive;
 
@@ -44,7 +46,7 @@ pub(crate) use produce::{Producing, start_produce};
 
 use self::decode::{Held, decode};
 use crate::net::{Close, Outbox};
-use crate::{Broker, Caller};
+use crate::{Broker, Caller, Isolation};
 
 /// The largest frame of any API but Produce.
 const MAX_FRAME_BYTES: usize = 16 << 20;
@@ -109,6 +111,8 @@ static APIS: &[Api] = &[
     api!(ApiVersions, 0..=5, api_versions),
     api!(DeleteRecords, 0..=2, delete_records),
     api!(OffsetForLeaderEpoch, 2..=4, offset_for_leader_epoch),
+    api!(WriteTxnMarkers, 1..=2, write_txn_markers),
+    api!(DescribeProducers, 0..=0, describe_producers),
     api!(Metadata, 0..=13, metadata),
     api!(CreateTopics, 0..=7, raw create_topics),
     api!(DeleteTopics, 0..=6, raw delete_topics),
@@ -164,4 +168,8 @@ pub(crate) fn dispatch<'a>(
 /// A leader epoch from a request, where -1 means none.
 fn epoch_if_given(epoch: i32) -> Option<LeaderEpoch> {
     (epoch != -1).then_some(LeaderEpoch(epoch))
+}
+
+fn isolation(level: i8) -> Isolation {
+    if level == 1 { Isolation::Committed } else { Isolation::Uncommitted }
 }

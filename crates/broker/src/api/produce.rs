@@ -21,13 +21,16 @@ use uuid::Uuid;
 use super::admin::text;
 use super::{Held, decode};
 use crate::net::{Close, Outbox};
-use crate::{Acks, Broker, Caller, Error, Receipt, TopicKey};
+use crate::{Acks, Broker, Caller, Enlistment, Error, Receipt, TopicKey};
 
 /// Older librdkafka stops compressing unless version 0 is listed. Kafka lists and refuses it too.
 pub(super) const ADVERTISED: RangeInclusive<i16> = 0..=13;
 const SERVED: RangeInclusive<i16> = 3..=13;
 const FIRST_WITH_ZSTD: i16 = 7;
 const FIRST_WITH_LEADERS: i16 = 10;
+const FIRST_WITH_ABORTABLE: i16 = 11;
+/// From here on a write adds its partition to its transaction.
+const FIRST_THAT_ADDS: i16 = 12;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 
 /// A request whose batches are appended.
@@ -60,6 +63,12 @@ pub(crate) async fn start_produce(
         -1 => Ok(Acks::All),
         _ => Err(Error::InvalidAcks),
     };
+    let enlistment = match &request.transactional_id {
+        Some(id) if acks.is_ok() => {
+            Some(Box::pin(enlist(broker, caller, id, &request, version)).await)
+        }
+        _ => None,
+    };
     let mut writes: SmallVec<[Result<Receipt, Error>; 1]> = SmallVec::with_capacity(
         request.topic_data.iter().map(|topic| topic.partition_data.len()).sum(),
     );
@@ -81,7 +90,8 @@ pub(crate) async fn start_produce(
                 _ if version < FIRST_WITH_ZSTD && is_zstd(&records) => Err(Error::ZstdTooOld),
                 (_, Err(error)) => Err(error.clone()),
                 (Ok(topic), Ok(acks)) => {
-                    broker.append(topic, PartitionIndex(partition.index), records, *acks).await
+                    let index = PartitionIndex(partition.index);
+                    broker.append_enlisted(enlistment.as_ref(), topic, index, records, *acks).await
                 }
             });
             let mut response = PartitionProduceResponse::default().with_index(partition.index);
@@ -120,6 +130,23 @@ pub(crate) async fn start_produce(
     }))
 }
 
+async fn enlist(
+    broker: &Broker,
+    caller: &Caller,
+    transactional_id: &str,
+    request: &ProduceRequest,
+    version: i16,
+) -> Enlistment {
+    let mut writes = Vec::new();
+    for topic in &request.topic_data {
+        let key = key(version, &topic.name, topic.topic_id);
+        writes.extend(topic.partition_data.iter().map(|partition| {
+            (key, PartitionIndex(partition.index), partition.records.as_deref().unwrap_or_default())
+        }));
+    }
+    broker.enlist_writes(caller, transactional_id, writes, version >= FIRST_THAT_ADDS).await
+}
+
 fn key(version: i16, name: &str, id: Uuid) -> TopicKey<'_> {
     if version >= FIRST_WITH_TOPIC_IDS { TopicKey::Id(TopicId(id)) } else { TopicKey::Name(name) }
 }
@@ -131,6 +158,8 @@ fn names_log_start(error: &Error) -> bool {
         error,
         Error::OutOfOrder { .. }
             | Error::FencedProducer { .. }
+            | Error::NotInTransaction
+            | Error::TransactionOpen
             | Error::Batch(Invalid(_) | Records(_) | Undecodable(_) | UnknownCodec(_))
     )
 }
@@ -196,6 +225,9 @@ fn describe(error: &Error, version: i16, response: &mut PartitionProduceResponse
         // Version 3 predates this error. Its clients retry on the other.
         ResponseError::KafkaStorageError if version < 4 => {
             ResponseError::NotLeaderOrFollower.code()
+        }
+        ResponseError::TransactionAbortable if version < FIRST_WITH_ABORTABLE => {
+            ResponseError::InvalidTxnState.code()
         }
         code => code.code(),
     };

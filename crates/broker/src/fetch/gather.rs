@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use millrace_log::FileRange;
+use millrace_log::{Aborted, FileRange, Isolation};
 use millrace_replica::Refusal;
 use millrace_wire::{Batch, LeaderEpoch, NodeId, Offset, PartitionIndex};
 use tokio::time::{Instant, timeout_at};
 
-use super::session::{Session, SessionTopic, Slot};
+use super::session::{Bounds, Session, SessionTopic, Slot};
 use crate::partitions::{Wanted, Watch};
-use crate::{Broker, Caller, Error};
+use crate::{Broker, Caller, Error, Offsets};
 
 /// What a read from a segment counts for at least, which bounds their number in one fetch.
 const STORED_READ_BYTES: usize = 32 << 10;
@@ -22,6 +22,7 @@ pub(crate) struct FetchTerms<'a> {
     pub min_bytes: usize,
     pub max_bytes: usize,
     pub max_wait: Duration,
+    pub isolation: Isolation,
     /// Whether a follower may answer.
     pub from_follower: bool,
     /// The consumer's rack, if it is to be sent to a replica there.
@@ -31,8 +32,7 @@ pub(crate) struct FetchTerms<'a> {
 pub(crate) struct Answer {
     pub topic: Arc<SessionTopic>,
     pub index: PartitionIndex,
-    /// The start offset and the high watermark.
-    pub range: Result<(Offset, Offset), Error>,
+    pub range: Result<Bounds, Error>,
     /// Whether it may be told that watermark. A new leader's can be lower than one that it knows.
     pub is_settled: bool,
     /// The replica that it should read from instead.
@@ -43,6 +43,8 @@ pub(crate) struct Answer {
     pub batches: Vec<Batch>,
     pub file: Option<FileRange>,
     pub bytes: usize,
+    /// Those that concern its records, each once.
+    pub aborted: Vec<Aborted>,
     token: usize,
     /// The offset after its records.
     next: Offset,
@@ -104,8 +106,8 @@ impl Broker {
 
 impl Gathering<'_> {
     async fn visit(&mut self, token: usize, slot: &mut Slot, watch: &Arc<Watch>) {
-        let is_quiet = slot.watched
-            && slot.told.is_some_and(|(_, high_watermark)| high_watermark == slot.cursor.offset);
+        let end = slot.told.map(|told| self.terms.isolation.end(told.high_watermark, told.stable));
+        let is_quiet = slot.watched && end == Some(slot.cursor.offset);
         if is_quiet && slot.answer.is_none() {
             return;
         }
@@ -121,7 +123,7 @@ impl Gathering<'_> {
         let answer = &mut self.answers[place];
         if read.is_err() {
             (answer.batches, answer.bytes, answer.preferred_replica) = (Vec::new(), 0, None);
-            slot.watched = false;
+            (answer.aborted, slot.watched) = (Vec::new(), false);
         }
         // Metadata keeps sending a consumer to a stand-in, so an answer at once would make it spin.
         let has_stand_in = || {
@@ -138,25 +140,24 @@ impl Gathering<'_> {
         slot: &mut Slot,
         watch: &Arc<Watch>,
         is_first_look: bool,
-    ) -> Result<(Offset, Offset), Error> {
+    ) -> Result<Bounds, Error> {
         let (answer, cursor, topic) = (&mut self.answers[place], slot.cursor, slot.topic.key());
         if let Some(epoch) = cursor.last_fetched_epoch.filter(|_| is_first_look) {
-            let offsets = || {
-                self.broker.offsets(self.caller, topic, slot.index).map(|o| (o.earliest, o.latest))
-            };
             match self.broker.end_of_epoch(self.caller, topic, slot.index, cursor.epoch, epoch)? {
                 Some((found, end)) if found == epoch && end >= cursor.offset => {}
                 diverging => {
-                    let (start, end) = offsets()?;
+                    let Offsets { earliest: start, stable, latest: end, .. } =
+                        self.broker.offsets(self.caller, topic, slot.index)?;
                     answer.diverging = diverging.filter(|_| cursor.offset >= start);
                     return answer
                         .diverging
-                        .map(|_| (start, end))
+                        .map(|_| Bounds { start, stable, high_watermark: end })
                         .ok_or(Error::OutOfRange { start, end });
                 }
             }
         }
 
+        let isolation = self.terms.isolation;
         let own_room = cursor.max_bytes.saturating_sub(answer.bytes);
         let max_bytes = own_room.min(self.room).min(self.spare);
         let mut wanted = Wanted {
@@ -166,6 +167,7 @@ impl Gathering<'_> {
             max_bytes,
             at_least_one: self.bytes == 0,
             from_follower: self.terms.from_follower,
+            isolation,
         };
         if let Some(rack) = self.terms.rack.filter(|_| is_first_look) {
             answer.preferred_replica =
@@ -176,14 +178,16 @@ impl Gathering<'_> {
             (wanted.max_bytes, wanted.at_least_one) = (0, false);
         }
         let (had, mut least_cost) = (answer.batches.len(), 0);
-        let seen = loop {
+        let mut seen = loop {
             let watch = (!slot.watched).then_some((watch, answer.token));
             let mut seen =
                 self.broker.partitions.read(topic, wanted, watch, &mut answer.batches)?;
             slot.watched = true;
             let may_take = had == 0 && (wanted.max_bytes > 0 || wanted.at_least_one);
             if let Some((log, id, read)) = seen.stored.take().filter(|_| may_take) {
-                let stored = Box::pin(self.broker.read_stored(&log, id, read)).await?;
+                let reading = self.broker.read_stored_isolated(&log, id, read, isolation);
+                let (stored, aborted) = Box::pin(reading).await?;
+                seen.aborted = aborted;
                 (answer.batches, answer.file, least_cost) =
                     (stored.batches, stored.range, STORED_READ_BYTES);
             }
@@ -191,7 +195,7 @@ impl Gathering<'_> {
             // an answer as a sign to start over.
             let is_hollow = answer.batches.iter().all(|batch| batch.header().record_count == 0);
             match answer.batches.last().filter(|_| is_hollow && had == 0).map(Batch::end_offset) {
-                Some(end) if end < seen.high_watermark => {
+                Some(end) if end < isolation.end(seen.high_watermark, seen.stable) => {
                     (answer.batches, answer.file) = (Vec::new(), None);
                     (answer.next, wanted.from) = (end, end);
                 }
@@ -199,10 +203,13 @@ impl Gathering<'_> {
             }
         };
         answer.is_settled = seen.is_settled;
+        // Those that began earlier came with the batches that it had.
+        seen.aborted.retain(|aborted| had == 0 || aborted.first >= wanted.from);
+        answer.aborted.append(&mut seen.aborted);
 
         let bytes: usize = answer.batches[had..].iter().map(Batch::size).sum();
         answer.next = answer.batches.last().map_or(answer.next, Batch::end_offset);
-        answer.is_full = answer.next < seen.high_watermark;
+        answer.is_full = answer.next < isolation.end(seen.high_watermark, seen.stable);
         answer.bytes += bytes;
         if answer.file.is_some() {
             answer.batches = Vec::new();
@@ -212,7 +219,7 @@ impl Gathering<'_> {
         self.spare = self.spare.saturating_sub(bytes.max(least_cost));
         self.available += if answer.is_full { own_room.max(bytes) } else { bytes };
         self.is_urgent |= answer.is_full && max_bytes < own_room;
-        Ok((seen.start, seen.high_watermark))
+        Ok(Bounds { start: seen.start, stable: seen.stable, high_watermark: seen.high_watermark })
     }
 
     /// Queues what the next fetch must look at again: first the partitions that got nothing this time.
@@ -261,6 +268,7 @@ impl Answer {
             batches: Vec::new(),
             file: None,
             bytes: 0,
+            aborted: Vec::new(),
             token,
             next: slot.cursor.offset,
             is_full: false,

@@ -6,4 +6,4 @@ mod session;
 
 pub(crate) use cache::Sessions;
 pub(crate) use gather::{Answer, FetchTerms};
-pub(crate) use session::{Cursor, Session};
+pub(crate) use session::{Bounds, Cursor, Session};

@@ -51,12 +51,20 @@ pub(crate) struct Cursor {
     pub last_fetched_epoch: Option<LeaderEpoch>,
 }
 
+/// Where a partition begins and ends.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Bounds {
+    pub start: Offset,
+    pub stable: Offset,
+    pub high_watermark: Offset,
+}
+
 pub(super) struct Slot {
     pub topic: Arc<SessionTopic>,
     pub index: PartitionIndex,
     pub cursor: Cursor,
-    /// The start offset and high watermark that the consumer was last told.
-    pub told: Option<(Offset, Offset)>,
+    /// What the consumer was last told.
+    pub told: Option<Bounds>,
     pub queued: bool,
     pub watched: bool,
     /// Its place among the answers of the fetch under way.

@@ -22,7 +22,7 @@ use self::link::{Job, Request, Step};
 use self::operations::{Append, Await, Describe, FindTime, Operation, Read};
 pub use self::operations::{Extent, Page};
 use crate::partitions::HostedTopic;
-use crate::{Broker, Caller, Error, Fault, FaultKind, TopicKey};
+use crate::{Broker, Caller, Error, Fault, FaultKind, Isolation, TopicKey};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// An operation waits for a new leader for this many session timeouts, and at most this long.
@@ -52,15 +52,18 @@ impl Broker {
         self.at_leaders(caller, topic, steps.collect()).await
     }
 
-    /// [`Self::read`], from the partition's start if that is above `from`.
+    /// [`Self::read_isolated`], from the partition's start if that is above `from`.
     pub async fn read_page(
         &self,
         caller: &Caller,
         topic: TopicId,
         (index, from): (PartitionIndex, Offset),
         max_bytes: usize,
+        isolation: Isolation,
     ) -> Result<Page, Fault> {
-        self.at_leaders(caller, topic, vec![(index, Read { from, max_bytes })]).await.remove(0)
+        self.at_leaders(caller, topic, vec![(index, Read { from, max_bytes, isolation })])
+            .await
+            .remove(0)
     }
 
     /// Appends each partition's batches in order, up to the first that is refused, and gives the
@@ -88,9 +91,11 @@ impl Broker {
         caller: &Caller,
         topic: TopicId,
         cursors: &[(PartitionIndex, Offset)],
+        isolation: Isolation,
     ) {
         let Ok(topic) = self.partitions.topic(TopicKey::Id(topic)) else { return };
-        let steps: Vec<_> = cursors.iter().map(|(index, from)| (*index, Await(*from))).collect();
+        let steps: Vec<_> =
+            cursors.iter().map(|(index, from)| (*index, Await(*from, isolation))).collect();
         let jobs = jobs(caller, &topic, &steps, 0..steps.len());
         let waits: Vec<_> =
             jobs.map(|(leader, _, job)| Box::pin(self.perform_at(leader, job))).collect();

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::link::{Job, Request, Step};
-use crate::{Broker, Error, Fault, Position, TopicKey};
+use crate::{Broker, Error, Fault, Isolation, Position, TopicKey};
 
 pub(super) trait Operation: Clone + Send + Sync {
     type Output: Clone + Send + Sync + Serialize + DeserializeOwned;
@@ -67,8 +67,16 @@ impl Operation for FindTime {
             let find = async {
                 // The end is taken first, so that a message which arrives during the search is not skipped.
                 let end = broker.offsets(caller, topic, index)?.latest;
-                let found =
-                    broker.find_offset(caller, topic, index, None, Position::Time(time)).await?;
+                let found = broker
+                    .find_offset(
+                        caller,
+                        topic,
+                        index,
+                        None,
+                        Position::Time(time),
+                        Isolation::Uncommitted,
+                    )
+                    .await?;
                 Ok(found.map_or(end, |found| found.offset))
             };
             outcomes.push(find.await);
@@ -82,9 +90,9 @@ impl Operation for FindTime {
 pub struct Page {
     /// Where the read began.
     pub from: Offset,
+    /// Those that the reader must not see are emptied. There are none at the reader's end.
     #[serde(with = "wire_form")]
     pub batches: Vec<Batch>,
-    pub high_watermark: Offset,
 }
 
 mod wire_form {
@@ -108,6 +116,7 @@ mod wire_form {
 pub(super) struct Read {
     pub from: Offset,
     pub max_bytes: usize,
+    pub isolation: Isolation,
 }
 
 impl Operation for Read {
@@ -119,15 +128,17 @@ impl Operation for Read {
 
     async fn perform(broker: &Broker, job: Job<Self>) -> Vec<Result<Page, Fault>> {
         let (topic, mut outcomes) = (TopicKey::Id(job.topic), Vec::new());
-        for Step { index, operation: Self { mut from, max_bytes }, .. } in job.steps {
+        for Step { index, operation: Self { mut from, max_bytes, isolation }, .. } in job.steps {
             outcomes.push(loop {
-                match broker.read(&job.caller, topic, index, from, max_bytes).await {
+                match broker
+                    .read_isolated(&job.caller, topic, index, from, max_bytes, isolation)
+                    .await
+                {
                     Ok(it) => {
-                        break Ok(Page {
-                            from,
-                            batches: it.batches,
-                            high_watermark: it.high_watermark,
-                        });
+                        let shown = |batch: &Batch| {
+                            if it.hides(batch) { batch.emptied() } else { batch.clone() }
+                        };
+                        break Ok(Page { from, batches: it.batches.iter().map(shown).collect() });
                     }
                     Err(Error::OutOfRange { start, .. }) if start > from => from = start,
                     Err(error) => break Err(error.into()),
@@ -139,7 +150,7 @@ impl Operation for Read {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Await(pub Offset);
+pub(super) struct Await(pub Offset, pub Isolation);
 
 impl Operation for Await {
     type Output = ();
@@ -150,7 +161,8 @@ impl Operation for Await {
 
     async fn perform(broker: &Broker, job: Job<Self>) -> Vec<Result<(), Fault>> {
         let cursors: Vec<_> = job.steps.iter().map(|step| (step.index, step.operation.0)).collect();
-        broker.wait_for_records(&job.caller, TopicKey::Id(job.topic), &cursors).await;
+        let isolation = job.steps.first().map(|step| step.operation.1).unwrap_or_default();
+        broker.wait_for_records(&job.caller, TopicKey::Id(job.topic), &cursors, isolation).await;
         vec![Ok(()); cursors.len()]
     }
 }

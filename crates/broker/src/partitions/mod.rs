@@ -4,7 +4,7 @@
 //! never the other way round. Whoever gives a replica an input then calls `Hosted::settle`, which
 //! wakes its readers and puts the rest of its effects on the `agenda`.
 //!
-//! `serving` is for clients; `leading`, `following` and `chores` are for `replication`.
+//! `serving` and `transacting` are for clients; `leading`, `following` and `chores` are for `replication`.
 
 mod agenda;
 mod chores;
@@ -13,6 +13,7 @@ mod hosted;
 mod leading;
 mod serving;
 mod topic;
+mod transacting;
 mod watch;
 
 use std::sync::Arc;
@@ -34,6 +35,7 @@ pub use serving::Receipt;
 pub(crate) use serving::{Led, Wanted};
 pub(crate) use topic::HostedTopic;
 pub use topic::TopicKey;
+pub(crate) use transacting::Ticket;
 pub(crate) use watch::Watch;
 
 use crate::Error;

@@ -4,12 +4,13 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 
-use millrace_log::{Append, Appended, Log, Read};
+use millrace_log::{Aborted, Append, Appended, Guard, Isolation, Log, Read, Visible};
 use millrace_replica::{Acks, Refusal};
 use millrace_wire::{Batch, LeaderEpoch, NodeId, Offset, PartitionId, PartitionIndex, Timestamp};
 use smallvec::SmallVec;
 
-use super::hosted::Goal;
+use super::agenda::Agenda;
+use super::hosted::{Goal, Hosted};
 use super::{Partitions, Table, TopicKey, Watch};
 use crate::Error;
 
@@ -42,11 +43,16 @@ pub(crate) struct Wanted {
     pub at_least_one: bool,
     /// Whether a follower may answer.
     pub from_follower: bool,
+    pub isolation: Isolation,
 }
 
 pub(crate) struct Seen {
     pub start: Offset,
     pub high_watermark: Offset,
+    /// The last stable offset.
+    pub stable: Offset,
+    /// With [`Isolation::Committed`], the aborted transactions that concern the batches.
+    pub aborted: Vec<Aborted>,
     /// As in [`Led`].
     pub is_settled: bool,
     /// The read to make, when the batches are not in memory.
@@ -61,6 +67,43 @@ impl Receipt {
 
     fn goal(&self) -> Goal {
         Goal::Write { epoch: self.epoch, end: self.appended.end, acks: self.acks }
+    }
+}
+
+impl Hosted {
+    #[inline]
+    pub(super) fn append(
+        &self,
+        expected: Option<LeaderEpoch>,
+        guard: Option<Guard>,
+        batch: Batch,
+        acks: Acks,
+        now: Timestamp,
+    ) -> Result<Appended, Error> {
+        match self.replica.leads(expected).and_then(|_| self.replica.admit(acks)) {
+            Ok(epoch) => {
+                let append = Append { epoch, now, notice_when_written: acks == Acks::Leader };
+                Ok(self.log.append_guarded(self.id, batch, append, guard)?)
+            }
+            Err(refusal) => {
+                // This refusal says that nothing was written, which is not true of a retry.
+                let original = self.log.refused(self.id, &batch, now);
+                Ok(original.filter(|_| refusal == Refusal::NotEnoughReplicas).ok_or(refusal)?)
+            }
+        }
+    }
+
+    /// Tells the replica of what its log has taken.
+    #[inline]
+    pub(super) fn receipt(
+        &mut self,
+        appended: Appended,
+        acks: Acks,
+        agenda: &mut Agenda,
+    ) -> Receipt {
+        self.replica.appended(appended.end);
+        self.settle(agenda);
+        Receipt { appended, partition: self.id, epoch: self.replica.epoch(), acks }
     }
 }
 
@@ -105,21 +148,8 @@ impl Partitions {
     ) -> Result<Receipt, Error> {
         let Table { topics, agenda } = &mut *self.table.lock();
         let hosted = topics.hosted(id)?;
-        let appended = match hosted.replica.leads(expected).and_then(|_| hosted.replica.admit(acks))
-        {
-            Ok(epoch) => {
-                let append = Append { epoch, now, notice_when_written: acks == Acks::Leader };
-                hosted.log.append(id, batch, append)?
-            }
-            Err(refusal) => {
-                // This refusal says that nothing was written, which is not true of a retry.
-                let original = hosted.log.refused(id, &batch, now);
-                original.filter(|_| refusal == Refusal::NotEnoughReplicas).ok_or(refusal)?
-            }
-        };
-        hosted.replica.appended(appended.end);
-        hosted.settle(agenda);
-        Ok(Receipt { appended, partition: id, epoch: hosted.replica.epoch(), acks })
+        let appended = hosted.append(expected, None, batch, acks, now)?;
+        Ok(hosted.receipt(appended, acks, agenda))
     }
 
     /// Waits until each of `writes` is acknowledged or has turned into an error. It may be cancelled.
@@ -179,15 +209,18 @@ impl Partitions {
         }
         let high_watermark = hosted.replica.high_watermark();
         let read = Read { from, up_to: high_watermark, max_bytes, at_least_one };
-        let (start, is_cached) = hosted.log.read_cached(hosted.id, read, batches)?;
+        let Visible { start, stable, aborted, stored } =
+            hosted.log.read_visible(hosted.id, read, wanted.isolation, batches)?;
         if let Some((watch, token)) = watch {
             hosted.watchers.add(watch, token);
         }
         Ok(Seen {
             start,
             high_watermark,
+            stable,
+            aborted,
             is_settled: hosted.replica.is_settled(),
-            stored: (!is_cached).then(|| (Arc::clone(&hosted.log), hosted.id, read)),
+            stored: stored.map(|read| (Arc::clone(&hosted.log), hosted.id, read)),
         })
     }
 

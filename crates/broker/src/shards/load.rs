@@ -47,6 +47,7 @@ pub(super) async fn load<M: Machine>(
             max_bytes: READ_BYTES,
             at_least_one: true,
             from_follower: false,
+            isolation: crate::Isolation::Uncommitted,
         };
         let mut batches = Vec::new();
         let seen = broker.partitions.read(topic, wanted, Some((&watch, 0)), &mut batches)?;

@@ -6,20 +6,23 @@
 //!
 //! Invariants:
 //!
-//! - Only sealed segments that are committed and checkpointed are read or replaced.
+//! - Only sealed segments that are stable and checkpointed are read or replaced.
 //! - A batch keeps its offset range, and a segment its last batch, if only as a bare header. So a
 //!   consumer at any offset below the end is given a batch that takes it further.
 //! - A tombstone goes only after an earlier pass, complete and recorded, has covered it. By then no
 //!   older record of its key is left to come back. The same must hold on every other replica, which
 //!   might otherwise never see the tombstone and keep the key.
+//! - The first pass over an aborted record removes it, and it makes no other record obsolete.
+//! - A marker goes as a tombstone does, and only once its transaction has no record left.
 //!
-//! `plan` decides what a pass covers, `pass` reads, and `output` writes.
+//! `plan` decides what a pass covers, `pass` reads, `sieve` judges, and `output` writes.
 
 mod key_map;
 mod output;
 mod pass;
 mod plan;
 mod progress;
+mod sieve;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -101,10 +104,11 @@ impl Log {
     /// If the partition is due, runs as many passes as its dirty keys need.
     async fn compact(&self, id: PartitionId, replicas: &dyn Replicas) -> Result<(), Halt> {
         let (committed, everywhere) = (replicas.committed(id), replicas.compacted_everywhere(id));
+        let stable = self.stable(id, committed).ok_or(Halt::Overtaken)?;
         let plan_up_to =
             |limit| self.inspect(id, |p| p.plan(limit, everywhere, self.options.clock.now()))?;
         self.roll_if_lagging(id);
-        let Some(mut plan) = plan_up_to(committed).filter(|plan| plan.due) else { return Ok(()) };
+        let Some(mut plan) = plan_up_to(stable).filter(|plan| plan.due) else { return Ok(()) };
         let goal = plan.dirty.end;
         if self.inspect(id, |p| p.tail.checkpointed < p.active().origin) == Some(true) {
             self.record(&mut *self.catalog.lock().await, &[id]).await?;

@@ -1,35 +1,27 @@
 //! One pass over a partition: map the dirty keys, then rewrite what they make obsolete.
 
-use std::ops::ControlFlow;
-
-use millrace_wire::{Batch, BatchError, Codec, Offset, PartitionId, Record};
+use millrace_wire::{Batch, BatchError, Codec, Offset, PartitionId};
 
 use super::Halt;
 use super::key_map::KeyMap;
 use super::output::Output;
 use super::plan::Plan;
+use super::sieve::{Sieve, Unmarked};
 use crate::log::State;
 use crate::partition::Partition;
 use crate::segment::Segment;
 use crate::segment_reader::SegmentReader;
-use crate::{Damage, Log};
+use crate::{Aborts, Damage, Log};
 
 /// Sweeps share this thread, and run between reads.
 const READ_BYTES: usize = 256 << 10;
+/// The aborted transactions of this many offsets are in memory at a time.
+const ABORTS_WINDOW: i64 = 1 << 14;
 
 pub(super) struct Pass<'a> {
     pub log: &'a Log,
     pub id: PartitionId,
     plan: Plan,
-}
-
-/// Tells the records that stay from those that go.
-struct Sieve {
-    keys: KeyMap,
-    /// The map covers the dirty records below this. Those above are left for another pass.
-    end: Offset,
-    drop_tombstones_below: Option<Offset>,
-    met_tombstone: bool,
 }
 
 impl<'a> Pass<'a> {
@@ -50,9 +42,12 @@ impl<'a> Pass<'a> {
         };
         let _charge = options.budget.charge(sieve.keys.bytes());
         self.map_keys(&mut sieve).await?;
+        let mut unmarked = Unmarked::default();
         for group in self.plan.groups(sieve.end) {
-            if group.len() > 1 || self.has_obsolete(&group[0], &sieve).await? {
-                self.rewrite(group, &sieve).await?;
+            let before = unmarked.clone();
+            if group.len() > 1 || self.has_obsolete(&group[0], &sieve, &mut unmarked).await? {
+                unmarked = before;
+                self.rewrite(group, &sieve, &mut unmarked).await?;
             }
         }
         self.record_progress(&sieve).await?;
@@ -74,7 +69,9 @@ impl<'a> Pass<'a> {
         let dirty = &self.plan.dirty;
         for segment in self.plan.segments.iter().filter(|segment| segment.end > dirty.start) {
             let mut batches = Batches::new(self, segment);
-            while let Some(mapped) = batches.next(|batch| sieve.map(&batch, dirty.start)).await? {
+            while let Some(mapped) =
+                batches.next(|batch, is_aborted| sieve.map(&batch, is_aborted, dirty.start)).await?
+            {
                 if mapped.is_break() {
                     return Ok(());
                 }
@@ -83,9 +80,16 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    async fn has_obsolete(&self, segment: &Segment, sieve: &Sieve) -> Result<bool, Halt> {
+    async fn has_obsolete(
+        &self,
+        segment: &Segment,
+        sieve: &Sieve,
+        unmarked: &mut Unmarked,
+    ) -> Result<bool, Halt> {
         let mut batches = Batches::new(self, segment);
-        while let Some(keeps_all) = batches.next(|batch| sieve.keeps_all(&batch)).await? {
+        while let Some(keeps_all) =
+            batches.next(|batch, is_aborted| sieve.keeps_all(&batch, is_aborted, unmarked)).await?
+        {
             if !keeps_all {
                 return Ok(true);
             }
@@ -93,12 +97,20 @@ impl<'a> Pass<'a> {
         Ok(false)
     }
 
-    async fn rewrite(&self, group: &[Segment], sieve: &Sieve) -> Result<(), Halt> {
+    async fn rewrite(
+        &self,
+        group: &[Segment],
+        sieve: &Sieve,
+        unmarked: &mut Unmarked,
+    ) -> Result<(), Halt> {
         let mut output = Output::new(self, group);
         let copied = async {
             for segment in group {
                 let mut batches = Batches::new(self, segment);
-                while let Some(batch) = batches.next(|batch| sieve.sift(batch)).await? {
+                while let Some(batch) = batches
+                    .next(|batch, is_aborted| sieve.sift(batch, is_aborted, unmarked))
+                    .await?
+                {
                     output.push(&batch).await?;
                 }
             }
@@ -124,74 +136,31 @@ impl<'a> Pass<'a> {
     }
 }
 
-impl Sieve {
-    /// Maps the batch's records from offset `from` on, and breaks when the map is full.
-    fn map(&mut self, batch: &Batch, from: Offset) -> Result<ControlFlow<()>, BatchError> {
-        let mut flow = ControlFlow::Continue(());
-        if batch.end_offset() > from {
-            batch.for_each_record(|record| {
-                match record.key.filter(|_| record.offset >= from) {
-                    Some(key) if self.keys.insert(key, record.offset) => {
-                        self.met_tombstone |= record.value.is_none();
-                    }
-                    Some(_) => (self.end, flow) = (record.offset, ControlFlow::Break(())),
-                    None => {}
-                }
-                flow
-            })?;
-        }
-        Ok(flow)
-    }
-
-    /// As in Kafka, records without a key go: they date from before the topic was compacted.
-    fn keeps(&self, record: &Record<'_>) -> bool {
-        let expired = record.value.is_none() && Some(record.offset) < self.drop_tombstones_below;
-        let is_newest = |key| self.keys.newest(key) <= Some(record.offset);
-        record.offset >= self.end || (!expired && record.key.is_some_and(is_newest))
-    }
-
-    fn keeps_all(&self, batch: &Batch) -> Result<bool, BatchError> {
-        self.verdicts(batch).map(|(_, drops)| !drops)
-    }
-
-    /// What stays of the batch. Only one that loses some records and keeps others is compressed anew.
-    fn sift(&self, batch: Batch) -> Result<Batch, BatchError> {
-        match self.verdicts(&batch)? {
-            (_, false) => Ok(batch),
-            (false, true) => Ok(batch.emptied()),
-            (true, true) => batch.retain(|record| self.keeps(record)),
-        }
-    }
-
-    /// Whether any record stays, and whether any goes.
-    fn verdicts(&self, batch: &Batch) -> Result<(bool, bool), BatchError> {
-        let (mut keeps, mut drops) = (false, false);
-        batch.for_each_record(|record| {
-            *(if self.keeps(&record) { &mut keeps } else { &mut drops }) = true;
-            if keeps && drops { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        })?;
-        Ok((keeps, drops))
-    }
-}
-
 /// Reads a segment for as long as the pass may go on.
 struct Batches<'a> {
     pass: &'a Pass<'a>,
     segment: &'a Segment,
     reader: SegmentReader<'a>,
+    /// The aborted transactions from the last batch up to that offset.
+    aborts: (Aborts, Offset),
 }
 
 impl<'a> Batches<'a> {
     fn new(pass: &'a Pass<'a>, segment: &'a Segment) -> Self {
         let (name, bytes) = (segment.name, 0..segment.size.into());
         let reader = SegmentReader::new(pass.log, pass.id, name, bytes, name.base);
-        Self { pass, segment, reader: reader.with_chunks_of(READ_BYTES) }
+        Self {
+            pass,
+            segment,
+            reader: reader.with_chunks_of(READ_BYTES),
+            aborts: Default::default(),
+        }
     }
 
-    /// What `look` makes of the next batch.
+    /// What `look` makes of the next batch, and of whether it was aborted.
     async fn next<T>(
         &mut self,
-        look: impl FnOnce(Batch) -> Result<T, BatchError>,
+        look: impl FnOnce(Batch, bool) -> Result<T, BatchError>,
     ) -> Result<Option<T>, Halt> {
         let position = self.reader.position();
         let read = self.reader.next().await;
@@ -205,8 +174,15 @@ impl<'a> Batches<'a> {
         }
         let Some(batch) = read? else { return Ok(None) };
         let header = batch.header();
+        if header.transactional && header.end_offset() > self.aborts.1 {
+            let (Pass { log, id, .. }, end) = (self.pass, header.end_offset() + ABORTS_WINDOW);
+            self.aborts = (log.aborted(*id, header.base_offset..end).await?.into(), end);
+        }
+        let is_aborted = self.aborts.0.cover(&header);
         // The checksum leaves out the base offset, and a wrong one could outrank newer records.
-        let seen = (header.end_offset() <= self.segment.end).then(|| look(batch).ok()).flatten();
+        let seen = (header.end_offset() <= self.segment.end)
+            .then(|| look(batch, is_aborted).ok())
+            .flatten();
         if header.codec != Codec::None {
             // A few bytes read may have been a lot of work.
             tokio::task::yield_now().await;

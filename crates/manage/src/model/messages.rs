@@ -181,6 +181,8 @@ pub struct MessageQuery {
     pub time: Option<Timestamp>,
     /// Only messages with this key.
     pub key: Option<String>,
+    /// Also return the messages of transactions that are open or were aborted. By default false.
+    pub uncommitted: Option<bool>,
     /// The most messages to return. By default 100.
     #[param(value_type = Option<u32>, minimum = 1)]
     pub limit: Option<NonZeroUsize>,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use millrace_broker::{Broker, Error, Position, Records};
+use millrace_broker::{Broker, Error, Isolation, Position, Records};
 use millrace_wire::Offset;
 use rand::RngExt;
 use tokio::time::timeout;
@@ -68,13 +68,20 @@ async fn poll(
     let (topic, index, epoch, from) = (subject.topic(), subject.id.index, route.epoch, *next);
     let waits = !subject.is_closing();
     let request = async move |broker: Arc<Broker>| {
-        let caller = &caller();
+        let (caller, isolation) = (&caller(), Isolation::Uncommitted);
         if waits {
-            let _ =
-                timeout(MAX_WAIT, broker.wait_for_records(caller, topic, &[(index, from)])).await;
+            let _ = timeout(
+                MAX_WAIT,
+                broker.wait_for_records(caller, topic, &[(index, from)], isolation),
+            )
+            .await;
         }
-        broker.find_offset(caller, topic, index, Some(epoch), Position::Earliest).await?;
-        let end = broker.find_offset(caller, topic, index, Some(epoch), Position::Latest).await;
+        broker
+            .find_offset(caller, topic, index, Some(epoch), Position::Earliest, isolation)
+            .await?;
+        let end = broker
+            .find_offset(caller, topic, index, Some(epoch), Position::Latest, isolation)
+            .await;
         let end = end.ok().flatten().map(|found| found.offset);
         Ok((end, broker.read(caller, topic, index, from, 1 << 20).await?))
     };

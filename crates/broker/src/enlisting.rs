@@ -1,0 +1,83 @@
+//! A producer's first write to a partition in each transaction must be known to its coordinator, or
+//! no marker would ever follow it (KIP-890).
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::ResponseError;
+use millrace_wire::{BatchHeader, PartitionId, PartitionIndex, ProducerId, ProducerStamp};
+
+use crate::partitions::Ticket;
+use crate::{Broker, Caller, Error, TopicKey};
+
+/// What a coordinator has said of the writes in one request.
+pub struct Enlistment {
+    /// With its epoch. `None` if no write is transactional.
+    producer: Option<(ProducerId, i16)>,
+    /// For the partitions that this node led.
+    tickets: BTreeMap<PartitionId, Ticket>,
+    verdict: Result<(), ResponseError>,
+}
+
+impl Enlistment {
+    /// Fails if the batch would begin a transaction, and the coordinator has not allowed that.
+    pub(crate) fn ticket(
+        &self,
+        id: PartitionId,
+        stamp: Option<ProducerStamp>,
+    ) -> Result<Option<Ticket>, Error> {
+        if stamp.map(|stamp| (stamp.id, stamp.epoch)) != self.producer {
+            return Err(Error::SeveralProducers);
+        }
+        let ticket = self.tickets.get(&id).copied();
+        if ticket.is_some_and(|ticket| ticket.guard.is_some()) {
+            self.verdict.map_err(Error::not_enlisted)?;
+        }
+        Ok(ticket)
+    }
+}
+
+impl Broker {
+    /// Asks the coordinator about those of `writes` that would begin a transaction in their
+    /// partition. With `add` it adds them to the transaction; otherwise the producer must have.
+    ///
+    /// To keep its order, a caller starts no later write of that producer meanwhile.
+    pub async fn enlist_writes(
+        &self,
+        caller: &Caller,
+        transactional_id: &str,
+        writes: Vec<(TopicKey<'_>, PartitionIndex, &[u8])>,
+        add: bool,
+    ) -> Enlistment {
+        let (mut producer, mut tickets) = (None, BTreeMap::<_, Ticket>::new());
+        for (topic, index, records) in writes {
+            // What is passed over here is refused when it is appended.
+            let header = BatchHeader::parse(records).ok().filter(|header| header.transactional);
+            let Some(stamp) = header.and_then(|header| header.producer) else { continue };
+            let (id, epoch) = *producer.get_or_insert((stamp.id, stamp.epoch));
+            if self.writable(caller, topic).is_ok_and(|topic| topic.takes_transactions().is_ok()) {
+                tickets.extend(self.partitions.ticket(topic, index, id, epoch));
+            }
+        }
+        let guarded = tickets.iter().filter(|(_, ticket)| ticket.guard.is_some());
+        let partitions = Vec::from_iter(guarded.map(|(&id, _)| id));
+        let verdict = match producer.filter(|_| !partitions.is_empty()) {
+            Some((id, epoch)) => {
+                self.enlist(caller, transactional_id, id, epoch, &partitions, add).await
+            }
+            None => Ok(()),
+        };
+        Enlistment { producer, tickets, verdict }
+    }
+
+    async fn enlist(
+        &self,
+        _: &Caller,
+        _: &str,
+        _: ProducerId,
+        _: i16,
+        _: &[PartitionId],
+        _: bool,
+    ) -> Result<(), ResponseError> {
+        Err(ResponseError::TransactionalIdAuthorizationFailed)
+    }
+}

@@ -1,0 +1,73 @@
+//! Beginning and ending transactions in hosted partitions.
+
+use millrace_log::{Append, Guard};
+use millrace_replica::{Acks, Refusal};
+use millrace_wire::{
+    Batch, LeaderEpoch, Marker, PartitionId, PartitionIndex, ProducerId, Timestamp,
+};
+
+use super::{Partitions, Receipt, Table, TopicKey};
+use crate::{Enlistment, Error};
+
+/// How a producer stood in a partition before its coordinator was asked.
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket {
+    /// It is good for this leadership only.
+    epoch: LeaderEpoch,
+    /// `None` if its transaction was open, so that there is nothing to ask.
+    pub guard: Option<Guard>,
+}
+
+impl Partitions {
+    /// `None` unless this node leads the partition.
+    pub fn ticket(
+        &self,
+        key: TopicKey<'_>,
+        index: PartitionIndex,
+        producer: ProducerId,
+        epoch: i16,
+    ) -> Option<(PartitionId, Ticket)> {
+        let mut table = self.table.lock();
+        let hosted = table.topics.entry(key).and_then(|entry| entry.hosted(index)).ok()?;
+        let guard = hosted.log.guard(hosted.id, producer, epoch);
+        Some((hosted.id, Ticket { epoch: hosted.replica.leads(None).ok()?, guard }))
+    }
+
+    pub fn append_transactional(
+        &self,
+        id: PartitionId,
+        enlistment: &Enlistment,
+        batch: Batch,
+        acks: Acks,
+        now: Timestamp,
+    ) -> Result<Receipt, Error> {
+        let Table { topics, agenda } = &mut *self.table.lock();
+        let hosted = topics.hosted(id)?;
+        let guard = enlistment.ticket(id, batch.header().producer).and_then(|ticket| {
+            let current = ticket.filter(|ticket| ticket.epoch == hosted.replica.epoch());
+            Ok(current.ok_or(Refusal::NotLeader)?.guard)
+        });
+        if let Err(Error::NoCoordinator(_) | Error::Replica(_)) = guard {
+            hosted.log.refused(id, &batch, now);
+        }
+        let appended = hosted.append(None, guard?, batch, acks, now)?;
+        Ok(hosted.receipt(appended, acks, agenda))
+    }
+
+    pub fn append_marker(
+        &self,
+        id: PartitionId,
+        expected: Option<LeaderEpoch>,
+        marker: Marker,
+        bumped: bool,
+        now: Timestamp,
+    ) -> Result<Receipt, Error> {
+        let Table { topics, agenda } = &mut *self.table.lock();
+        let hosted = topics.hosted(id)?;
+        hosted.replica.leads(expected)?;
+        let append =
+            Append { epoch: hosted.replica.admit(Acks::All)?, now, notice_when_written: false };
+        let appended = hosted.log.append_marker(id, marker, bumped, append)?;
+        Ok(hosted.receipt(appended, Acks::All, agenda))
+    }
+}
