@@ -106,6 +106,7 @@ impl Log {
             // Past a loss that cannot be placed, no partition's end can be trusted.
             let known = &scan.entries[..scan.unknown_loss_at.unwrap_or(scan.entries.len())];
             log.replay(&mut partitions, &scan.entries, known.len()).await?;
+            log.remove_unrecorded_pages(&partitions).await?;
             if scan.unknown_loss_at.is_some() {
                 let file = log.root().join(JOURNAL).display().to_string();
                 for partition in partitions.values_mut() {

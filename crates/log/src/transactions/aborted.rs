@@ -12,6 +12,7 @@ use millrace_disk::{FilePath, Op, path};
 use millrace_wire::{BatchHeader, Offset, PartitionId, ProducerId, crc32c};
 use serde::{Deserialize, Serialize};
 
+use crate::log::Partitions;
 use crate::partition::Partition;
 use crate::segment::topic_directory;
 use crate::{Log, LogError, ReadError};
@@ -156,10 +157,24 @@ impl Partition {
 }
 
 impl Log {
+    /// After a replay: removes the pages that a checkpoint wrote and did not get to record.
+    pub(crate) async fn remove_unrecorded_pages(
+        &self,
+        partitions: &Partitions,
+    ) -> Result<(), LogError> {
+        let removals = partitions.values().filter_map(|partition| {
+            let index = &partition.stored.transactions.as_ref()?.aborted;
+            let count = index.recent.len() / self.options.limits.aborts_per_page;
+            let files = (index.next_page..).take(count).map(|it| page_path(partition.id, it));
+            Some((partition.id, files.map(|file| vec![Op::Remove(file)]).collect()))
+        });
+        self.remove_files(removals.collect()).await
+    }
+
     /// Writes the partitions' pages. The caller holds the catalog, so nothing is cut meanwhile.
     pub(crate) async fn file_aborted(&self, ids: &[PartitionId]) -> Result<(), LogError> {
         let (mut filings, mut writes, mut topics) = (Vec::new(), Vec::new(), BTreeSet::new());
-        let per_page = self.options.limits.aborts_per_page;
+        let (per_page, mut ends) = (self.options.limits.aborts_per_page, Vec::new());
         for &id in ids {
             let unfiled = self.inspect(id, |partition| {
                 Some(partition.stored.transactions.as_ref()?.aborted.unfiled(per_page))
@@ -170,7 +185,7 @@ impl Log {
                 let (file, len) = (page_path(id, page.number), bytes.len() as u64);
                 writes.push(vec![
                     Op::write(file.clone(), 0, bytes),
-                    // A run that crashed may have left a longer file.
+                    // The file that it replaces may be longer.
                     Op::Truncate { file: file.clone(), len },
                     Op::Sync(file.clone()),
                     Op::Close(file),
@@ -178,8 +193,11 @@ impl Log {
                 pages.push(page);
             }
             filings.push((id, pages));
+            ends.extend(self.inspect(id, |partition| (id, partition.tail.end)));
             topics.insert(id.topic);
         }
+        // Recovery can then tell from the markers which files this may have left.
+        self.settle(ends).await?;
         self.write_side_by_side(writes).await?;
         self.sync_topic_directories(topics).await?;
         let mut state = self.state.lock();

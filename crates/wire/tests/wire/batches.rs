@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use kafka_protocol::records::RecordBatchDecoder;
 use millrace_wire::{
-    Batch, BatchBuilder, BatchError, BatchHeader, BatchRules, Codec, LeaderEpoch, Offset,
-    ProducerId, ProducerStamp, Timestamp, check_produced, split_batches, verify,
+    Batch, BatchBuilder, BatchError, BatchHeader, BatchRules, Codec, LeaderEpoch, Marker, Offset,
+    Outcome, ProducerId, ProducerStamp, Timestamp, check_produced, split_batches, verify,
 };
 
 use crate::samples::*;
@@ -122,4 +122,19 @@ fn a_batch_with_nothing_left_is_a_bare_header() {
     assert_eq!((header.size, header.codec), (BatchHeader::BYTES, Codec::None));
     assert_eq!((header.end_offset(), header.producer), (Offset(110), Some(STAMP)));
     assert_eq!(contents(&empty), []);
+}
+
+#[test]
+fn another_implementation_reads_a_marker_and_an_emptied_one_decides_nothing() {
+    for (outcome, kind) in [(Outcome::Abort, 0), (Outcome::Commit, 1)] {
+        let marker = Marker { producer: ProducerId(7), epoch: 2, coordinator_epoch: 258, outcome };
+        let batch = marker.batch(Timestamp(5));
+        let theirs = RecordBatchDecoder::decode(&mut wire_form(&batch)).unwrap().records.remove(0);
+        assert!(theirs.control && theirs.transactional);
+        assert_eq!((theirs.producer_id, theirs.producer_epoch, theirs.timestamp), (7, 2, 5));
+        assert_eq!(theirs.key.unwrap()[..], [0, 0, 0, kind]);
+        assert_eq!(theirs.value.unwrap()[..], [0, 0, 0, 0, 1, 2]);
+        assert_eq!((batch.marker(), batch.emptied().marker()), (Some(marker), None));
+    }
+    assert_eq!(placed(Codec::None).marker(), None);
 }

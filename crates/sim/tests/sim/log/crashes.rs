@@ -139,7 +139,13 @@ fn the_workloads_reach_every_path_of_the_log() {
         let is_named = |path: &Path| path.to_str().unwrap().contains(name);
         trace.iter().filter(|it| it.action == action && is_named(&it.path)).count()
     };
-    for (action, name) in [("write", ".index"), ("remove", ".log"), ("truncate", "catalog")] {
+    for (action, name) in [
+        ("write", ".index"),
+        ("remove", ".log"),
+        ("truncate", "catalog"),
+        ("write", ".aborted"),
+        ("remove", ".aborted"),
+    ] {
         assert!(count(action, name) > 0, "no {action} of {name}");
     }
     let starts_a_file = trace.iter().filter(|it| it.written.is_some_and(|(at, ..)| at == 0));

@@ -6,6 +6,7 @@
 
 mod crashes;
 mod damage;
+mod fates;
 mod faults;
 mod follower;
 mod model;
@@ -13,5 +14,6 @@ mod node;
 mod promises;
 mod replica;
 mod space;
+mod transactions;
 mod workload;
 mod world;

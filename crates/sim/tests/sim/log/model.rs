@@ -8,6 +8,8 @@ use anyhow::{Result, ensure};
 use millrace_log::{Extent, LogConfig};
 use millrace_wire::{Batch, Offset, PartitionId, ProducerId, TopicId};
 
+use super::fates::{Fates, is_aborted};
+
 #[derive(Clone, Default)]
 pub struct Model {
     /// A partition that is not here must not exist.
@@ -42,6 +44,8 @@ pub struct Ledger {
     pub installing: Option<Arc<Ledger>>,
     /// The offsets at which the log has reported damage.
     pub damage_reports: Vec<Offset>,
+    /// How far another replica has compacted, if that holds this one back.
+    pub peer_compacted: Option<Offset>,
 }
 
 impl Model {
@@ -133,7 +137,11 @@ impl Ledger {
     pub fn check_read(&self, from: Offset, read: &[Batch]) -> Result<()> {
         let appended = self.batches_from(from);
         if self.config.compaction.is_some() {
-            return check_compacted(&records(appended, from)?, &records(read, from)?);
+            let fates = self.fates();
+            return check_compacted(
+                &records(appended, from, &fates)?,
+                &records(read, from, &fates)?,
+            );
         }
         for (appended, read) in appended.iter().zip(read) {
             let is_same = (appended.prefix(), appended.body()) == (read.prefix(), read.body());
@@ -147,9 +155,10 @@ impl Ledger {
 /// Keys and values by offset.
 type Records = BTreeMap<Offset, (Vec<u8>, Option<Vec<u8>>)>;
 
-fn records(batches: &[Batch], from: Offset) -> Result<Records> {
+/// Without markers and what they abort.
+fn records(batches: &[Batch], from: Offset, fates: &Fates) -> Result<Records> {
     let mut records = Records::new();
-    for batch in batches {
+    for batch in batches.iter().filter(|it| !it.header().control && !is_aborted(fates, it)) {
         batch.for_each_record(|record| {
             let (key, value) = (record.key.unwrap().to_vec(), record.value.map(<[u8]>::to_vec));
             records.insert(record.offset, (key, value));

@@ -71,6 +71,11 @@ impl Replicas for Owner {
         })
     }
 
+    fn compacted_everywhere(&self, partition: PartitionId) -> Offset {
+        let peer = self.update(|model| model.partitions.get(&partition)?.peer_compacted);
+        peer.unwrap_or(Offset(i64::MAX))
+    }
+
     fn damaged(&self, partition: PartitionId, offset: Offset) {
         self.update(|model| model.ledger(partition).damage_reports.push(offset));
     }
@@ -136,7 +141,7 @@ impl Node {
         self.owner.update(|model| Arc::clone(&model.partitions[&id]))
     }
 
-    /// Compares its records, epochs and producers with the model. Only retention and compaction
+    /// Compares its records, epochs, producers and transactions with the model. Only retention and compaction
     /// may change the partition meanwhile.
     pub async fn check_partition(&self, id: PartitionId) -> Result<()> {
         let (start, batches) = loop {
@@ -161,7 +166,7 @@ impl Node {
             let original = batch.base_offset()..batch.end_offset();
             ensure!((found.base..found.end) == original, "a retry of {original:?} was stored anew");
         }
-        Ok(())
+        self.check_transactions(id).await
     }
 
     pub async fn read_from(
@@ -189,24 +194,24 @@ impl Node {
         Ok(())
     }
 
-    fn terms(&self, notice_when_written: bool) -> Append {
+    pub fn terms(&self, notice_when_written: bool) -> Append {
         Append { epoch: self.epoch, now: self.clock.now(), notice_when_written }
     }
 
-    pub fn append(
-        &self,
-        id: PartitionId,
-        mut batch: Batch,
-        notice: bool,
-    ) -> Result<(), AppendError> {
+    pub fn append(&self, id: PartitionId, batch: Batch, notice: bool) -> Result<(), AppendError> {
         let appended = self.log.append(id, batch.clone(), self.terms(notice))?;
-        batch.assign(appended.base, self.epoch);
+        self.note(id, batch, appended.base);
+        Ok(())
+    }
+
+    /// Tells the model that the log has put `batch` at `base`.
+    pub fn note(&self, id: PartitionId, mut batch: Batch, base: Offset) {
+        batch.assign(base, self.epoch);
         self.owner.update(|model| {
             let ledger = model.ledger(id);
-            assert_eq!(appended.base, ledger.end(), "{id} has a gap or an overlap");
+            assert_eq!(base, ledger.end(), "{id} has a gap or an overlap");
             ledger.batches.push(batch);
         });
-        Ok(())
     }
 
     /// Appends one record with a value of `len` bytes, which no other value shares.

@@ -6,7 +6,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use millrace_log::{Compaction, LogConfig};
 use millrace_sim::Random;
-use millrace_wire::{Batch, BatchBuilder, Codec, Offset, PartitionId, ProducerStamp, TopicId};
+use millrace_wire::{
+    Batch, BatchBuilder, Codec, Marker, Offset, Outcome, PartitionId, ProducerId, ProducerStamp,
+    TopicId,
+};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use tokio::task::JoinHandle;
@@ -122,6 +125,7 @@ impl Workload<'_> {
                 let gap = *[0, 0, 1, 1000].choose(&mut self.random).unwrap();
                 node.replicate(id, self.batch(id)?, gap)?;
             }
+            70..88 => (0..12).try_for_each(|_| node.replicate(id, self.transactional()?, 0))?,
             _ => self.append(id)?,
         }
         Ok(())
@@ -160,6 +164,23 @@ impl Workload<'_> {
             random.fill(&mut value[..]);
             let (key, is_tombstone) = ([random.random_range(0..6)], random.random_bool(0.15));
             batch.push(self.node.clock.now(), Some(&key), (!is_tombstone).then_some(&value), &[]);
+        }
+        Ok(Batch::stored(batch.finish())?)
+    }
+
+    /// A marker or a message, from one of a few producers whose transactions overlap.
+    fn transactional(&mut self) -> Result<Batch> {
+        let (random, now) = (&mut self.random, self.node.clock.now());
+        let producer = ProducerId(random.random_range(20..23));
+        if random.random_bool(0.45) {
+            let outcome = if random.random_bool(0.6) { Outcome::Abort } else { Outcome::Commit };
+            return Ok(Marker { producer, epoch: 0, coordinator_epoch: 0, outcome }.batch(now));
+        }
+        let (mut batch, id) = (BatchBuilder::new(Codec::None), producer);
+        batch.transactional(ProducerStamp { id, epoch: 0, first_sequence: 0, last_sequence: 0 });
+        for _ in 0..random.random_range(1..=2) {
+            let value = random.random_bool(0.85).then_some(&b"value"[..]);
+            batch.push(now, Some(&[random.random_range(0..6)]), value, &[]);
         }
         Ok(Batch::stored(batch.finish())?)
     }

@@ -23,6 +23,7 @@ pub struct Setup {
     pub capacity_bytes: Option<u64>,
     pub full_policy: FullPolicy,
     pub retention_interval: Duration,
+    pub producer_expiry_ms: i64,
     /// Operations that the disk only pretends to do.
     pub ignored: Option<fn(&Op) -> bool>,
 }
@@ -40,6 +41,7 @@ impl Default for Setup {
             cache_bytes: 16 * KIB,
             index_interval_bytes: 256,
             reserve_bytes: 256 * KIB,
+            aborts_per_page: 2,
             ..Limits::new(1 << 20, 1 << 30)
         };
         let full_policy = FullPolicy::Reject;
@@ -49,6 +51,7 @@ impl Default for Setup {
             capacity_bytes: None,
             full_policy,
             retention_interval: Duration::from_millis(300),
+            producer_expiry_ms: i64::MAX,
             ignored: None,
         }
     }
@@ -124,7 +127,7 @@ impl World {
             full_policy: self.setup.full_policy,
             retention_interval: self.setup.retention_interval,
             compaction_interval: Duration::from_millis(200),
-            producer_expiry_ms: i64::MAX,
+            producer_expiry_ms: self.setup.producer_expiry_ms,
             salt: self.life as u64,
             removed_topics: self.model.removing.iter().copied().collect(),
         }
