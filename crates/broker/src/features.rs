@@ -10,10 +10,15 @@ pub(crate) struct Feature {
     since: FeatureLevel,
 }
 
+/// Server-assigned groups, whose records an older node would skip.
+pub(crate) const GROUP_VERSION: Feature =
+    Feature { name: "group.version", level: 1, since: FeatureLevel(2) };
+
 pub(crate) const FEATURES: &[Feature] = &[
     // Kafka calls this level 4.4-IV2. It says whose answers ours match, and nothing about formats.
     Feature { name: "metadata.version", level: 33, since: FeatureLevel(1) },
     Feature { name: "eligible.leader.replicas.version", level: 1, since: FeatureLevel(1) },
+    GROUP_VERSION,
 ];
 
 impl Feature {

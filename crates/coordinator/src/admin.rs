@@ -13,18 +13,28 @@ pub enum GroupState {
     Empty,
     PreparingRebalance,
     CompletingRebalance,
+    Assigning,
+    Reconciling,
     Stable,
 }
 
 impl GroupState {
-    const ALL: [Self; 4] =
-        [Self::Empty, Self::PreparingRebalance, Self::CompletingRebalance, Self::Stable];
+    const ALL: [Self; 6] = [
+        Self::Empty,
+        Self::PreparingRebalance,
+        Self::CompletingRebalance,
+        Self::Assigning,
+        Self::Reconciling,
+        Self::Stable,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Empty => "Empty",
             Self::PreparingRebalance => "PreparingRebalance",
             Self::CompletingRebalance => "CompletingRebalance",
+            Self::Assigning => "Assigning",
+            Self::Reconciling => "Reconciling",
             Self::Stable => "Stable",
         }
     }
@@ -34,14 +44,18 @@ impl GroupState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GroupKind {
     Classic,
+    Consumer,
+    Share,
 }
 
 impl GroupKind {
-    const ALL: [Self; 1] = [Self::Classic];
+    const ALL: [Self; 3] = [Self::Classic, Self::Consumer, Self::Share];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Classic => "classic",
+            Self::Consumer => "consumer",
+            Self::Share => "share",
         }
     }
 }
@@ -79,7 +93,7 @@ pub struct GroupSummary {
     pub protocol_type: Arc<str>,
 }
 
-/// A group with its members. The protocol and the subscriptions show only while it is stable.
+/// A classic group with its members. The protocol and the subscriptions show only while it is stable.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GroupView {
     pub summary: GroupSummary,
@@ -90,10 +104,10 @@ pub struct GroupView {
 }
 
 impl Group {
-    fn summary(&self) -> GroupSummary {
+    pub(crate) fn summary(&self) -> GroupSummary {
         GroupSummary {
             id: Arc::clone(&self.id),
-            kind: GroupKind::Classic,
+            kind: self.front.kind(),
             state: self.front.state(),
             protocol_type: self.front.protocol_type(),
         }
@@ -109,10 +123,17 @@ impl Coordinator {
         .collect()
     }
 
+    pub fn summary(&self, id: &str) -> Option<GroupSummary> {
+        self.groups.get(id).map(|group| group.summary())
+    }
+
     pub fn describe(&self, id: &str) -> Result<GroupView, GroupError> {
         let group = self.groups.get(id).ok_or(GroupError::GroupNotFound)?;
-        let protocol = group.front.settled_protocol();
-        let members = group.front.member_records(protocol.as_deref());
+        if group.front.kind() != GroupKind::Classic {
+            return Err(GroupError::OtherKind);
+        }
+        let protocol = group.front.classic.settled_protocol();
+        let members = group.front.classic.member_records(protocol.as_deref());
         Ok(GroupView { summary: group.summary(), protocol, members, weight: group.front.weight() })
     }
 

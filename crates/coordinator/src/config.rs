@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use crate::Assignor;
+
 /// The settings of a node that concern groups.
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -10,6 +12,14 @@ pub struct Config {
     /// How long an empty group waits for more members after its first.
     pub initial_rebalance_delay_ms: i64,
     pub max_group_size: usize,
+    pub max_consumer_group_size: usize,
+    pub max_share_group_size: usize,
+    /// Those that consumers may ask for. The first is the default.
+    pub assignors: Vec<Assignor>,
+    /// Whether a classic group with members may become a consumer group.
+    pub may_upgrade: bool,
+    /// Whether a consumer group with only classic members becomes a classic group.
+    pub may_downgrade: bool,
     /// The longest metadata of a cursor, in UTF-16 units as Kafka counts it.
     pub max_metadata_len: usize,
     pub retention_ms: i64,

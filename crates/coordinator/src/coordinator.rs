@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
+use millrace_metadata::Image;
 use millrace_wire::Timestamp;
 use rand::rngs::StdRng;
 
@@ -25,6 +26,7 @@ impl Loader {
         let (id, creates) = match record {
             Record::Cursor { group, cursor, .. } => (group, cursor.is_some()),
             Record::Membership { group, membership } => (group, membership.is_some()),
+            Record::Assigned { group, entry } => (group, !entry.is_tombstone()),
         };
         if creates && !self.groups.contains_key(id) {
             self.groups.insert(Arc::clone(id), Box::new(Group::new(Arc::clone(id))));
@@ -51,6 +53,7 @@ impl Loader {
             groups: self.groups,
             deadlines: Deadlines::default(),
             config,
+            image: Arc::default(),
             share,
             rng,
             output: Output::default(),
@@ -67,12 +70,18 @@ pub struct Coordinator {
     /// Each group's earliest deadline.
     deadlines: Deadlines,
     pub(crate) config: Config,
+    pub(crate) image: Arc<Image>,
     share: Share,
     rng: StdRng,
     pub(crate) output: Output,
 }
 
 impl Coordinator {
+    /// Takes the latest metadata. Each group catches up with it when a member is next heard from.
+    pub fn observe(&mut self, image: Arc<Image>) {
+        self.image = image;
+    }
+
     /// What the inputs since the last call have left for the driver to do.
     pub fn take_output(&mut self) -> Output {
         mem::take(&mut self.output)
@@ -138,6 +147,7 @@ impl Coordinator {
             group: &id,
             now,
             config: &self.config,
+            image: &self.image,
             allowance: &self.share.allowance,
             rng: &mut self.rng,
             output: &mut self.output,

@@ -15,6 +15,24 @@ pub enum GroupError {
     InvalidSessionTimeout,
     #[error("the group does not exist")]
     GroupNotFound,
+    #[error("{0}")]
+    Invalid(&'static str),
+    #[error("the group is of another type")]
+    OtherKind,
+    #[error("the classic group cannot become a consumer group: {0}")]
+    CannotUpgrade(&'static str),
+    #[error("the assignor is not one of group.consumer.assignors")]
+    UnknownAssignor,
+    #[error("the regular expression is not in RE2's syntax, or is too complex")]
+    InvalidPattern,
+    #[error("the member's epoch is not the group's; it must give up its partitions and join again")]
+    FencedEpoch,
+    #[error("the member's epoch is out of date, or it does not own the partition")]
+    StaleEpoch,
+    #[error("a member that has not left holds this instance id")]
+    UnreleasedInstance,
+    #[error("the cluster's feature level is too low; run `millrace cluster upgrade`")]
+    NeedsUpgrade,
     #[error("the group has members")]
     NotEmpty,
     #[error("the group has no such member")]
@@ -29,7 +47,7 @@ pub enum GroupError {
     Rebalancing,
     #[error("the member shares no protocol with the group")]
     InconsistentProtocol,
-    #[error("the group is at group.max.size, or groups hold all the memory that they may")]
+    #[error("the group is at its largest size, or groups hold all the memory that they may")]
     GroupFull,
     #[error("the assignment is too large to store")]
     AssignmentTooLarge,
@@ -58,9 +76,19 @@ impl GroupError {
     pub fn code(self) -> ResponseError {
         match self {
             Self::InvalidGroupId => ResponseError::InvalidGroupId,
-            Self::NameTooLong | Self::AnswerTooLarge => ResponseError::InvalidRequest,
+            Self::Invalid(_) | Self::NameTooLong | Self::AnswerTooLarge => {
+                ResponseError::InvalidRequest
+            }
             Self::InvalidSessionTimeout => ResponseError::InvalidSessionTimeout,
-            Self::GroupNotFound => ResponseError::GroupIdNotFound,
+            Self::GroupNotFound | Self::OtherKind | Self::CannotUpgrade(_) => {
+                ResponseError::GroupIdNotFound
+            }
+            Self::UnknownAssignor => ResponseError::UnsupportedAssignor,
+            Self::InvalidPattern => ResponseError::InvalidRegularExpression,
+            Self::FencedEpoch => ResponseError::FencedMemberEpoch,
+            Self::StaleEpoch => ResponseError::StaleMemberEpoch,
+            Self::UnreleasedInstance => ResponseError::UnreleasedInstanceId,
+            Self::NeedsUpgrade => ResponseError::UnsupportedVersion,
             Self::NotEmpty => ResponseError::NonEmptyGroup,
             Self::UnknownMember => ResponseError::UnknownMemberId,
             Self::MemberIdRequired => ResponseError::MemberIdRequired,

@@ -1,21 +1,28 @@
 //! Records as bytes, in the formats that Kafka gives `__consumer_offsets`.
 //!
 //! Keys are `OffsetCommitKey` (type 1) and `GroupMetadataKey` (type 2); values are
-//! `OffsetCommitValue` version 4 and `GroupMetadataValue` version 3.
+//! `OffsetCommitValue` version 4 and `GroupMetadataValue` version 3. Server-assigned groups have keys
+//! of our own, from type 1000 on, which Kafka's tools skip. Their values are a version and postcard.
 
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes};
 use millrace_wire::{LeaderEpoch, Offset, PartitionIndex, Timestamp, TopicId};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
-use crate::{Cursor, MemberRecord, Membership, Profile, Record, TopicPartition};
+use crate::{Cursor, Entry, MemberRecord, Membership, Profile, Record, TopicPartition};
 
 /// The longest string that the formats can hold. Requests with longer ones are refused.
 pub(crate) const MAX_STRING_BYTES: usize = i16::MAX as usize;
 
 const CURSOR_KEY: i16 = 1;
 const MEMBERSHIP_KEY: i16 = 2;
+const HEADER_KEY: i16 = 1000;
+const MEMBER_KEY: i16 = 1001;
+const HOLDING_KEY: i16 = 1002;
+const OWN_VERSION: i16 = 0;
 const CURSOR_VERSION: i16 = 4;
 const MEMBERSHIP_VERSION: i16 = 3;
 const TOPIC_ID_TAG: usize = 0;
@@ -55,6 +62,10 @@ impl Record {
                 put_string(&mut key, Some(group));
                 (key, membership.as_ref().map(encode_membership))
             }
+            Self::Assigned { group, entry } => {
+                let value = encode_entry(&mut key, group, entry);
+                (key, value)
+            }
         }
     }
 
@@ -74,16 +85,44 @@ impl Record {
                 group: key.string()?.into(),
                 membership: value.map(|value| Reader(value).membership()).transpose()?,
             }),
+            key_type @ (HEADER_KEY | MEMBER_KEY | HOLDING_KEY) => Some(Self::Assigned {
+                group: key.string()?.into(),
+                entry: match key_type {
+                    HEADER_KEY => Entry::Header(decode_own(value)?),
+                    MEMBER_KEY => Entry::Member(key.string()?.into(), decode_own(value)?),
+                    _ => Entry::Holding(key.string()?.into(), decode_own(value)?),
+                },
+            }),
             _ => None,
         })
     }
 }
 
-/// The topics in a consumer's subscription, which every version of it starts with.
-pub(crate) fn subscribed_topics(subscription: &[u8]) -> Result<Vec<&str>, FormatError> {
-    let mut reader = Reader(subscription);
-    let _version = reader.0.try_get_i16()?;
-    (0..reader.length()?).map(|_| reader.string()).collect()
+fn encode_entry(key: &mut Vec<u8>, group: &str, entry: &Entry) -> Option<Vec<u8>> {
+    let (key_type, member, value) = match entry {
+        Entry::Header(header) => (HEADER_KEY, None, header.as_ref().map(encode_own)),
+        Entry::Member(id, member) => (MEMBER_KEY, Some(id), member.as_ref().map(encode_own)),
+        Entry::Holding(id, holding) => (HOLDING_KEY, Some(id), holding.as_ref().map(encode_own)),
+    };
+    key.put_i16(key_type);
+    put_string(key, Some(group));
+    if let Some(id) = member {
+        put_string(key, Some(id));
+    }
+    value
+}
+
+fn encode_own(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_extend(value, OWN_VERSION.to_be_bytes().to_vec())
+        .expect("a vector has room, and stored types have known lengths")
+}
+
+fn decode_own<T: DeserializeOwned>(value: Option<&[u8]>) -> Result<Option<T>, FormatError> {
+    let decode = |mut reader: Reader| {
+        reader.version(OWN_VERSION)?;
+        postcard::from_bytes(reader.0).map_err(|_| FormatError::Malformed)
+    };
+    value.map(Reader).map(decode).transpose()
 }
 
 fn encode_cursor(cursor: &Cursor) -> Vec<u8> {
@@ -126,7 +165,7 @@ fn encode_membership(membership: &Membership) -> Vec<u8> {
     out
 }
 
-fn put_string(out: &mut Vec<u8>, text: Option<&str>) {
+pub(crate) fn put_string(out: &mut Vec<u8>, text: Option<&str>) {
     debug_assert!(text.is_none_or(|text| text.len() <= MAX_STRING_BYTES));
     out.put_i16(text.map_or(-1, |text| text.len() as i16));
     out.put_slice(text.unwrap_or_default().as_bytes());
@@ -147,7 +186,7 @@ fn put_varint(out: &mut Vec<u8>, mut value: usize) {
 }
 
 /// Reads from the front of a slice. It allocates nothing on the word of a declared length.
-struct Reader<'a>(&'a [u8]);
+pub(crate) struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
     fn cursor(mut self) -> Result<Cursor, FormatError> {
@@ -206,11 +245,11 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn string(&mut self) -> Result<&'a str, FormatError> {
+    pub fn string(&mut self) -> Result<&'a str, FormatError> {
         self.nullable_string()?.ok_or(FormatError::Malformed)
     }
 
-    fn nullable_string(&mut self) -> Result<Option<&'a str>, FormatError> {
+    pub fn nullable_string(&mut self) -> Result<Option<&'a str>, FormatError> {
         usize::try_from(self.0.try_get_i16()?).ok().map(|size| self.text(size)).transpose()
     }
 
@@ -228,7 +267,7 @@ impl<'a> Reader<'a> {
         self.take(size).map(Bytes::copy_from_slice)
     }
 
-    fn length(&mut self) -> Result<usize, FormatError> {
+    pub fn length(&mut self) -> Result<usize, FormatError> {
         usize::try_from(self.0.try_get_i32()?).map_err(|_| FormatError::Malformed)
     }
 
@@ -244,7 +283,7 @@ impl<'a> Reader<'a> {
         Err(FormatError::Malformed)
     }
 
-    fn take(&mut self, size: usize) -> Result<&'a [u8], FormatError> {
+    pub fn take(&mut self, size: usize) -> Result<&'a [u8], FormatError> {
         self.0.split_off(..size).ok_or(FormatError::Malformed)
     }
 }

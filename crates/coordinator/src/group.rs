@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use millrace_wire::Timestamp;
 
-use crate::classic::Classic;
 use crate::cursors::Cursors;
 use crate::deadlines::earliest;
+use crate::front::Front;
 use crate::turn::Turn;
 use crate::{Cursor, Record, TopicPartition};
 
@@ -17,7 +17,7 @@ pub(crate) const GROUP_BYTES: usize = 3 << 10;
 pub(crate) struct Group {
     pub id: Arc<str>,
     pub cursors: Cursors,
-    pub front: Classic,
+    pub front: Front,
     /// When to look for expired cursors. `None` while nothing can expire without a new record.
     sweep_at: Option<Timestamp>,
     /// Set by the group's tombstone. The coordinator then lets go of it.
@@ -29,7 +29,7 @@ impl Group {
         Self {
             id,
             cursors: Cursors::default(),
-            front: Classic::default(),
+            front: Front::default(),
             sweep_at: None,
             deleted: false,
         }
@@ -49,9 +49,10 @@ impl Group {
                 self.cursors.replay(&self.id, partition, cursor.as_ref())
             }
             Record::Membership { membership: Some(membership), .. } => {
-                self.front.replay(membership)
+                self.front.classic.replay(membership)
             }
             Record::Membership { membership: None, .. } => self.deleted = true,
+            Record::Assigned { entry, .. } => self.front.assigned.replay(entry),
         }
     }
 
@@ -85,6 +86,7 @@ impl Group {
 
     pub fn delete(&mut self, turn: &mut Turn) {
         self.delete_cursors(turn, self.cursors_where(|_, _| true));
+        self.front.assigned.dissolve(turn);
         self.write(turn, Record::Membership { group: Arc::clone(&self.id), membership: None });
     }
 

@@ -10,26 +10,36 @@
 //!
 //! What survives a restart changes only by replaying a [`Record`], live as well as when loading.
 //!
-//! Start at `coordinator`. The core of a group is `members` (identity, liveness, fencing,
-//! assignment) and `cursors`; `classic` is the front end for Kafka's JoinGroup and SyncGroup.
+//! Start at `coordinator`. The core of a group is `members` (identity, liveness, fencing) and
+//! `cursors`. Its `front` is either `classic`, where a member plans the assignment, or `assigned`,
+//! where an `assignor` here does.
 
 mod admin;
 mod allowance;
+mod assigned;
+mod assignor;
 mod classic;
 mod config;
+mod consumer_protocol;
 mod coordinator;
 mod cursors;
 mod deadlines;
 mod error;
 mod format;
+mod front;
 mod group;
 mod members;
 mod offsets;
+mod protocols;
 mod record;
 mod turn;
 
 pub use admin::{GroupFilter, GroupKind, GroupState, GroupSummary, GroupView};
 pub use allowance::Allowance;
+pub use assigned::{
+    AssignedMember, AssignedView, Beat, Dialect, Entry, Pulse, Timing, compile_pattern,
+};
+pub use assignor::Assignor;
 pub use classic::Joiner;
 pub use config::Config;
 pub use coordinator::{Coordinator, Loader};

@@ -1,10 +1,10 @@
-//! Who is in a group: identity, liveness, fencing and assignment, whatever the protocol.
+//! Who is in a group: identity, liveness and fencing, whatever the protocol.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use millrace_wire::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::GroupError;
 use crate::deadlines::Deadlines;
@@ -12,8 +12,8 @@ use crate::deadlines::Deadlines;
 /// What a member costs in structures and indexes, apart from its strings and bytes.
 const MEMBER_BYTES: usize = 512;
 
-/// What a member said about itself when it joined.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// What a member said about itself when it joined. It is stored: change no field.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Profile {
     /// A static member's own name, which it keeps over restarts.
     pub instance_id: Option<Arc<str>>,
@@ -48,13 +48,12 @@ impl Claim<'_> {
 pub(crate) struct Member<S> {
     pub id: Arc<str>,
     pub profile: Profile,
-    pub assignment: Bytes,
     pub state: S,
 }
 
 impl<S> Member<S> {
     fn weight(&self) -> usize {
-        self.profile.weight(&self.id) + self.assignment.len()
+        self.profile.weight(&self.id)
     }
 }
 
@@ -112,6 +111,21 @@ impl<S> Members<S> {
         self.by_id.get_mut(id).map(|member| &mut member.state)
     }
 
+    /// In the order of [`Self::iter`].
+    pub fn states_mut(&mut self) -> impl Iterator<Item = &mut S> {
+        self.by_id.values_mut().map(|member| &mut member.state)
+    }
+
+    /// The member that a LeaveGroup names. A static one may be named by its instance id alone.
+    pub fn leaver(&self, claim: Claim) -> Result<&Member<S>, GroupError> {
+        match claim.instance_id {
+            Some(name) if claim.member_id.is_empty() => {
+                self.by_instance(name).ok_or(GroupError::UnknownMember)
+            }
+            instance_id => self.identify(claim.member_id, instance_id),
+        }
+    }
+
     /// Finds the member that a request comes from, and fences a static one that was replaced.
     pub fn identify(&self, id: &str, instance_id: Option<&str>) -> Result<&Member<S>, GroupError> {
         let member = instance_id.map_or_else(|| self.get(id), |name| self.by_instance(name));
@@ -139,13 +153,6 @@ impl<S> Members<S> {
         self.sessions.cancel(id);
         self.weight -= member.weight();
         Some(*member)
-    }
-
-    pub fn assign(&mut self, id: &str, assignment: Bytes) {
-        if let Some(member) = self.by_id.get_mut(id) {
-            self.weight = self.weight + assignment.len() - member.assignment.len();
-            member.assignment = assignment;
-        }
     }
 
     /// Starts the member's session timeout again.

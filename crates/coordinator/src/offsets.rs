@@ -1,12 +1,12 @@
 //! Committing, reading and deleting cursors.
 
-use millrace_wire::{LeaderEpoch, Offset, Timestamp, TopicId};
+use millrace_wire::{LeaderEpoch, Offset, PartitionId, Timestamp, TopicId};
 
 use crate::coordinator::check_group_id;
 use crate::format::MAX_STRING_BYTES;
 use crate::group::Group;
 use crate::turn::Turn;
-use crate::{Claim, Config, Coordinator, Cursor, GroupError, TopicPartition, cursors};
+use crate::{Claim, Config, Coordinator, Cursor, GroupError, GroupKind, TopicPartition, cursors};
 
 /// Who commits, and to which group.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +28,10 @@ pub struct NewCursor<'a> {
 }
 
 impl NewCursor<'_> {
+    pub(crate) fn id(&self) -> PartitionId {
+        PartitionId { topic: self.topic_id, index: self.partition.index }
+    }
+
     fn check(&self, config: &Config) -> Result<(), GroupError> {
         let fits = self.metadata.len() <= MAX_STRING_BYTES
             && self.metadata.encode_utf16().count() <= config.max_metadata_len;
@@ -51,6 +55,11 @@ impl Coordinator {
         }
         self.with_group(now, commit.group, |group, turn| group.commit(turn, commit, cursors))
             .ok_or(GroupError::GroupNotFound)?
+    }
+
+    /// Refuses to show cursors to a member that is out of date.
+    pub fn admit_fetch(&self, group: &str, claim: Claim) -> Result<(), GroupError> {
+        self.groups.get(group).map_or(Ok(()), |group| group.front.admit_fetch(claim))
     }
 
     /// A group's cursor on a partition of the topic that has this id.
@@ -106,7 +115,7 @@ impl Group {
         commit: Commit,
         cursors: &[NewCursor],
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
-        self.front.admit_commit(turn.now, commit.claim)?;
+        self.front.admit_commit(turn.now, commit.claim, cursors.iter().map(NewCursor::id))?;
         let outcomes: Vec<_> = cursors.iter().map(|new| new.check(turn.config)).collect();
         let accepted = cursors
             .iter()
@@ -150,6 +159,9 @@ impl Group {
         turn: &mut Turn,
         partitions: &[TopicPartition],
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
+        if self.front.kind() == GroupKind::Share {
+            return Err(GroupError::OtherKind);
+        }
         if !self.front.is_empty() && !self.front.is_of_consumers() {
             return Err(GroupError::NotEmpty);
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use millrace_wire::{PartitionIndex, Timestamp};
 
-use crate::{Cursor, Profile, TopicPartition};
+use crate::{Cursor, Entry, Profile, TopicPartition};
 
 /// One entry of `__consumer_offsets`.
 ///
@@ -22,6 +22,10 @@ pub enum Record {
     Membership {
         group: Arc<str>,
         membership: Option<Membership>,
+    },
+    Assigned {
+        group: Arc<str>,
+        entry: Entry,
     },
 }
 

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use kafka_protocol::messages::{JoinGroupResponse, SyncGroupResponse};
+use millrace_metadata::Image;
 use millrace_wire::Timestamp;
+use rand::RngExt;
 use rand::rngs::StdRng;
+use uuid::Uuid;
 
 use crate::{Allowance, Config, Record};
 
@@ -31,12 +34,17 @@ pub(crate) struct Turn<'a> {
     pub group: &'a Arc<str>,
     pub now: Timestamp,
     pub config: &'a Config,
+    pub image: &'a Arc<Image>,
     pub allowance: &'a Allowance,
     pub rng: &'a mut StdRng,
     pub output: &'a mut Output,
 }
 
 impl Turn<'_> {
+    pub fn random_id(&mut self) -> Uuid {
+        uuid::Builder::from_random_bytes(self.rng.random()).into_uuid()
+    }
+
     pub fn reply(&mut self, ticket: Ticket, reply: Reply) {
         self.output.replies.push((ticket, reply));
     }

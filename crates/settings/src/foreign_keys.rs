@@ -40,6 +40,7 @@ pub(crate) const NO_EFFECT: &[&str] = &[
     "log.cleaner.threads", "log.cleaner.dedupe.buffer.size", "log.cleaner.io.*", "log.dir.failure.timeout.ms",
     "log.flush.offset.checkpoint.interval.ms", "log.flush.start.offset.checkpoint.interval.ms",
     "log.initial.task.delay.ms", "log.message.format.version", "log.message.downconversion.enable",
+    "group.consumer.assignor.offload.enable", "group.consumer.regex.refresh.interval.ms",
     "offsets.load.buffer.size", "offsets.topic.compression.codec", "offsets.commit.required.acks",
     "producer.id.expiration.check.interval.ms", "metadata.log.*", "metadata.max.*", "internal.*", "unstable.*",
     // Traffic between Kafka's brokers, controllers and ZooKeeper.
@@ -50,7 +51,7 @@ pub(crate) const NO_EFFECT: &[&str] = &[
     "broker.heartbeat.interval.ms", "broker.id.generation.enable",
     "reserved.broker.max.id", "initial.broker.registration.timeout.ms", "zookeeper.*",
     // Requests that are not served, so that clients learn of it from ApiVersions.
-    "transaction.*", "transactional.id.expiration.ms", "add.partitions.to.txn.*", "group.consumer.*",
+    "transaction.*", "transactional.id.expiration.ms", "add.partitions.to.txn.*",
     "group.coordinator.*", "group.share.*", "group.streams.*", "share.*", "errors.deadletterqueue.*",
     "delegation.token.*", "telemetry.max.bytes",
     // Details of TLS, SASL, authorization, quotas and cloud storage.

@@ -5,29 +5,96 @@
 use std::collections::BTreeMap;
 
 use crate::error::nearest;
+use crate::key::Kind::Int;
 use crate::key::{Case, Key, keys};
 use crate::values::Values;
 use crate::{SettingError, Settings, node_keys};
 
 keys! { GROUP_KEYS:
+    CONSUMER_SESSION_MS = "consumer.session.timeout.ms" or "group.consumer.session.timeout.ms", Int(1), "45000",
+        "How long a member of a consumer group (KIP-848) may be silent.";
+    CONSUMER_HEARTBEAT_MS = "consumer.heartbeat.interval.ms" or "group.consumer.heartbeat.interval.ms", Int(1), "5000",
+        "How often such a member sends a heartbeat. While it is unset, groups of under 500 members beat up to four times as often.";
+    CONSUMER_ASSIGNMENT_MS = "consumer.assignment.interval.ms" or "group.consumer.assignment.interval.ms", Int(0), "1000",
+        "The least time between two assignments of such a group, if it has 5,000 partitions or more.";
+    SHARE_SESSION_MS = "share.session.timeout.ms" or "group.share.session.timeout.ms", Int(1), "45000",
+        "How long a member of a share group may be silent.";
+    SHARE_HEARTBEAT_MS = "share.heartbeat.interval.ms" or "group.share.heartbeat.interval.ms", Int(1), "5000",
+        "How often such a member sends a heartbeat. While it is unset, groups of under 500 members beat up to four times as often.";
+    SHARE_ASSIGNMENT_MS = "share.assignment.interval.ms" or "group.share.assignment.interval.ms", Int(0), "1000",
+        "The least time between two assignments of such a group, if it has 5,000 partitions or more.";
 }
 
 /// A group key, and the node keys that hold its lowest and its highest value.
-const BOUNDS: &[(&Key, &Key, &Key)] = &[];
+const BOUNDS: &[(&Key, &Key, &Key)] = &[
+    (
+        CONSUMER_SESSION_MS,
+        node_keys::GROUP_CONSUMER_MIN_SESSION_MS,
+        node_keys::GROUP_CONSUMER_MAX_SESSION_MS,
+    ),
+    (
+        CONSUMER_HEARTBEAT_MS,
+        node_keys::GROUP_CONSUMER_MIN_HEARTBEAT_MS,
+        node_keys::GROUP_CONSUMER_MAX_HEARTBEAT_MS,
+    ),
+    (
+        CONSUMER_ASSIGNMENT_MS,
+        node_keys::GROUP_CONSUMER_MIN_ASSIGNMENT_MS,
+        node_keys::GROUP_CONSUMER_MAX_ASSIGNMENT_MS,
+    ),
+    (
+        SHARE_SESSION_MS,
+        node_keys::GROUP_SHARE_MIN_SESSION_MS,
+        node_keys::GROUP_SHARE_MAX_SESSION_MS,
+    ),
+    (
+        SHARE_HEARTBEAT_MS,
+        node_keys::GROUP_SHARE_MIN_HEARTBEAT_MS,
+        node_keys::GROUP_SHARE_MAX_HEARTBEAT_MS,
+    ),
+    (
+        SHARE_ASSIGNMENT_MS,
+        node_keys::GROUP_SHARE_MIN_ASSIGNMENT_MS,
+        node_keys::GROUP_SHARE_MAX_ASSIGNMENT_MS,
+    ),
+];
 
 /// Each field is named after its key, which `docs/settings.md` explains.
 #[derive(Clone, Debug, PartialEq)]
-pub struct GroupConfig {}
+pub struct GroupConfig {
+    pub consumer: MemberTimes,
+    pub share: MemberTimes,
+}
+
+/// The times of one kind of server-assigned group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemberTimes {
+    pub session_timeout_ms: i32,
+    pub heartbeat_interval_ms: i32,
+    /// For the group or on the node.
+    pub is_heartbeat_interval_set: bool,
+    pub assignment_interval_ms: i32,
+}
 
 impl GroupConfig {
-    pub(crate) fn from_values(_values: &Values) -> Self {
-        Self {}
+    pub(crate) fn from_values(values: &Values) -> Self {
+        let times = |session, heartbeat, assignment| MemberTimes {
+            session_timeout_ms: values.get(session),
+            heartbeat_interval_ms: values.get(heartbeat),
+            is_heartbeat_interval_set: values.given(heartbeat).is_some(),
+            assignment_interval_ms: values.get(assignment),
+        };
+        Self {
+            consumer: times(CONSUMER_SESSION_MS, CONSUMER_HEARTBEAT_MS, CONSUMER_ASSIGNMENT_MS),
+            share: times(SHARE_SESSION_MS, SHARE_HEARTBEAT_MS, SHARE_ASSIGNMENT_MS),
+        }
     }
 }
 
 /// The rules that a key's kind cannot state.
-fn check(_values: &Values) -> Result<(), SettingError> {
-    Ok(())
+fn check(values: &Values) -> Result<(), SettingError> {
+    values.check_below(CONSUMER_HEARTBEAT_MS, CONSUMER_SESSION_MS)?;
+    values.check_below(SHARE_HEARTBEAT_MS, SHARE_SESSION_MS)
 }
 
 impl Settings {
@@ -86,7 +153,7 @@ pub(crate) fn defaults(node: &Values) -> Values {
     let mut defaults = Values::default();
     for key in GROUP_KEYS {
         let of_node = node_keys::find(key.node_name);
-        if let Some(value) = of_node.and_then(|of_node| node.value(&of_node)) {
+        if let Some(value) = of_node.and_then(|of_node| node.given(&of_node)) {
             defaults.set(key, value.to_owned());
         }
     }

@@ -29,7 +29,7 @@ pub use address::Address;
 pub use cluster::{ClusterSettings, Roles, Seed};
 pub use describe::{Description, Source, Synonym};
 pub use error::{Notice, SettingError};
-pub use group::{GroupConfig, check_group_overrides};
+pub use group::{GroupConfig, MemberTimes, check_group_overrides};
 pub use key::ValueType;
 pub use listeners::Listener;
 pub use node::{DiskFullPolicy, Settings};

@@ -81,6 +81,12 @@ pub struct Settings {
     pub group_max_session_timeout_ms: i32,
     pub group_initial_rebalance_delay_ms: i32,
     pub group_max_size: usize,
+    pub group_consumer_max_size: usize,
+    pub group_share_max_size: usize,
+    pub group_consumer_assignors: Vec<String>,
+    /// With the next, `group.consumer.migration.policy`.
+    pub group_consumer_may_upgrade: bool,
+    pub group_consumer_may_downgrade: bool,
     pub offset_metadata_max_bytes: usize,
     pub offsets_commit_timeout: Duration,
     pub offsets_retention_ms: i64,
@@ -124,6 +130,9 @@ impl Settings {
         values.set(NODE_ID, node_id.to_string());
         let listeners = client_listeners(&values)?;
         values.check_order(GROUP_MIN_SESSION_MS, GROUP_MAX_SESSION_MS)?;
+        values.check_below(GROUP_CONSUMER_HEARTBEAT_MS, GROUP_CONSUMER_SESSION_MS)?;
+        values.check_below(GROUP_SHARE_HEARTBEAT_MS, GROUP_SHARE_SESSION_MS)?;
+        let migration = values.text(GROUP_MIGRATION_POLICY);
         let positive = |key| values.optional::<usize>(key).filter(|number| *number > 0);
         Ok(Self {
             node_id,
@@ -184,6 +193,14 @@ impl Settings {
             group_max_session_timeout_ms: values.get(GROUP_MAX_SESSION_MS),
             group_initial_rebalance_delay_ms: values.get(GROUP_INITIAL_DELAY_MS),
             group_max_size: values.get(GROUP_MAX_SIZE),
+            group_consumer_max_size: values.get(GROUP_CONSUMER_MAX_SIZE),
+            group_share_max_size: values.get(GROUP_SHARE_MAX_SIZE),
+            group_consumer_assignors: values
+                .list(GROUP_CONSUMER_ASSIGNORS)
+                .map(str::to_owned)
+                .collect(),
+            group_consumer_may_upgrade: matches!(migration, "bidirectional" | "upgrade"),
+            group_consumer_may_downgrade: matches!(migration, "bidirectional" | "downgrade"),
             offset_metadata_max_bytes: values.get(OFFSET_METADATA_MAX_BYTES),
             offsets_commit_timeout: values.millis(OFFSETS_COMMIT_TIMEOUT_MS),
             offsets_retention_ms: values.get::<i64>(OFFSETS_RETENTION_MINUTES) * MINUTE_MS,

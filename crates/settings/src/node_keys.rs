@@ -92,7 +92,31 @@ keys! { NODE_KEYS:
     GROUP_MIN_SESSION_MS = "group.min.session.timeout.ms", Int(0), "6000", "The shortest session timeout that a consumer may ask for.";
     GROUP_MAX_SESSION_MS = "group.max.session.timeout.ms", Int(0), "1800000", "The longest session timeout that a consumer may ask for.";
     GROUP_INITIAL_DELAY_MS = "group.initial.rebalance.delay.ms", Int(0), "0", "How long a new group waits for more members.";
-    GROUP_MAX_SIZE = "group.max.size", Int(1), "2147483647", "The most members in a group.";
+    GROUP_MAX_SIZE = "group.max.size", Int(1), "2147483647", "The most members in a classic group.";
+    GROUP_CONSUMER_SESSION_MS = "group.consumer.session.timeout.ms", Int(1), "45000", "The default of `consumer.session.timeout.ms`.";
+    GROUP_CONSUMER_MIN_SESSION_MS = "group.consumer.min.session.timeout.ms", Int(1), "45000", "The least that a group may set it to.";
+    GROUP_CONSUMER_MAX_SESSION_MS = "group.consumer.max.session.timeout.ms", Int(1), "60000", "The most that a group may set it to.";
+    GROUP_CONSUMER_HEARTBEAT_MS = "group.consumer.heartbeat.interval.ms", Int(1), "5000", "The default of `consumer.heartbeat.interval.ms`.";
+    GROUP_CONSUMER_MIN_HEARTBEAT_MS = "group.consumer.min.heartbeat.interval.ms", Int(1), "5000", "The least that a group may set it to.";
+    GROUP_CONSUMER_MAX_HEARTBEAT_MS = "group.consumer.max.heartbeat.interval.ms", Int(1), "15000", "The most that a group may set it to.";
+    GROUP_CONSUMER_ASSIGNMENT_MS = "group.consumer.assignment.interval.ms", Int(0), "1000", "The default of `consumer.assignment.interval.ms`.";
+    GROUP_CONSUMER_MIN_ASSIGNMENT_MS = "group.consumer.min.assignment.interval.ms", Int(0), "0", "The least that a group may set it to.";
+    GROUP_CONSUMER_MAX_ASSIGNMENT_MS = "group.consumer.max.assignment.interval.ms", Int(0), "15000", "The most that a group may set it to.";
+    GROUP_SHARE_SESSION_MS = "group.share.session.timeout.ms", Int(1), "45000", "The default of `share.session.timeout.ms`.";
+    GROUP_SHARE_MIN_SESSION_MS = "group.share.min.session.timeout.ms", Int(1), "45000", "The least that a group may set it to.";
+    GROUP_SHARE_MAX_SESSION_MS = "group.share.max.session.timeout.ms", Int(1), "60000", "The most that a group may set it to.";
+    GROUP_SHARE_HEARTBEAT_MS = "group.share.heartbeat.interval.ms", Int(1), "5000", "The default of `share.heartbeat.interval.ms`.";
+    GROUP_SHARE_MIN_HEARTBEAT_MS = "group.share.min.heartbeat.interval.ms", Int(1), "5000", "The least that a group may set it to.";
+    GROUP_SHARE_MAX_HEARTBEAT_MS = "group.share.max.heartbeat.interval.ms", Int(1), "15000", "The most that a group may set it to.";
+    GROUP_SHARE_ASSIGNMENT_MS = "group.share.assignment.interval.ms", Int(0), "1000", "The default of `share.assignment.interval.ms`.";
+    GROUP_SHARE_MIN_ASSIGNMENT_MS = "group.share.min.assignment.interval.ms", Int(0), "0", "The least that a group may set it to.";
+    GROUP_SHARE_MAX_ASSIGNMENT_MS = "group.share.max.assignment.interval.ms", Int(0), "15000", "The most that a group may set it to.";
+    GROUP_CONSUMER_MAX_SIZE = "group.consumer.max.size", Int(1), "2147483647", "The most members in a consumer group.";
+    GROUP_SHARE_MAX_SIZE = "group.share.max.size", Between(1, 1000), "200", "The most members in a share group.";
+    GROUP_CONSUMER_ASSIGNORS = "group.consumer.assignors", SomeOf(&["uniform", "range"]), "uniform,range",
+        "The assignors that consumers may ask for. The first is the default.";
+    GROUP_MIGRATION_POLICY = "group.consumer.migration.policy", OneOf(&["bidirectional", "upgrade", "downgrade", "disabled"]), "bidirectional",
+        "Whether a group with members may go from the classic protocol to the consumer protocol (`upgrade`), and back.";
     OFFSET_METADATA_MAX_BYTES = "offset.metadata.max.bytes", Int(0), "4096", "The longest note on a committed offset.";
     OFFSETS_COMMIT_TIMEOUT_MS = "offsets.commit.timeout.ms", Int(1), "5000", "How long a commit may wait for its write.";
     OFFSETS_RETENTION_MINUTES = "offsets.retention.minutes", Int(1), "10080", "How long an empty group keeps its offsets.";

@@ -54,6 +54,13 @@ impl Values {
         SettingError::invalid(key.name, self.text(key), reason)
     }
 
+    pub fn check_below(&self, low: &Key, high: &Key) -> Result<(), SettingError> {
+        if self.get::<i64>(low) < self.get(high) {
+            return Ok(());
+        }
+        Err(self.invalid(low, format!("it must be below {} ({})", high.name, self.text(high))))
+    }
+
     pub fn check_order(&self, low: &Key, high: &Key) -> Result<(), SettingError> {
         if self.get::<i64>(low) > self.get(high) {
             return Err(

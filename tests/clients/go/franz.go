@@ -79,7 +79,9 @@ func (f franz) consume(ctx context.Context) {
 		kgo.OnPartitionsRevoked(revoked),
 		kgo.OnPartitionsLost(revoked),
 	}
-	if !f.Cooperative {
+	if f.Assigned {
+		settings = append(settings, kgo.ServerSideBalancer())
+	} else if !f.Cooperative {
 		settings = append(settings, kgo.Balancers(kgo.RangeBalancer()))
 	}
 	if f.Instance != "" {

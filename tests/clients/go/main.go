@@ -30,6 +30,7 @@ type options struct {
 	MaxBytes    int32 `json:"max_bytes"`
 	Group       string
 	Cooperative bool
+	Assigned    bool `json:"server_assigned"`
 	Instance    string
 	Partition   int32
 	Offset      int64

@@ -103,7 +103,11 @@ public final class Client {
     pass("group", "group.id");
     pass("instance", "group.instance.id");
     settings.put("auto.offset.reset", "earliest");
-    settings.put("heartbeat.interval.ms", 200);
+    if (options.path("server_assigned").asBoolean()) {
+      settings.put("group.protocol", "consumer");
+    } else {
+      settings.put("heartbeat.interval.ms", 200);
+    }
     settings.put("auto.commit.interval.ms", 200);
     if (options.path("cooperative").asBoolean()) {
       settings.put("partition.assignment.strategy", CooperativeStickyAssignor.class.getName());

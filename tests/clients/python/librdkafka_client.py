@@ -44,7 +44,8 @@ def consume(options: Json) -> None:
         contract.emit("revoked", [partition.partition for partition in partitions])
 
     settings = connection(options) | contract.renamed(options, {"group": "group.id", "instance": "group.instance.id"})
-    settings |= {"auto.offset.reset": "earliest", "heartbeat.interval.ms": 200, "auto.commit.interval.ms": 200}
+    settings |= {"auto.offset.reset": "earliest", "auto.commit.interval.ms": 200}
+    settings |= {"group.protocol": "consumer"} if options.get("server_assigned") else {"heartbeat.interval.ms": 200}
     if options.get("cooperative"):
         settings["partition.assignment.strategy"] = "cooperative-sticky"
     consumer = kafka.Consumer(settings)

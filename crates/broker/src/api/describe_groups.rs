@@ -9,7 +9,7 @@ use super::admin::text;
 use crate::Broker;
 
 /// Read, Delete, Describe, DescribeConfigs and AlterConfigs: all that can be done to a group.
-const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
+pub(super) const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
 
 pub(super) async fn handle(
     broker: &Broker,
@@ -32,8 +32,10 @@ pub(super) async fn handle(
 fn refused(id: &GroupId, error: GroupError, version: i16) -> DescribedGroup {
     let (group, code) = (DescribedGroup::default(), error.code().code());
     match (error, version) {
-        (GroupError::GroupNotFound, ..6) => group.with_group_state("Dead".into()),
-        (GroupError::GroupNotFound, _) => group
+        (GroupError::GroupNotFound | GroupError::OtherKind, ..6) => {
+            group.with_group_state("Dead".into())
+        }
+        (GroupError::GroupNotFound | GroupError::OtherKind, _) => group
             .with_group_state("Dead".into())
             .with_error_code(code)
             .with_error_message(Some(format!("Group {:.255} not found.", id.as_str()).into())),

@@ -11,8 +11,7 @@ pub(super) async fn handle(
     call: &Call,
     request: JoinGroupRequest,
 ) -> JoinGroupResponse {
-    // Tools show the host as Java prints an address.
-    let client_host = format!("/{}", call.caller.host);
+    let client_host = call.client_host();
     let joiner = Joiner {
         request: &request,
         version: call.version,

@@ -3,6 +3,8 @@
 mod admin;
 mod alter_configs;
 mod api_versions;
+mod consumer_group_describe;
+mod consumer_group_heartbeat;
 mod create_partitions;
 mod create_topics;
 mod decode;
@@ -108,6 +110,8 @@ static APIS: &[Api] = &[
     api!(ListGroups, 0..=5, list_groups),
     api!(DeleteGroups, 0..=3, delete_groups),
     api!(OffsetDelete, 0..=0, offset_delete),
+    api!(ConsumerGroupHeartbeat, 0..=1, consumer_group_heartbeat),
+    api!(ConsumerGroupDescribe, 0..=1, consumer_group_describe),
     api!(ApiVersions, 0..=5, api_versions),
     api!(DeleteRecords, 0..=2, delete_records),
     api!(OffsetForLeaderEpoch, 2..=4, offset_for_leader_epoch),
@@ -135,6 +139,11 @@ impl Call {
             String::from_utf8_lossy(&client_id.unwrap_or_default()).into_owned(),
         );
         Self { api_key, version, correlation_id, client_id, caller }
+    }
+
+    /// Tools show a member's host as Java prints an address.
+    fn client_host(&self) -> String {
+        format!("/{}", self.caller.host)
     }
 }
 

@@ -8,7 +8,7 @@ use kafka_protocol::messages::offset_fetch_response::{
     OffsetFetchResponseTopic, OffsetFetchResponseTopics,
 };
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
-use millrace_coordinator::GroupError;
+use millrace_coordinator::{Claim, GroupError};
 use millrace_metadata::TopicRef;
 use millrace_wire::{PartitionIndex, TopicId};
 
@@ -42,6 +42,11 @@ fn query<'a>(group: &'a OffsetFetchRequestGroup, version: i16) -> OffsetQuery<'a
     };
     OffsetQuery {
         group: &group.group_id,
+        claim: Claim {
+            member_id: group.member_id.as_deref().unwrap_or_default(),
+            instance_id: None,
+            generation: group.member_epoch,
+        },
         topics: group.topics.as_ref().map(|topics| topics.iter().map(topic).collect()),
     }
 }
@@ -58,7 +63,10 @@ async fn fetch_one(
             .collect()
     });
     let mut fetched = broker
-        .fetch_offsets(&call.caller, &[OffsetQuery { group: &request.group_id, topics }])
+        .fetch_offsets(
+            &call.caller,
+            &[OffsetQuery { group: &request.group_id, claim: Claim::OUTSIDER, topics }],
+        )
         .await;
     let topics = match fetched.pop().unwrap_or(Err(GroupError::Unavailable)) {
         Ok(topics) => topics,

@@ -1,6 +1,8 @@
 //! Listing, describing and deleting groups.
 
-use millrace_coordinator::{Coordinator, GroupError, GroupFilter, GroupSummary, GroupView};
+use millrace_coordinator::{
+    AssignedView, Coordinator, GroupError, GroupFilter, GroupKind, GroupSummary, GroupView,
+};
 
 use super::AnswerRoom;
 use crate::{Broker, Caller};
@@ -30,6 +32,25 @@ impl Broker {
                 room.take(0)?;
                 let view = coordinator.describe(group)?;
                 room.take(view.weight).map(|()| view)
+            },
+        )
+        .await
+    }
+
+    /// Describes groups that are of a server-assigned kind.
+    pub async fn describe_assigned(
+        &self,
+        _caller: &Caller,
+        kind: GroupKind,
+        groups: &[&str],
+    ) -> Vec<Result<AssignedView, GroupError>> {
+        let mut room = AnswerRoom::new(self);
+        self.ask_groups(
+            groups,
+            |group| group,
+            |coordinator, _, group| {
+                room.take(0)?;
+                coordinator.describe_assigned(group, kind, |bytes| room.take(bytes))
             },
         )
         .await

@@ -48,6 +48,10 @@ impl Machine for Coordinator {
         loader.finish(broker.now(), config, allowance, StdRng::seed_from_u64(broker.random()))
     }
 
+    fn prepare(&mut self, broker: &Broker) {
+        self.observe(broker.image());
+    }
+
     fn take_output(&mut self) -> Output<Self> {
         let output = self.take_output();
         Output { records: output.records, replies: output.replies, errands: Vec::new() }

@@ -1,9 +1,12 @@
 //! Joining a group, staying in it and leaving it.
 
 use kafka_protocol::messages::{JoinGroupResponse, SyncGroupRequest, SyncGroupResponse};
-use millrace_coordinator::{Claim, Coordinator, GroupError, Joiner, Reply, Ticket};
+use millrace_coordinator::{
+    Beat, Claim, Coordinator, Dialect, GroupError, Joiner, Pulse, Reply, Ticket, Timing,
+};
 use millrace_wire::Timestamp;
 
+use crate::features::GROUP_VERSION;
 use crate::{Broker, Caller};
 
 impl Broker {
@@ -60,6 +63,22 @@ impl Broker {
         leavers: &[Claim<'_>],
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
         self.ask_group(group, |coordinator, now| coordinator.leave(now, group, leavers)).await
+    }
+
+    /// Joins a server-assigned group, stays in it or leaves it.
+    pub async fn beat(&self, _caller: &Caller, beat: Beat<'_>) -> Result<Pulse, GroupError> {
+        if !GROUP_VERSION.is_finalized(&self.image()) {
+            return Err(GroupError::NeedsUpgrade);
+        }
+        let config = self.group_config(beat.group);
+        let times = if beat.dialect == Dialect::Share { config.share } else { config.consumer };
+        let timing = Timing {
+            session_timeout_ms: times.session_timeout_ms,
+            heartbeat_interval_ms: times.heartbeat_interval_ms,
+            is_interval_set: times.is_heartbeat_interval_set,
+            assignment_interval_ms: times.assignment_interval_ms,
+        };
+        self.ask_group(beat.group, |coordinator, now| coordinator.beat(now, &beat, timing)).await
     }
 
     async fn park_in_group(

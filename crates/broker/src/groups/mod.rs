@@ -8,7 +8,7 @@ mod offsets;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use millrace_coordinator::{Allowance, Config, Coordinator, GroupError};
+use millrace_coordinator::{Allowance, Assignor, Config, Coordinator, GroupError};
 use millrace_metadata::Node;
 use millrace_settings::Settings;
 use millrace_wire::Timestamp;
@@ -38,6 +38,13 @@ impl Groups {
                 ..=settings.group_max_session_timeout_ms,
             initial_rebalance_delay_ms: settings.group_initial_rebalance_delay_ms.into(),
             max_group_size: settings.group_max_size,
+            max_consumer_group_size: settings.group_consumer_max_size,
+            max_share_group_size: settings.group_share_max_size,
+            assignors: (settings.group_consumer_assignors.iter())
+                .filter_map(|name| Assignor::named(name))
+                .collect(),
+            may_upgrade: settings.group_consumer_may_upgrade,
+            may_downgrade: settings.group_consumer_may_downgrade,
             max_metadata_len: settings.offset_metadata_max_bytes,
             retention_ms: settings.offsets_retention_ms,
             retention_check_ms: i64::try_from(check_ms).unwrap_or(i64::MAX),

@@ -3,7 +3,9 @@
 
 use std::sync::Arc;
 
-use millrace_coordinator::{Commit, Coordinator, Cursor, GroupError, NewCursor, TopicPartition};
+use millrace_coordinator::{
+    Claim, Commit, Coordinator, Cursor, GroupError, NewCursor, TopicPartition,
+};
 use millrace_metadata::{Image, Topic, TopicRef};
 use millrace_wire::{LeaderEpoch, Offset, PartitionIndex, TopicId};
 
@@ -27,6 +29,7 @@ pub struct OffsetToCommit<'a> {
 #[derive(Clone, Debug)]
 pub struct OffsetQuery<'a> {
     pub group: &'a str,
+    pub claim: Claim<'a>,
     /// `None` asks for all that are committed.
     pub topics: Option<Vec<(TopicRef, &'a [i32])>>,
 }
@@ -84,6 +87,7 @@ impl Broker {
             queries,
             |query| query.group,
             |coordinator, _, query| {
+                coordinator.admit_fetch(query.group, query.claim)?;
                 let mut fetch = Fetch {
                     coordinator,
                     image: &self.image(),

@@ -40,6 +40,9 @@ pub(crate) trait Machine: Sized + Send + 'static {
     /// Puts to work what a whole log has left, for the length of a leader epoch.
     fn open(loader: Self::Loader, broker: &Broker, epoch: LeaderEpoch) -> Self;
 
+    /// Called before each input.
+    fn prepare(&mut self, _broker: &Broker) {}
+
     fn take_output(&mut self) -> Output<Self>;
 
     fn next_deadline(&self) -> Option<Timestamp>;

@@ -168,6 +168,7 @@ impl<M: Machine> Shard<M> {
         input: impl FnOnce(&mut Active<M>, Timestamp) -> T,
     ) -> Result<Held<'_, M, T>, Unserved> {
         let active = state.active.as_mut().ok_or(Unserved::NotCoordinator)?;
+        active.machine.prepare(broker);
         let now = active.read_clock(broker);
         let answer = input(active, now);
         let Output { records, replies, errands } = active.machine.take_output();

@@ -6,15 +6,14 @@ use bytes::Bytes;
 use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use millrace_wire::Timestamp;
-use rand::RngExt;
 use uuid::fmt::Hyphenated;
 
-use super::protocols::Protocols;
 use super::roster::Seat;
 use super::{Classic, Phase, text};
 use crate::coordinator::check_group_id;
 use crate::format::MAX_STRING_BYTES;
 use crate::members::Member;
+use crate::protocols::Protocols;
 use crate::turn::Turn;
 use crate::{Coordinator, GroupError, Profile, Reply, Ticket};
 
@@ -38,11 +37,11 @@ impl Joiner<'_> {
         self.request.group_instance_id.as_deref()
     }
 
-    fn offers(&self) -> impl Iterator<Item = (&str, &[u8])> {
+    pub(crate) fn offers(&self) -> impl Iterator<Item = (&str, &[u8])> {
         self.request.protocols.iter().map(|offer| (offer.name.as_str(), &*offer.metadata))
     }
 
-    fn profile(&self) -> Profile {
+    pub(crate) fn profile(&self) -> Profile {
         let JoinGroupRequest { session_timeout_ms, rebalance_timeout_ms, .. } = *self.request;
         Profile {
             instance_id: self.instance_id().map(Arc::from),
@@ -58,14 +57,24 @@ impl Joiner<'_> {
     }
 
     fn member(&self, id: Arc<str>, ticket: Ticket, assignment: Bytes) -> Member<Seat> {
-        let state = Seat::joining(Protocols::copied(self.offers()), ticket);
-        Member { id, profile: self.profile(), assignment, state }
+        let state = Seat::joining(Protocols::copied(self.offers()), ticket, assignment);
+        Member { id, profile: self.profile(), state }
     }
 
-    fn new_member_id(&self, turn: &mut Turn) -> Arc<str> {
+    /// A client that knows its id before it waits leaves no ghost behind when it retries.
+    pub(crate) fn must_learn_id(&self) -> bool {
+        self.instance_id().is_none() && self.version >= 4
+    }
+
+    /// The answer that has a client join again under this id.
+    pub(crate) fn demand_for(id: &str) -> JoinGroupResponse {
+        refusal(id, GroupError::MemberIdRequired)
+    }
+
+    pub(crate) fn new_member_id(&self, turn: &mut Turn) -> Arc<str> {
         let name = self.instance_id().unwrap_or(self.client_id);
         let name = &name[..name.floor_char_boundary(MAX_STRING_BYTES - 1 - Hyphenated::LENGTH)];
-        format!("{name}-{}", uuid::Builder::from_random_bytes(turn.rng.random()).as_uuid()).into()
+        format!("{name}-{}", turn.random_id()).into()
     }
 
     fn has_long_name(&self) -> bool {
@@ -115,7 +124,12 @@ impl Coordinator {
 }
 
 impl Classic {
-    fn join(&mut self, turn: &mut Turn, ticket: Ticket, joiner: Joiner) -> Result<(), GroupError> {
+    pub fn join(
+        &mut self,
+        turn: &mut Turn,
+        ticket: Ticket,
+        joiner: Joiner,
+    ) -> Result<(), GroupError> {
         let id = joiner.request.member_id.as_str();
         if !self.has_seat_for(id, turn.config.max_group_size) {
             self.roster.remove_pending(id);
@@ -190,12 +204,11 @@ impl Classic {
         {
             self.check_room(turn, joiner, &id, Some(old))?;
             self.replace_static_member(turn, ticket, joiner, &Arc::clone(&old.id), id);
-        } else if joiner.instance_id().is_none() && joiner.version >= 4 {
-            // A client that knows its id before it waits leaves no ghost behind when it retries.
+        } else if joiner.must_learn_id() {
             self.check_room(turn, joiner, &id, None)?;
             self.roster
                 .add_pending(&id, turn.now.plus_ms(joiner.request.session_timeout_ms.into()));
-            turn.reply(ticket, Reply::Join(refusal(&id, GroupError::MemberIdRequired)));
+            turn.reply(ticket, Reply::Join(Joiner::demand_for(&id)));
         } else {
             self.add_member(turn, ticket, joiner, id)?;
         }
@@ -241,7 +254,7 @@ impl Classic {
         } else if let Some(mut member) = self.unseat(turn, id, GroupError::Rebalancing) {
             let Profile { session_timeout_ms, rebalance_timeout_ms, .. } = joiner.profile();
             member.profile = Profile { session_timeout_ms, rebalance_timeout_ms, ..member.profile };
-            member.state = Seat::joining(protocols, ticket);
+            member.state = Seat::joining(protocols, ticket, member.state.assignment);
             self.roster.insert(member);
             self.rebalance(turn);
         }
@@ -262,7 +275,7 @@ impl Classic {
         if self.is_leader(old_id) {
             self.leader = Some(Arc::clone(&id));
         }
-        self.roster.insert(joiner.member(Arc::clone(&id), ticket, old.assignment));
+        self.roster.insert(joiner.member(Arc::clone(&id), ticket, old.state.assignment));
         if self.phase != Phase::Stable || self.elect_protocol() != self.protocol {
             return self.rebalance(turn);
         }

@@ -20,7 +20,7 @@ impl Coordinator {
         claim: Claim,
     ) -> Result<(), GroupError> {
         check_group_id(group)?;
-        self.with_group(now, group, |group, _| group.front.heartbeat(now, claim))
+        self.with_group(now, group, |group, turn| group.front.heartbeat(turn, claim))
             .ok_or(GroupError::UnknownMember)?
     }
 
@@ -39,13 +39,13 @@ impl Coordinator {
 }
 
 impl Classic {
-    fn heartbeat(&mut self, now: Timestamp, claim: Claim) -> Result<(), GroupError> {
+    pub fn heartbeat(&mut self, turn: &mut Turn, claim: Claim) -> Result<(), GroupError> {
         self.current_member(claim)?;
-        self.roster.renew(claim.member_id, now);
+        self.roster.renew(claim.member_id, turn.now);
         if self.is_joining() { Err(GroupError::Rebalancing) } else { Ok(()) }
     }
 
-    fn leave(&mut self, turn: &mut Turn, leavers: &[Claim]) -> Vec<Result<(), GroupError>> {
+    pub fn leave(&mut self, turn: &mut Turn, leavers: &[Claim]) -> Vec<Result<(), GroupError>> {
         let outcomes: Vec<_> = leavers.iter().map(|leaver| self.let_go(turn, *leaver)).collect();
         if !self.is_empty() && outcomes.iter().any(Result::is_ok) {
             self.rebalance(turn);
@@ -57,14 +57,8 @@ impl Classic {
         if self.roster.remove_pending(leaver.member_id) {
             return Ok(());
         }
-        let members = self.roster.members();
-        let member = match leaver.instance_id {
-            Some(name) if leaver.member_id.is_empty() => {
-                members.by_instance(name).ok_or(GroupError::UnknownMember)
-            }
-            instance_id => members.identify(leaver.member_id, instance_id),
-        }?;
-        self.expel(turn, &Arc::clone(&member.id));
+        let id = Arc::clone(&self.roster.members().leaver(leaver)?.id);
+        self.expel(turn, &id);
         Ok(())
     }
 
@@ -73,6 +67,7 @@ impl Classic {
         for id in self.roster.members().ids_where(|_| true) {
             self.roster.renew(&id, turn.now);
         }
+        self.paused_until = self.paused_until.map(|_| turn.now);
         self.deadline = self.deadline.map(|_| match self.phase {
             Phase::Gathering { .. } => turn.now.plus_ms(turn.config.initial_rebalance_delay_ms),
             _ => self.rebalance_deadline(turn.now),
@@ -89,6 +84,9 @@ impl Classic {
         while let Some(id) = self.roster.pop_silent(turn.now) {
             self.expel(turn, &id);
             self.rebalance(turn);
+        }
+        if self.paused_until.take_if(|at| *at <= turn.now).is_some() {
+            self.try_complete_join(turn);
         }
         if self.deadline.take_if(|at| *at <= turn.now).is_some() {
             self.deadline_passed(turn);

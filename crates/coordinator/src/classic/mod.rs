@@ -12,9 +12,9 @@
 //! Subscriptions and assignments are opaque here, so eager and cooperative consumers and Kafka
 //! Connect's workers all take the same path.
 
+mod handover;
 mod join;
 mod liveness;
-mod protocols;
 mod rebalance;
 mod roster;
 mod stored;
@@ -26,10 +26,12 @@ use std::sync::Arc;
 use kafka_protocol::protocol::StrBytes;
 use millrace_wire::Timestamp;
 
+pub(crate) use self::handover::Handover;
 pub use self::join::Joiner;
 use self::roster::{Roster, Seat};
+use crate::consumer_protocol::{PROTOCOL_TYPE, Wish};
 use crate::deadlines::earliest;
-use crate::format::subscribed_topics;
+use crate::front::Subscribed;
 use crate::members::Member;
 use crate::{Claim, GroupError, GroupState};
 
@@ -55,6 +57,10 @@ pub(crate) struct Classic {
     phase: Phase,
     /// When to stop waiting for JoinGroups or, once they are answered, for SyncGroups.
     deadline: Option<Timestamp>,
+    /// No join ends before this.
+    paused_until: Option<Timestamp>,
+    /// No leader has planned since the group was empty.
+    is_new: bool,
     /// When the group last came to rest.
     since: Timestamp,
     generation: i32,
@@ -62,22 +68,6 @@ pub(crate) struct Classic {
     protocol: Option<Arc<str>>,
     leader: Option<Arc<str>>,
     roster: Roster,
-}
-
-/// The topics that a group's members read.
-pub(crate) enum Subscribed<'a> {
-    Topics(BTreeSet<&'a str>),
-    /// The subscriptions cannot be read, so any topic may be among them.
-    Unknown,
-}
-
-impl Subscribed<'_> {
-    pub fn contains(&self, topic: &str) -> bool {
-        match self {
-            Self::Topics(topics) => topics.contains(topic),
-            Self::Unknown => true,
-        }
-    }
 }
 
 impl Classic {
@@ -99,8 +89,8 @@ impl Classic {
         self.roster.has_pending()
     }
 
-    pub fn is_of_consumers(&self) -> bool {
-        &*self.protocol_type == "consumer"
+    fn is_of_consumers(&self) -> bool {
+        &*self.protocol_type == PROTOCOL_TYPE
     }
 
     pub fn protocol_type(&self) -> Arc<str> {
@@ -116,7 +106,7 @@ impl Classic {
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        earliest([self.deadline, self.roster.next_timeout()])
+        earliest([self.deadline, self.paused_until, self.roster.next_timeout()])
     }
 
     /// The earliest time from which a cursor's retention counts; `None` while none may expire.
@@ -133,8 +123,8 @@ impl Classic {
         for member in self.roster.members().iter() {
             let protocol = self.protocol.as_deref().filter(|_| self.is_of_consumers());
             let subscription = protocol.and_then(|name| member.state.protocols.metadata(name));
-            match subscription.map(|bytes| subscribed_topics(bytes)) {
-                Some(Ok(names)) => topics.extend(names),
+            match subscription.map(|bytes| Wish::read(bytes)) {
+                Some(Ok(wish)) => topics.extend(wish.topics),
                 _ => return Subscribed::Unknown,
             }
         }
@@ -173,6 +163,6 @@ impl Classic {
     }
 }
 
-fn text(text: &str) -> StrBytes {
+pub(crate) fn text(text: &str) -> StrBytes {
     StrBytes::from_string(text.to_owned())
 }

@@ -11,10 +11,8 @@ use crate::{GroupError, Reply};
 
 /// The least time between two looks at a group in which nobody has joined.
 const MIN_EXTENSION_MS: i64 = 1000;
-/// kafka-python 3.0 joins 100 ms before it asks for its topics. Answered at once, it assigns nothing
-/// and joins again, and a poll that times out during that second join loses the assignment for good.
-const HASTY_CLIENT: &str = "kafka-python";
-const HASTY_CLIENT_DELAY_MS: i64 = 300;
+/// The time that a leader gets to learn its topics, when its first plan shows that it has not.
+const METADATA_PAUSE_MS: i64 = 300;
 
 impl Classic {
     /// Starts a rebalance unless one is under way, and ends its join phase if nobody is missing.
@@ -34,11 +32,8 @@ impl Classic {
     }
 
     fn gather(&mut self, turn: &mut Turn) {
-        let members = self.roster.members();
-        let is_hasty =
-            members.iter().any(|member| member.profile.client_id.starts_with(HASTY_CLIENT));
-        let least_ms = if is_hasty { HASTY_CLIENT_DELAY_MS } else { 0 };
-        match turn.config.initial_rebalance_delay_ms.max(least_ms) {
+        self.is_new = true;
+        match turn.config.initial_rebalance_delay_ms {
             ..=0 => self.complete_join(turn),
             delay_ms => {
                 self.phase =
@@ -46,6 +41,14 @@ impl Classic {
                 self.deadline = Some(turn.now.plus_ms(delay_ms));
             }
         }
+    }
+
+    /// Refuses a plan, and holds up the next join. A new group starts at once, so its leader may plan
+    /// before it has metadata. It would join again by itself, but some clients (kafka-python 3.0) lose
+    /// that second assignment if a poll times out meanwhile. A refused one they never lose.
+    pub(super) fn plan_again_later(&mut self, turn: &mut Turn) {
+        self.paused_until = Some(turn.now.plus_ms(METADATA_PAUSE_MS));
+        self.rebalance(turn);
     }
 
     pub(super) fn abandon_sync(&mut self, turn: &mut Turn, error: GroupError) {
@@ -56,7 +59,7 @@ impl Classic {
     }
 
     pub(super) fn try_complete_join(&mut self, turn: &mut Turn) {
-        if self.phase == Phase::Joining && self.roster.all_joined() {
+        if self.phase == Phase::Joining && self.paused_until.is_none() && self.roster.all_joined() {
             self.complete_join(turn);
         }
     }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use millrace_wire::Timestamp;
 
-use super::protocols::{Protocols, Tally};
 use crate::Ticket;
 use crate::deadlines::{Deadlines, earliest};
 use crate::members::{Member, Members};
+use crate::protocols::{Protocols, Tally};
 
 /// What a pending member id costs, apart from its text.
 const PENDING_BYTES: usize = 192;
@@ -20,6 +20,7 @@ const MAX_PENDING: usize = 4096;
 #[derive(Debug, Default)]
 pub(super) struct Seat {
     pub protocols: Protocols,
+    pub assignment: Bytes,
     /// Its JoinGroup, while that waits for the others.
     pub joining: Option<Ticket>,
     /// Its SyncGroup, while that waits for the leader's.
@@ -29,8 +30,8 @@ pub(super) struct Seat {
 }
 
 impl Seat {
-    pub fn joining(protocols: Protocols, ticket: Ticket) -> Self {
-        Self { protocols, joining: Some(ticket), ..Self::default() }
+    pub fn joining(protocols: Protocols, ticket: Ticket, assignment: Bytes) -> Self {
+        Self { protocols, assignment, joining: Some(ticket), ..Self::default() }
     }
 }
 
@@ -43,6 +44,7 @@ pub(super) struct Roster {
     /// Ids that were given out with MEMBER_ID_REQUIRED and not yet used.
     pending: Deadlines,
     pending_weight: usize,
+    assignments_weight: usize,
 }
 
 impl Roster {
@@ -63,7 +65,7 @@ impl Roster {
     }
 
     pub fn weight(&self) -> usize {
-        self.members.weight() + self.tally.weight() + self.pending_weight
+        self.members.weight() + self.tally.weight() + self.pending_weight + self.assignments_weight
     }
 
     pub fn next_timeout(&self) -> Option<Timestamp> {
@@ -74,6 +76,7 @@ impl Roster {
         self.remove_pending(&member.id);
         self.tally.add(&member.state.protocols);
         self.joined += usize::from(member.state.joining.is_some());
+        self.assignments_weight += member.state.assignment.len();
         self.members.insert(member);
     }
 
@@ -81,11 +84,15 @@ impl Roster {
         let member = self.members.remove(id)?;
         self.tally.remove(&member.state.protocols);
         self.joined -= usize::from(member.state.joining.is_some());
+        self.assignments_weight -= member.state.assignment.len();
         Some(member)
     }
 
     pub fn assign(&mut self, id: &str, assignment: Bytes) {
-        self.members.assign(id, assignment);
+        if let Some(seat) = self.members.state_mut(id) {
+            self.assignments_weight += assignment.len();
+            self.assignments_weight -= std::mem::replace(&mut seat.assignment, assignment).len();
+        }
     }
 
     pub fn renew(&mut self, id: &str, now: Timestamp) {

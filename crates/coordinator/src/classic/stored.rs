@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::protocols::Protocols;
 use super::roster::Seat;
 use super::{Classic, Phase};
 use crate::members::Member;
+use crate::protocols::Protocols;
 use crate::turn::Turn;
 use crate::{MemberRecord, Membership, Record};
 
@@ -20,7 +20,7 @@ impl Classic {
                 .and_then(|name| member.state.protocols.metadata(name))
                 .cloned()
                 .unwrap_or_default(),
-            assignment: member.assignment.clone(),
+            assignment: member.state.assignment.clone(),
         };
         self.roster.members().iter().map(record).collect()
     }
@@ -35,6 +35,10 @@ impl Classic {
             since: turn.now,
             members,
         };
+        self.write(turn, membership);
+    }
+
+    pub(super) fn write(&mut self, turn: &mut Turn, membership: Membership) {
         self.replay(&membership);
         let group = Arc::clone(turn.group);
         turn.output.records.push(Record::Membership { group, membership: Some(membership) });
@@ -61,11 +65,10 @@ impl Classic {
             } else {
                 let state = Seat {
                     protocols: Protocols::copied([(protocol, &**subscription)]),
+                    assignment: assignment.clone(),
                     ..Seat::default()
                 };
-                let (id, profile, assignment) =
-                    (Arc::clone(id), profile.clone(), assignment.clone());
-                self.roster.insert(Member { id, profile, assignment, state });
+                self.roster.insert(Member { id: Arc::clone(id), profile: profile.clone(), state });
             }
         }
         self.phase = if stored.is_empty() { Phase::Empty } else { Phase::Stable };

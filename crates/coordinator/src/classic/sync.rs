@@ -7,7 +7,9 @@ use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 use millrace_wire::Timestamp;
 
 use super::{Classic, Phase, text};
+use crate::consumer_protocol::Grant;
 use crate::coordinator::check_group_id;
+use crate::front::Subscribed;
 use crate::turn::Turn;
 use crate::{Claim, Coordinator, GroupError, Reply, Ticket};
 
@@ -19,8 +21,13 @@ impl Coordinator {
     /// Takes a SyncGroup. Its reply comes under `ticket`, now or when the leader has sent its own.
     pub fn sync(&mut self, now: Timestamp, ticket: Ticket, request: &SyncGroupRequest) {
         let taken = check_group_id(&request.group_id).and_then(|()| {
+            let claim = Claim {
+                member_id: &request.member_id,
+                instance_id: request.group_instance_id.as_deref(),
+                generation: request.generation_id,
+            };
             self.with_group(now, &request.group_id, |group, turn| {
-                group.front.sync(turn, ticket, request)
+                group.front.sync(turn, ticket, claim, request)
             })
             .ok_or(GroupError::UnknownMember)?
         });
@@ -31,19 +38,15 @@ impl Coordinator {
 }
 
 impl Classic {
-    fn sync(
+    pub fn sync(
         &mut self,
         turn: &mut Turn,
         ticket: Ticket,
+        claim: Claim,
         request: &SyncGroupRequest,
     ) -> Result<(), GroupError> {
-        let id = request.member_id.as_str();
-        let instance_id = request.group_instance_id.as_deref();
-        self.current_member(Claim {
-            member_id: id,
-            instance_id,
-            generation: request.generation_id,
-        })?;
+        let id = claim.member_id;
+        self.current_member(claim)?;
         let differs = |theirs: Option<&str>, ours: Option<&str>| {
             theirs.zip(ours).is_some_and(|(a, b)| a != b)
         };
@@ -74,6 +77,9 @@ impl Classic {
             .map(|entry| (entry.member_id.as_str(), &*entry.assignment))
             .collect();
         let planned = |id: &str| plan.get(id).copied().unwrap_or_default();
+        if std::mem::take(&mut self.is_new) && self.is_blind(turn, &plan) {
+            return self.plan_again_later(turn);
+        }
         let mut members = self.member_records(self.protocol.as_deref());
         let before: usize = members.iter().map(|member| member.assignment.len()).sum();
         let after: usize = members.iter().map(|member| planned(&member.id).len()).sum();
@@ -92,6 +98,18 @@ impl Classic {
         }
     }
 
+    /// Whether consumers are given no partition at all, though a topic that they want exists.
+    fn is_blind(&self, turn: &Turn, plan: &BTreeMap<&str, &[u8]>) -> bool {
+        let grants_nothing = |bytes: &&[u8]| {
+            let is_bare = |grant: Grant| grant.partitions.0.iter().all(|it| it.1.is_empty());
+            !bytes.is_empty() && Grant::read(bytes).is_ok_and(is_bare)
+        };
+        let Subscribed::Topics(topics) = self.subscribed() else { return false };
+        !plan.is_empty()
+            && plan.values().all(grants_nothing)
+            && topics.iter().any(|name| turn.image.topic(name).is_some())
+    }
+
     /// Answers a member's SyncGroup, if one waits, and starts its session again.
     pub(super) fn answer_sync(
         &mut self,
@@ -106,7 +124,7 @@ impl Classic {
             let response = SyncGroupResponse::default()
                 .with_protocol_type(Some(text(&self.protocol_type)))
                 .with_protocol_name(self.protocol.as_deref().map(text))
-                .with_assignment(member.assignment.clone());
+                .with_assignment(member.state.assignment.clone());
             Reply::Sync(response)
         });
         turn.reply(ticket, reply);

@@ -1,8 +1,12 @@
 //! Scenarios on the coordinator, each told as clients would live it.
 
+mod assignors;
 mod bounds;
+mod consumers;
 mod expiry;
+mod flock;
 mod format;
+mod migration;
 mod offsets;
 mod random;
 mod rebalance;

@@ -38,7 +38,7 @@ fn step(group: &mut Scenario, action: u8, who: usize) {
 }
 
 /// The log as a cleaner leaves it that has got to `end`, with or without its tombstones.
-fn compact(log: &[Entry], end: usize, keep_tombstones: bool) -> Vec<Entry> {
+pub fn compact(log: &[Entry], end: usize, keep_tombstones: bool) -> Vec<Entry> {
     let last: BTreeMap<_, _> =
         log[..end].iter().enumerate().map(|(at, (key, _))| (key, at)).collect();
     let kept = |(at, (key, value)): &(usize, &Entry)| {
@@ -47,12 +47,17 @@ fn compact(log: &[Entry], end: usize, keep_tombstones: bool) -> Vec<Entry> {
     log.iter().enumerate().filter(kept).map(|(_, entry)| entry.clone()).collect()
 }
 
+pub fn seeded(cases: u32) -> ProptestConfig {
+    let (rng_seed, failure_persistence) = (RngSeed::Fixed(1), None);
+    ProptestConfig { cases, rng_seed, failure_persistence, ..ProptestConfig::default() }
+}
+
 fn history() -> impl Strategy<Value = Vec<(u8, usize)>> {
     prop::collection::vec((0..20u8, 0..NAMES.len()), 0..120)
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded(256))]
 
     #[test]
     fn every_request_is_answered_and_everything_is_freed(history in history(), delay_ms in prop::sample::select(&[0, 3000])) {

@@ -160,16 +160,6 @@ fn a_member_of_an_earlier_generation_is_fenced() {
 }
 
 #[test]
-fn kafka_python_gets_time_to_learn_its_topics_before_it_assigns_them() {
-    let mut group = Scenario::new();
-    group.join("kafka-python-3.0.12");
-    group.pass(299);
-    assert_eq!(group.join_error("kafka-python-3.0.12"), None);
-    group.pass(1);
-    assert_eq!(group.joined("kafka-python-3.0.12").generation_id, 1);
-}
-
-#[test]
 fn the_initial_delay_gathers_members_into_one_generation() {
     let mut group = Scenario::with(|config| config.initial_rebalance_delay_ms = 3_000);
     group.join("a");

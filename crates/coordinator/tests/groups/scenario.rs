@@ -1,6 +1,7 @@
 //! A coordinator with a clock, a log and named clients.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
@@ -10,9 +11,10 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::StrBytes;
 use millrace_coordinator::{
-    Allowance, Claim, Commit, Config, Coordinator, GroupError, GroupState, Joiner, Loader,
-    NewCursor, Record, Reply, Ticket, TopicPartition,
+    Allowance, Assignor, Claim, Commit, Config, Coordinator, GroupError, GroupState, Joiner,
+    Loader, NewCursor, Record, Reply, Ticket, TopicPartition,
 };
+use millrace_metadata::Image;
 use millrace_wire::{LeaderEpoch, Offset, PartitionIndex, Timestamp, TopicId};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -41,6 +43,7 @@ pub struct Scenario {
     pub coordinator: Coordinator,
     pub config: Config,
     pub allowance: Allowance,
+    pub image: Arc<Image>,
     pub now: Timestamp,
     pub log: Vec<Entry>,
     pub clients: BTreeMap<&'static str, Client>,
@@ -58,6 +61,11 @@ impl Scenario {
             session_timeout_ms: 6_000..=1_800_000,
             initial_rebalance_delay_ms: 0,
             max_group_size: usize::MAX,
+            max_consumer_group_size: usize::MAX,
+            max_share_group_size: 200,
+            assignors: vec![Assignor::Uniform, Assignor::Range],
+            may_upgrade: true,
+            may_downgrade: true,
             max_metadata_len: 4096,
             retention_ms: RETENTION_MS,
             retention_check_ms: CHECK_MS,
@@ -66,8 +74,8 @@ impl Scenario {
         change(&mut config);
         let (now, allowance) = (Timestamp(1_000_000), Allowance::new(1 << 30));
         let coordinator = load(&[], now, &config, &allowance, 0);
-        let (log, clients, waiting) = Default::default();
-        Self { coordinator, config, allowance, now, log, clients, waiting, tickets: 0 }
+        let (image, log, clients, waiting) = Default::default();
+        Self { coordinator, config, allowance, image, now, log, clients, waiting, tickets: 0 }
     }
 
     pub fn with_memory(bytes: usize) -> Self {
@@ -96,6 +104,7 @@ impl Scenario {
         self.tickets += 1;
         self.waiting.clear();
         self.coordinator = load(&self.log, self.now, &self.config, &self.allowance, self.tickets);
+        self.coordinator.observe(Arc::clone(&self.image));
         self.settle();
     }
 

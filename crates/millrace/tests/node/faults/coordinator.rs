@@ -12,7 +12,7 @@ pub const GROUP: &str = "g";
 /// Repeats `ask` on the group's coordinator until it answers with something other than "ask again,
 /// perhaps elsewhere". Returns that node, and the answer's error code.
 #[track_caller]
-fn on_coordinator(cluster: &Cluster, mut ask: impl FnMut(i32) -> i16) -> (i32, i16) {
+pub fn on_coordinator(cluster: &Cluster, mut ask: impl FnMut(i32) -> i16) -> (i32, i16) {
     use ResponseError::*;
     let find = FindCoordinatorRequest::default().with_key(text(GROUP));
     wait_for_some(|| {

@@ -1,6 +1,6 @@
 //! Clusters of real nodes that lose members and gain them.
 
-mod coordinator;
+pub mod coordinator;
 mod membership;
 
 use std::time::Duration;

@@ -1,5 +1,6 @@
 //! Groups and their offsets on a real node.
 
+mod consumers;
 mod durability;
 pub mod requests;
 mod versions;

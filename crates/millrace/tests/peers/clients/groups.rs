@@ -33,6 +33,29 @@ pub fn rebalances_cooperatively(library: &Library) {
     assert_eq!(revoked, moved, "the first member gives up only what moves");
 }
 
+pub fn rebalances_on_the_consumer_protocol(library: &Library) {
+    let Handover { revoked, moved } = rebalance(library, json!({"server_assigned": true}));
+    assert_eq!(revoked, moved, "the first member gives up only what moves");
+}
+
+/// A rolling change of `group.protocol`, and its undoing.
+pub fn changes_protocol_and_back_while_it_reads(library: &Library) {
+    let broker = any_broker();
+    let mut feed = Feed::new(&broker, library);
+    let mut member = feed.stage.start("consume", json!({"cooperative": true}));
+    feed.round([&mut member]);
+    for (options, kind) in [(json!({"server_assigned": true}), "consumer"), (json!({}), "classic")]
+    {
+        let mut next = feed.stage.start("consume", options);
+        feed.round([&mut member, &mut next]);
+        assert_eq!(feed.stage.group_type(), "consumer");
+        std::mem::replace(&mut member, next).finish();
+        feed.round([&mut member]);
+        assert_eq!(feed.stage.group_type(), kind);
+    }
+    member.finish();
+}
+
 struct Handover {
     revoked: BTreeSet<i32>,
     moved: BTreeSet<i32>,

@@ -54,6 +54,10 @@ scenarios! {
         java librdkafka franz_go sarama kafka_python;
     groups::restarts_static_members_without_a_rebalance:
         java librdkafka franz_go sarama kafka_python;
+    groups::rebalances_on_the_consumer_protocol:
+        java librdkafka franz_go;
+    groups::changes_protocol_and_back_while_it_reads:
+        java librdkafka franz_go;
     groups::keeps_consuming_through_a_restart:
         java librdkafka franz_go sarama kafka_go kafka_python kafkajs;
     seeking::seeks_by_offset_and_by_time:

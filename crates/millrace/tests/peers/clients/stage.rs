@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use kafka_protocol::messages::{
-    ConsumerProtocolAssignment, DescribeGroupsRequest, OffsetFetchRequest,
+    ConsumerGroupDescribeRequest, ConsumerProtocolAssignment, DescribeGroupsRequest,
+    ListGroupsRequest, OffsetFetchRequest,
 };
 use kafka_protocol::protocol::Decodable;
 use millrace_harness::{Client, Server, Topic, now, requests, text, wait_for, wait_for_some};
@@ -100,11 +101,26 @@ impl<'a> Stage<'a> {
     pub fn wait_for_balance(&self, members: usize, share: usize) {
         let request = DescribeGroupsRequest::default().with_groups(vec![text(&self.name)]);
         let mut client = self.client();
+        let assigned =
+            ConsumerGroupDescribeRequest::default().with_group_ids(request.groups.clone());
         wait_for(|| {
+            let group = client.call(1, &assigned).groups.remove(0);
+            if group.error_code == 0 {
+                let topics = group.members.iter().map(|it| &it.assignment.topic_partitions);
+                let shares =
+                    topics.map(|it| it.iter().map(|it| it.partitions.len()).sum::<usize>());
+                return group.group_state.as_str() == "Stable" && shares.eq(vec![share; members]);
+            }
             let group = client.call(4, &request).groups.remove(0);
             let shares = group.members.iter().map(|member| share_in(&member.member_assignment));
             group.group_state.as_str() == "Stable" && shares.eq(vec![share; members])
         });
+    }
+
+    pub fn group_type(&self) -> String {
+        let groups = self.client().call(5, &ListGroupsRequest::default()).groups;
+        let group = groups.iter().find(|group| group.group_id.as_str() == self.name);
+        group.expect("the group is listed").group_type.to_string()
     }
 
     /// The stored batches of partition 0.

@@ -30,6 +30,10 @@ const SETTINGS: &[(&str, &str)] = &[
     // Short enough to wait for.
     ("group.min.session.timeout.ms", "100"),
     ("log.cleaner.backoff.ms", "500"),
+    // Consumers hear of every change at once, and at one pace.
+    ("group.consumer.assignment.interval.ms", "0"),
+    ("group.consumer.heartbeat.interval.ms", "500"),
+    ("group.consumer.min.heartbeat.interval.ms", "500"),
     // No empty group vanishes in the middle of a script.
     ("offsets.retention.check.interval.ms", "86400000"),
     ("offsets.topic.num.partitions", "1"),
@@ -39,6 +43,7 @@ const SETTINGS: &[(&str, &str)] = &[
 
 const KAFKA_SETTINGS: &[(&str, &str)] = &[
     ("controller.quorum.append.linger.ms", "0"),
+    ("group.consumer.assignor.offload.enable", "false"),
     ("group.coordinator.append.linger.ms", "0"),
     // Kafka's retention task also drops the segments of deleted records, at a moment of its own.
     ("log.initial.task.delay.ms", "86400000"),

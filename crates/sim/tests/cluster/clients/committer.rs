@@ -62,8 +62,11 @@ async fn store(broker: &Broker, id: PartitionId, offset: Offset) -> Option<Offse
 
 async fn fetch(broker: &Broker, id: PartitionId) -> Option<Offset> {
     let indexes = [id.index.0];
-    let query =
-        OffsetQuery { group: GROUP, topics: Some(vec![(TopicRef::Id(id.topic), &indexes[..])]) };
+    let query = OffsetQuery {
+        group: GROUP,
+        claim: Claim::OUTSIDER,
+        topics: Some(vec![(TopicRef::Id(id.topic), &indexes[..])]),
+    };
     let mut fetched = broker.fetch_offsets(&caller(), &[query]).await.remove(0).ok()?;
     let cursor = fetched.remove(0).partitions.remove(0).1.ok()?;
     Some(cursor.map_or(Offset(-1), |cursor| cursor.offset))

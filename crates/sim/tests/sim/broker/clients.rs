@@ -157,7 +157,11 @@ impl Client<'_> {
 
     async fn cursor(&self, id: TopicId) -> Result<Option<Offset>> {
         self.broker.find_group_coordinators(&caller(), &[GROUP]).await.remove(0)?;
-        let query = OffsetQuery { group: GROUP, topics: Some(vec![(TopicRef::Id(id), &[0][..])]) };
+        let query = OffsetQuery {
+            group: GROUP,
+            claim: Claim::OUTSIDER,
+            topics: Some(vec![(TopicRef::Id(id), &[0][..])]),
+        };
         let mut fetched = self.broker.fetch_offsets(&caller(), &[query]).await.remove(0)?;
         Ok(fetched.remove(0).partitions.remove(0).1?.map(|cursor| cursor.offset))
     }

@@ -55,7 +55,10 @@ impl Node {
     async fn committed(&self, group: &str) -> Result<i64, GroupError> {
         let topics = self
             .broker
-            .fetch_offsets(&self.caller, &[OffsetQuery { group, topics: None }])
+            .fetch_offsets(
+                &self.caller,
+                &[OffsetQuery { group, claim: Claim::OUTSIDER, topics: None }],
+            )
             .await
             .remove(0)?;
         let cursor = topics.first().and_then(|topic| topic.partitions[0].1.clone().transpose());

@@ -3,6 +3,7 @@
 mod bad_batches;
 mod cluster;
 mod configs;
+mod consumer_groups;
 mod fetch;
 mod groups;
 mod idempotence;
@@ -29,6 +30,7 @@ pub fn all() -> impl Iterator<Item = &'static Case> {
         log::CASES,
         groups::CASES,
         static_members::CASES,
+        consumer_groups::CASES,
         offsets::CASES,
         random::CASES,
     ]

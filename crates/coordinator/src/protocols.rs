@@ -5,13 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::consumer_protocol::Wish;
 
 /// What an offered protocol costs in a member's list and in the tally, apart from its bytes.
 const PROTOCOL_BYTES: usize = 128;
 
 /// One member's protocols with their metadata, the most wanted first. No name is there twice.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Protocols(Vec<(Arc<str>, Bytes)>);
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Protocols(Vec<(Arc<str>, Bytes)>);
 
 impl Protocols {
     /// Copies, because a slice of a request would keep the whole of its buffer alive.
@@ -37,6 +40,11 @@ impl Protocols {
         self.0.iter().map(|(name, _)| name)
     }
 
+    /// What a consumer asks for under the protocol that it wants most.
+    pub fn wish(&self) -> Option<Wish<'_>> {
+        Wish::read(&self.0.first()?.1).ok()
+    }
+
     pub fn metadata(&self, protocol: &str) -> Option<&Bytes> {
         self.0.iter().find(|(name, _)| **name == *protocol).map(|(_, metadata)| metadata)
     }
@@ -44,13 +52,17 @@ impl Protocols {
 
 /// How many of a group's members offer each protocol.
 #[derive(Debug, Default)]
-pub(super) struct Tally {
+pub(crate) struct Tally {
     members: usize,
     offers: BTreeMap<Arc<str>, usize>,
     weight: usize,
 }
 
 impl Tally {
+    pub fn members(&self) -> usize {
+        self.members
+    }
+
     pub fn weight(&self) -> usize {
         self.weight
     }
