@@ -66,6 +66,8 @@ impl Log {
             if committer.is_light {
                 // A round costs as much as dozens of small requests, so those that have arrived get in first.
                 tokio::task::yield_now().await;
+            } else {
+                self.keep_pace_with_sweep().await?;
             }
             let plan = self.plan_round(&mut committer);
             self.write_round(&mut committer, plan, replicas).await?;

@@ -45,6 +45,7 @@ pub struct Log {
 pub(crate) struct Wakeups {
     pub commit: Notify,
     pub sweep: Notify,
+    pub sweep_step: Notify,
     pub checkpoint: Notify,
     pub space: Notify,
     pub round_done: Notify,
@@ -75,6 +76,7 @@ pub(crate) struct State {
     pub weight_appended: u64,
     pub weight_at_eviction: u64,
     pub unswept_bytes: u64,
+    pub is_sweeping: bool,
     pub bytes_since_checkpoint: u64,
     pub producers: Census,
     pub space: Space,

@@ -2,9 +2,11 @@
 
 use std::mem::take;
 use std::time::Duration;
+use std::vec::IntoIter;
 
 use millrace_disk::{BLOCK, Op};
 use millrace_wire::PartitionId;
+use parking_lot::Mutex;
 
 use crate::log::State;
 use crate::partition::Partition;
@@ -22,9 +24,25 @@ const PRESSED_PAUSE: Duration = Duration::from_millis(5);
 
 impl Log {
     pub(crate) fn sweep_is_due(&self, state: &State) -> bool {
+        state.unswept_bytes >= self.sweep_bytes(state)
+    }
+
+    fn sweep_bytes(&self, state: &State) -> u64 {
         let limits = &self.options.limits;
         let wanted = state.unswept.len() as u64 * limits.sweep_bytes_per_partition;
-        state.unswept_bytes >= wanted.clamp(limits.sweep_bytes.0, limits.sweep_bytes.1)
+        wanted.clamp(limits.sweep_bytes.0, limits.sweep_bytes.1)
+    }
+
+    /// Lets a sweep that is falling behind take a step. Rounds would otherwise win the disk from it
+    /// until the memory budget is spent.
+    pub(crate) async fn keep_pace_with_sweep(&self) -> Result<(), LogError> {
+        let stepped = self.wake.sweep_step.notified();
+        let is_behind = {
+            let state = self.state.lock();
+            let most = (self.sweep_bytes(&state) / 4 * 5).max(self.options.limits.cache_bytes);
+            state.is_sweeping && state.unswept_bytes > most
+        };
+        if is_behind { self.until(stepped).await } else { Ok(()) }
     }
 
     pub(crate) fn eviction_is_due(&self, state: &State) -> bool {
@@ -61,9 +79,29 @@ impl Log {
     /// Writes every partition's synced bytes to its segments, but for those that a round is writing.
     pub(crate) async fn sweep(&self) -> Result<(), LogError> {
         let _sweeping = self.sweeping.lock().await;
-        let mut todo = self.state.lock().unswept.clone().into_iter();
-        while todo.len() > 0 {
-            let (started, ops) = self.start_step(&mut todo);
+        let todo = {
+            let state = &mut *self.state.lock();
+            state.is_sweeping = true;
+            Mutex::new(state.unswept.clone().into_iter())
+        };
+        // One lane stages its bytes while the other's are on their way to the disk.
+        let (first, second) = tokio::join!(biased; self.sweep_lane(&todo), self.sweep_lane(&todo));
+        first.and(second)?;
+        let state = &mut *self.state.lock();
+        state.is_sweeping = false;
+        self.wake.sweep_step.notify_waiters();
+        state.unswept.retain(|id| {
+            state.partitions.get_mut(id).is_some_and(|partition| {
+                partition.listed.unswept = partition.tail.swept < partition.tail.end;
+                partition.listed.unswept
+            })
+        });
+        Ok(())
+    }
+
+    async fn sweep_lane(&self, todo: &Mutex<IntoIter<PartitionId>>) -> Result<(), LogError> {
+        while todo.lock().len() > 0 {
+            let (started, ops) = self.start_step(&mut *todo.lock());
             self.write(ops).await?;
             let state = &mut *self.state.lock();
             for (id, to) in started {
@@ -71,14 +109,8 @@ impl Log {
                     state.unswept_bytes -= partition.finish_writing(to);
                 }
             }
+            self.wake.sweep_step.notify_waiters();
         }
-        let state = &mut *self.state.lock();
-        state.unswept.retain(|id| {
-            state.partitions.get_mut(id).is_some_and(|partition| {
-                partition.listed.unswept = partition.tail.swept < partition.tail.end;
-                partition.listed.unswept
-            })
-        });
         Ok(())
     }
 

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 const TICK: Duration = Duration::from_millis(250);
 const TICKS_BETWEEN_COLLECTIONS: u32 = 8;
-/// A node that holds more than this for requests and recent batches is busy.
-const BUSY_BYTES: usize = 2 << 20;
+/// A node whose stored bytes change by more than this in a tick is busy.
+const BUSY_BYTES: u64 = 16 << 20;
 
-/// Huge pages make bulk writes a fifth faster, but nearly double what an idle node takes.
+/// Huge pages make bulk writes a fifth faster. But they nearly double what an idle node takes, and
+/// clearing a new one holds up a request for as long as a dozen others take.
 pub fn use_huge_pages(wanted: bool) {
     // Where it is refused, the system's own choice stands.
     #[cfg(target_os = "linux")]
@@ -16,11 +17,13 @@ pub fn use_huge_pages(wanted: bool) {
     let _ = wanted;
 }
 
-pub async fn follow_load(used_bytes: impl Fn() -> usize) {
+pub async fn follow_load(stored_bytes: impl Fn() -> u64) {
+    let mut before = stored_bytes();
     loop {
         for _ in 0..TICKS_BETWEEN_COLLECTIONS {
             tokio::time::sleep(TICK).await;
-            use_huge_pages(used_bytes() > BUSY_BYTES);
+            let now = stored_bytes();
+            use_huge_pages(now.abs_diff(std::mem::replace(&mut before, now)) > BUSY_BYTES);
         }
         // The allocator gives free memory back only as it works, so an idle node would stay at its peak.
         mimalloc::collect(false);

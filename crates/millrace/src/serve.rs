@@ -75,8 +75,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         }
     };
     let served = async {
-        let budget = node.broker().budget().clone();
-        tokio::spawn(heap::follow_load(move || budget.used()));
+        let broker = node.broker().clone();
+        tokio::spawn(heap::follow_load(move || broker.disk_bytes()));
         http.serve(node.broker().clone())?;
         announce(&node, &http);
         tokio::select! {
