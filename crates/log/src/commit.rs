@@ -1,13 +1,15 @@
 //! Commit rounds: all that is pending, in one journal write and one sync. The next starts when the
 //! last ends.
 
+use std::future::ready;
 use std::io::ErrorKind;
 use std::mem::take;
 use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
-use millrace_disk::{DiskError, FilePath, Op, Outcome};
+use futures_util::FutureExt;
+use millrace_disk::{DiskError, FilePath, Op, Outcome, Submitted};
 use tokio::time::{Instant, timeout};
 
 use crate::journal::{Draft, Entry, Payload};
@@ -39,16 +41,49 @@ struct Committer {
     unsynced_files: Vec<FilePath>,
     unsynced_bytes: usize,
     unsynced_since: Option<Instant>,
+    lazy_sync: Option<LazySync>,
+}
+
+/// A sync that no writer waits for. Later rounds are written while it runs, but are not synced: of
+/// two syncs that overlap, only one is told of an error.
+struct LazySync {
+    done: Submitted,
+    through: u64,
+    claims: Vec<Claim>,
+}
+
+impl Committer {
+    fn is_overdue(&self) -> bool {
+        self.unsynced_bytes >= MAX_UNSYNCED.1
+            || self.unsynced_since.is_some_and(|since| since.elapsed() >= MAX_UNSYNCED.0)
+    }
+
+    /// The syncs of all rounds so far, and what those rounds hold.
+    fn take_unsynced(&mut self) -> (Vec<Op>, Vec<Claim>) {
+        (self.unsynced_bytes, self.unsynced_since) = (0, None);
+        (self.unsynced_files.drain(..).map(Op::Sync).collect(), take(&mut self.unsynced))
+    }
 }
 
 impl Log {
     /// Stores what is appended and tells `replicas`, until the log ends.
     pub async fn run_commits(&self, replicas: &dyn Replicas) {
-        let _: Result<(), LogError> = self.writers.track_future(self.commit_rounds(replicas)).await;
+        let committing = async {
+            let mut committer = Committer { is_proven: true, ..Committer::default() };
+            // It ends only with the log, whose error `ended` reports.
+            let _ = self.commit_rounds(&mut committer, replicas).await;
+            if let Some(sync) = committer.lazy_sync {
+                let _ = sync.done.await;
+            }
+        };
+        self.writers.track_future(committing).await;
     }
 
-    async fn commit_rounds(&self, replicas: &dyn Replicas) -> Result<(), LogError> {
-        let mut committer = Committer { is_proven: true, ..Committer::default() };
+    async fn commit_rounds(
+        &self,
+        committer: &mut Committer,
+        replicas: &dyn Replicas,
+    ) -> Result<(), LogError> {
         loop {
             let has_work = |state: &State| !state.pending.is_empty() || state.sync_wanted;
             if !has_work(&self.state.lock()) {
@@ -61,7 +96,7 @@ impl Log {
                     continue;
                 }
                 // An empty round proves only what was synced before it was written.
-                self.sync_rounds(&mut committer, Vec::new(), replicas).await?;
+                self.sync_rounds(committer, Vec::new(), replicas).await?;
             }
             if committer.is_light {
                 // A round costs as much as dozens of small requests, so those that have arrived get in first.
@@ -69,8 +104,14 @@ impl Log {
             } else {
                 self.keep_pace_with_sweep().await?;
             }
-            let plan = self.plan_round(&mut committer);
-            self.write_round(&mut committer, plan, replicas).await?;
+            if let Some(sync) = &mut committer.lazy_sync
+                && let Some(result) = (&mut sync.done).now_or_never()
+            {
+                sync.done = Box::pin(ready(result));
+                self.finish_lazy_sync(committer, replicas).await?;
+            }
+            let plan = self.plan_round(committer);
+            self.write_round(committer, plan, replicas).await?;
         }
     }
 
@@ -79,8 +120,6 @@ impl Log {
         let state = &mut *self.state.lock();
         let number = state.journal.next_round;
         state.journal.next_round += 1;
-        let overdue = committer.unsynced_bytes >= MAX_UNSYNCED.1
-            || committer.unsynced_since.is_some_and(|since| since.elapsed() >= MAX_UNSYNCED.0);
         let mut plan = Plan {
             draft: Draft::new(
                 self.options.salt,
@@ -95,7 +134,7 @@ impl Log {
             direct_syncs: Vec::new(),
             journal_room: MAX_JOURNALLED_BYTES.min(self.options.limits.journal_file_bytes / 4),
             direct_room: MAX_DIRECT_BYTES,
-            sync: take(&mut state.sync_wanted) || overdue || state.pending.is_empty(),
+            sync: take(&mut state.sync_wanted) || state.pending.is_empty(),
             written_notice: state.written_notice_wanted,
         };
         for _ in 0..state.pending.len() {
@@ -165,6 +204,11 @@ impl Log {
         committer.unsynced.extend(claims);
         if sync {
             self.sync_rounds(committer, ops, replicas).await?;
+        } else if committer.is_overdue() {
+            self.finish_lazy_sync(committer, replicas).await?;
+            let (syncs, claims) = committer.take_unsynced();
+            let done = self.disk.submit(syncs);
+            committer.lazy_sync = Some(LazySync { done, through: number, claims });
         } else {
             committer.unsynced_since.get_or_insert_with(Instant::now);
         }
@@ -179,12 +223,25 @@ impl Log {
         mut ops: Vec<Op>,
         replicas: &dyn Replicas,
     ) -> Result<(), LogError> {
-        ops.extend(committer.unsynced_files.drain(..).map(Op::Sync));
+        self.finish_lazy_sync(committer, replicas).await?;
+        let (syncs, claims) = committer.take_unsynced();
+        ops.extend(syncs);
         self.write(ops).await?;
         committer.synced_through = self.state.lock().journal.next_round - 1;
-        (committer.unsynced_bytes, committer.unsynced_since) = (0, None);
-        self.publish(&committer.unsynced, true, replicas);
-        committer.unsynced.clear();
+        self.publish(&claims, true, replicas);
+        Ok(())
+    }
+
+    async fn finish_lazy_sync(
+        &self,
+        committer: &mut Committer,
+        replicas: &dyn Replicas,
+    ) -> Result<(), LogError> {
+        if let Some(LazySync { done, through, claims }) = committer.lazy_sync.take() {
+            self.watch(done).await?;
+            committer.synced_through = through;
+            self.publish(&claims, true, replicas);
+        }
         Ok(())
     }
 

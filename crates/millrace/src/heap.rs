@@ -6,10 +6,17 @@ const TICK: Duration = Duration::from_millis(250);
 const TICKS_BETWEEN_COLLECTIONS: u32 = 8;
 /// A node whose stored bytes change by more than this in a tick is busy.
 const BUSY_BYTES: u64 = 16 << 20;
+/// Left to itself, the allocator keeps freed memory for four seconds.
+const PURGE_DELAY_MS: std::ffi::c_long = 100;
+
+pub fn start_small() {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
+    use_huge_pages(false);
+}
 
 /// Huge pages make bulk writes a fifth faster. But they nearly double what an idle node takes, and
 /// clearing a new one holds up a request for as long as a dozen others take.
-pub fn use_huge_pages(wanted: bool) {
+fn use_huge_pages(wanted: bool) {
     // Where it is refused, the system's own choice stands.
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::disable_transparent_huge_pages(!wanted);

@@ -47,7 +47,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    heap::use_huge_pages(false);
+    heap::start_small();
     abort_on_panic();
     start_logging(args.log_level);
     if args.supervised {

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use millrace_disk::Op;
 use millrace_log::LogConfig;
 use millrace_sim::{Fault, run};
 use millrace_wire::{Offset, PartitionId};
 use rand::RngExt;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::crashes::leaves_no_files;
 use super::node::{Node, partition, plain, until};
@@ -53,6 +53,28 @@ fn rule_1_a_buffered_batch_is_acknowledged_before_its_sync_which_follows_unasked
         sleep(SECOND).await;
         ensure!(node.ledger(A).synced == Offset(3));
         Ok(())
+    });
+    survives_every_power_cut(&[end]).unwrap();
+}
+
+#[test]
+fn rule_1_buffered_batches_do_not_wait_for_the_sync_of_earlier_ones() {
+    let mut world = World::new(0);
+    // Rounds do wait for the syncs of a new journal file and of a checkpoint.
+    world.setup.limits.journal_file_bytes = 1024 * KIB;
+    world.setup.limits.checkpoint_bytes = (1024 * KIB, 1024 * KIB);
+    let end = world.live(async |node| {
+        node.create(&[A], LogConfig { sync: false, ..plain() }).await?;
+        node.produce(A, &[10]).await?;
+        node.disk.inject(|op| matches!(op, Op::Sync(_)).then_some(Fault::Stall(SECOND / 2)));
+        for _ in 0..40 {
+            timeout(SECOND / 4, node.produce(A, &[10])).await??;
+            sleep(SECOND / 20).await;
+            if node.ledger(A).synced > Offset(0) {
+                return Ok(());
+            }
+        }
+        bail!("nothing was synced")
     });
     survives_every_power_cut(&[end]).unwrap();
 }
