@@ -60,6 +60,10 @@ impl Directories {
         }
     }
 
+    pub fn count(&self) -> usize {
+        self.each.len()
+    }
+
     /// Where the links to and from `node` run.
     pub fn runtime_for(&self, node: NodeId) -> &Handle {
         &self.network_runtimes[node.0.unsigned_abs() as usize % self.network_runtimes.len()]

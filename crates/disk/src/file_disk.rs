@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -16,8 +16,6 @@ use crate::{BLOCK, Disk, DiskError, FilePath, Fill, Hint, Op, Outcome, Submitted
 
 /// The same name as Kafka's, so that the two never share a directory.
 const LOCK_FILE: &str = ".lock";
-/// Linux draws it anew at each boot.
-const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
 pub struct FileDisk(Arc<Files>);
 
@@ -29,7 +27,6 @@ struct Files {
     direct_refused: AtomicBool,
     /// Whether anything was written since the free space was last asked for.
     wrote_lately: AtomicBool,
-    failed_syncs: AtomicU64,
     staging: Staging,
     _lock: File,
 }
@@ -60,7 +57,6 @@ impl FileDisk {
             max_open: (descriptors / 3).min(16 << 10) as usize,
             direct_refused: AtomicBool::new(!cfg!(target_os = "linux")),
             wrote_lately: AtomicBool::new(false),
-            failed_syncs: AtomicU64::new(0),
             staging: Staging::default(),
             _lock: lock,
         })))
@@ -98,11 +94,6 @@ impl Disk for FileDisk {
     fn root(&self) -> &Path {
         &self.0.root
     }
-
-    fn cache_id(&self) -> Option<u128> {
-        let boot = fs::read_to_string(BOOT_ID).ok()?.trim().replace('-', "");
-        Some(u128::from_str_radix(&boot, 16).ok()? ^ u128::from(self.0.failed_syncs.load(Relaxed)))
-    }
 }
 
 impl Files {
@@ -125,10 +116,7 @@ impl Files {
             Op::Write { file, position, len, direct, fill } => {
                 self.write(&file, position, len, direct, fill)?
             }
-            Op::Sync(file) => {
-                let synced = self.for_syncing(&file)?.sync_data();
-                synced.inspect_err(|_| _ = self.failed_syncs.fetch_add(1, Relaxed))?
-            }
+            Op::Sync(file) => self.for_syncing(&file)?.sync_data()?,
             Op::SyncDir(path) => File::open(self.root.join(path))?.sync_all()?,
             Op::Close(file) => self.close(&file),
             Op::Read { file, position, len } => {

@@ -42,10 +42,6 @@ pub trait Disk: Send + Sync + 'static {
 
     /// Where the disk is, for messages.
     fn root(&self) -> &Path;
-
-    /// Stays the same for as long as no finished write can have been lost, synced or not. So it
-    /// outlives a process, but not a power cut or a failed sync. `None` if the disk cannot tell.
-    fn cache_id(&self) -> Option<u128>;
 }
 
 pub enum Op {

@@ -152,6 +152,10 @@ impl History {
         self.acknowledged.len()
     }
 
+    pub fn last_acknowledged(&self) -> Option<Offset> {
+        self.acknowledged.iter().map(|&(offset, _)| offset).max()
+    }
+
     fn next_tick(&mut self) -> Tick {
         self.tick += 1;
         self.tick

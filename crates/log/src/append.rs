@@ -178,8 +178,13 @@ impl Log {
 
     /// Says that the owner refused a batch with an error on which its producer retries. Returns
     /// where its original is, if it is a retry itself.
-    pub fn refused(&self, id: PartitionId, batch: &Batch, now: Timestamp) -> Option<Appended> {
-        self.hold_place(&mut self.state.lock(), id, batch.header().producer, now)
+    pub fn refused(
+        &self,
+        id: PartitionId,
+        stamp: Option<ProducerStamp>,
+        now: Timestamp,
+    ) -> Option<Appended> {
+        self.hold_place(&mut self.state.lock(), id, stamp, now)
     }
 
     fn hold_place(

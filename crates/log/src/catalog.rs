@@ -26,8 +26,8 @@ pub(crate) struct Head {
     /// The first round to replay; `None` after a clean stop.
     pub replay_from: Option<u64>,
     pub last_generation: u32,
-    /// What [`Disk::cache_id`] was when that run began.
-    pub cache_id: Option<u128>,
+    /// Part of the stored form, and no longer used.
+    pub retired: Option<u128>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,7 +42,7 @@ pub(crate) struct Catalog {
     pub head: Head,
     sequence: u64,
     len: u64,
-    /// The length just after it was last rewritten.
+    /// About the length that a rewrite would give it.
     compact_len: u64,
 }
 
@@ -80,8 +80,8 @@ impl Loaded {
         self.contents.sequence == 0
     }
 
-    /// Makes both copies safe, beginning with the one that was written last. The next write must
-    /// be a `rewrite`.
+    /// Makes both copies safe and equal, beginning with the one that was written last. Even one that
+    /// reads well must be written again: no sync saves what a failed one left in the page cache.
     pub async fn secure(self, disk: &dyn Disk) -> Result<(Catalog, Records), DiskError> {
         let [first, second] = self.sequences;
         if first != second && !self.is_new() {
@@ -93,6 +93,8 @@ impl Loaded {
         let first_was_last = first < second || first == second.map(|behind| behind + 1);
         if !first_was_last {
             disk.run(replace(COPIES[1], &self.first_copy)).await?;
+            catalog.len = self.first_copy.len() as u64;
+            catalog.compact_len = records.values().map(|record| record.len() as u64).sum();
         } else if sequence > 0 {
             catalog.rewrite(disk, records.clone()).await?;
         }
@@ -108,6 +110,11 @@ impl Catalog {
     /// Stores `changes` and the head.
     pub async fn commit(&mut self, disk: &dyn Disk, changes: Changes) -> Result<(), LogError> {
         let stored = self.sequence;
+        if stored == 0 {
+            let mut records = Records::new();
+            apply(&mut records, changes);
+            return Ok(self.rewrite(disk, records).await?);
+        }
         if self.len <= 4 * self.compact_len + (64 * BLOCK) as u64 {
             match self.append(disk, changes.clone()).await {
                 // A rewrite needs no more space as a rule, and only a commit can free any.
@@ -134,7 +141,7 @@ impl Catalog {
     }
 
     /// Replaces everything with `records` and the head.
-    pub async fn rewrite(&mut self, disk: &dyn Disk, records: Records) -> Result<(), DiskError> {
+    async fn rewrite(&mut self, disk: &dyn Disk, records: Records) -> Result<(), DiskError> {
         let frame =
             self.frame(records.into_iter().map(|(id, record)| (id, Some(record))).collect());
         (self.len, self.compact_len) = (frame.len() as u64, frame.len() as u64);

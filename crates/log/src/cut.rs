@@ -112,13 +112,17 @@ impl Log {
         partition.continue_at(end, generation);
         state.producers += partition.stored.census();
         state.space.release(bytes - partition.bytes());
-        state.damage_found.remove(&id);
     }
 
     async fn find_ends(
         &self,
         cuts: Vec<(PartitionId, Offset)>,
     ) -> Result<Vec<(PartitionId, Fate)>, LogError> {
+        for &(id, _) in &cuts {
+            if let Err(ReadError::Log(error)) = self.retake(id).await {
+                return Err(self.fail(error));
+            }
+        }
         let mut fates = Vec::new();
         for step in cuts.chunks(SEARCHES_AT_ONCE) {
             let searches = step.iter().map(|&(id, offset)| self.find_end(id, offset));
@@ -216,11 +220,8 @@ impl Partition {
         }
         stored.start = stored.start.min(end);
         stored.epochs.truncate(end);
-        stored.producers.truncate(end);
         stored.compacted.truncate(end);
-        if let Some(transactions) = &mut stored.transactions {
-            transactions.truncate(end, reopened);
-        }
+        stored.underive(end, reopened);
         end
     }
 

@@ -1,5 +1,7 @@
 //! Where each leader epoch starts in a partition.
 
+use std::ops::Range;
+
 use millrace_wire::{LeaderEpoch, Offset};
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +32,18 @@ impl Epochs {
             up_to.last().map_or(epoch, |&(known, _)| known),
             later.first().map_or(log_end, |&(_, start)| start),
         )
+    }
+
+    /// Takes note that `offsets` were given in `epoch`, where a later one was only presumed.
+    pub fn correct(&mut self, epoch: LeaderEpoch, offsets: Range<Offset>) {
+        let later = self.0.split_off(self.0.partition_point(|&(known, _)| known <= epoch));
+        self.note(epoch, offsets.start);
+        self.0.extend(later.into_iter().map(|(known, start)| (known, start.max(offsets.end))));
+    }
+
+    /// The first start of an epoch above `offset`.
+    pub fn next_start(&self, offset: Offset) -> Option<Offset> {
+        self.0.iter().map(|&(_, start)| start).find(|&start| start > offset)
     }
 
     pub fn forget_below(&mut self, start: Offset) {

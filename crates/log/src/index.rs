@@ -151,6 +151,19 @@ impl Log {
         Ok(best)
     }
 
+    /// The positions of the indexed batches, as far as the index can be read.
+    pub(crate) async fn landmarks(
+        &self,
+        partition: PartitionId,
+        segment: &Segment,
+    ) -> Result<Vec<u32>, ReadError> {
+        let Index { filed, recent, .. } = &segment.index;
+        let (file, len) = (segment.name.index_path(partition), *filed as usize * ENTRY_BYTES);
+        let bytes = self.disk.read_or_empty(&file, 0, len).await?;
+        let filed = bytes.chunks_exact(ENTRY_BYTES).filter_map(Entry::decode);
+        Ok(filed.chain(recent.iter().copied()).map(|entry| entry.position).collect())
+    }
+
     async fn read_entries(
         &self,
         partition: PartitionId,

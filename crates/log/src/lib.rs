@@ -17,7 +17,8 @@
 //! - After a failed or stalled write nothing more is written. The owner opens the log anew.
 //!
 //! The log owns no thread. Its owner polls [`Log::run_commits`] and [`Log::run_upkeep`].
-//! Start reading at `append`, then `commit`. What only a follower does is in `follow` and `cut`.
+//! Start reading at `append`, then `commit`. What only a follower does is in `follow` and `cut`,
+//! and the repair of damage in `mend`.
 
 mod admission;
 mod append;
@@ -34,13 +35,18 @@ mod follow;
 mod index;
 mod journal;
 mod lifecycle;
+mod loan;
 mod log;
+mod mend;
+mod overlay;
 mod partition;
 mod producers;
 mod read;
 mod recovery;
+mod replay;
 mod retention;
 mod round_plan;
+mod salvage;
 mod segment;
 mod segment_reader;
 mod space;
@@ -55,7 +61,9 @@ pub use append::{Append, Appended};
 pub use config::{Clock, Compaction, FullPolicy, Limits, LogConfig, Options};
 pub use error::{AppendError, Damage, LogError, ReadError};
 pub use follow::{Age, Snapshot};
+pub use loan::{Loan, Want};
 pub use log::{Extent, Log, Progress, Replicas};
+pub use mend::Mended;
 pub use read::{FileRange, Read, Stored};
 pub use recovery::Recovered;
 pub use time_lookup::Found;

@@ -112,6 +112,10 @@ impl Log {
         self: &Arc<Self>,
         topics: BTreeSet<TopicId>,
     ) -> Result<(), LogError> {
+        if let Some(overlay) = &self.overlay {
+            let is_here = self.partitions().iter().any(|id| topics.contains(&id.topic));
+            return if is_here { Err(self.fail(overlay.cause.clone().into())) } else { Ok(()) };
+        }
         self.detach(|log| async move {
             let ids = log.freeze_topics(&topics);
             let _reshaping = log.reshaping.lock().await;

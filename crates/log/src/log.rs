@@ -16,6 +16,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::catalog::Catalog;
 use crate::journal::Ring;
+use crate::overlay::Overlay;
 use crate::partition::Partition;
 use crate::producers::Census;
 use crate::space::Space;
@@ -26,6 +27,8 @@ const LANES: usize = 4;
 
 pub struct Log {
     pub(crate) disk: Arc<dyn Disk>,
+    /// The same disk, if the log serves only reads.
+    pub(crate) overlay: Option<Overlay>,
     pub(crate) options: Options,
     /// Never held across an await, nor while calling [`Replicas`].
     pub(crate) state: Mutex<State>,
@@ -97,7 +100,7 @@ pub trait Replicas: Send + Sync {
     /// Retention has raised [`Extent::start`].
     fn expired(&self, _partition: PartitionId) {}
 
-    /// The partition cannot be read at `offset`. [`Log::truncate`] to there removes the damage.
+    /// The partition cannot be read at `offset`. [`Log::mend`] may put that right.
     fn damaged(&self, _partition: PartitionId, _offset: Offset) {}
 
     /// [`Extent::compacted`] has risen.
@@ -135,8 +138,11 @@ pub struct Extent {
     /// Whether acknowledged records may be gone: they were not synced, or a torn round was cut.
     /// It stays set until [`Log::loss_reported`].
     pub may_have_lost: bool,
-    /// What recovery found at `end`. Such a partition takes no appends.
+    /// The first damage that recovery found. The partition takes no appends until it is truncated,
+    /// if only at its end.
     pub damage: Option<Damage>,
+    /// Whether there is work for [`Log::mend`].
+    pub needs_mending: bool,
 }
 
 impl Log {
@@ -166,6 +172,7 @@ impl Log {
             compacted: partition.stored.compacted.clean_below.max(partition.start),
             may_have_lost: partition.stored.may_have_lost,
             damage: partition.stored.damage.clone(),
+            needs_mending: partition.stored.segments.iter().any(|segment| segment.is_suspect),
         })
     }
 
@@ -195,6 +202,9 @@ impl Log {
 
     /// Sweeps, takes checkpoints, watches the space, expires and compacts, until the log ends.
     pub async fn run_upkeep(&self, replicas: &dyn Replicas) {
+        if let Some(overlay) = &self.overlay {
+            return self.writers.track_future(self.end_when_there_is_room(overlay)).await;
+        }
         // Each job ends only with the log, whose error `ended` reports.
         let jobs = async {
             let _ = tokio::join!(
@@ -248,6 +258,9 @@ impl Log {
         E: From<LogError> + Send + 'static,
         F: Future<Output = Result<T, E>> + Send + 'static,
     {
+        if let Some(overlay) = &self.overlay {
+            return Err(LogError::from(overlay.cause.clone()).into());
+        }
         self.writers
             .spawn(job(Arc::clone(self)))
             .await

@@ -15,7 +15,7 @@ use crate::extension::{self, Extension};
 use crate::producers::Producers;
 use crate::segment::{Segment, SegmentName};
 use crate::tail::Tail;
-use crate::transactions::Transactions;
+use crate::transactions::{OpenSet, Transactions};
 use crate::{Damage, LogConfig};
 
 /// A partition's record in the catalog. Its encoding is part of the stored format.
@@ -34,7 +34,7 @@ pub(crate) struct Record {
     pub producers: Producers,
     pub compacted: Compacted,
     pub damage: Option<Damage>,
-    /// Files that lie behind the damage. They stay until it is repaired.
+    /// Files that recovery could not place behind the damage. They stay until it is repaired.
     pub stranded: Vec<SegmentName>,
     /// The owner's high watermark at the last checkpoint.
     pub committed: Offset,
@@ -64,6 +64,8 @@ pub(crate) struct Partition {
     pub syncing: bool,
     /// Whether it is being truncated or removed, and so takes no appends.
     pub frozen: bool,
+    /// Whether compaction or mending has the lease on its sealed segments.
+    pub leased: bool,
 }
 
 /// Which of the log's work lists name a partition.
@@ -107,6 +109,24 @@ impl Record {
         }
     }
 
+    /// Takes the next batch into what it knows of producers and transactions.
+    #[inline]
+    pub fn derive_from(&mut self, header: &BatchHeader, batch: &Batch, now: Timestamp) {
+        let marker = if header.control { batch.marker() } else { None };
+        self.producers.note(header, marker, now);
+        if header.transactional {
+            self.transactions.get_or_insert_default().note(header, marker);
+        }
+    }
+
+    /// Undoes that for the batches from `end` on.
+    pub fn underive(&mut self, end: Offset, reopened: OpenSet) {
+        self.producers.truncate(end);
+        if let Some(transactions) = &mut self.transactions {
+            transactions.truncate(end, reopened);
+        }
+    }
+
     pub fn encode(&self) -> Bytes {
         let transactions =
             Extension::of_transactions(self.transactions.as_deref(), &self.producers);
@@ -147,6 +167,7 @@ impl Partition {
             writing: false,
             syncing: false,
             frozen: false,
+            leased: false,
         }
     }
 
@@ -197,11 +218,7 @@ impl Partition {
     ) {
         self.active_mut().note(header, now, index_interval);
         self.stored.epochs.note(header.leader_epoch, header.base_offset);
-        let marker = if header.control { batch.marker() } else { None };
-        self.stored.producers.note(header, marker, now);
-        if header.transactional {
-            self.stored.transactions.get_or_insert_default().note(header, marker);
-        }
+        self.stored.derive_from(header, batch, now);
     }
 
     /// The first segment that has records at or above `offset`.

@@ -1,22 +1,18 @@
-//! Opening a log: replay the journal into the segments, then read the segments from the checkpoint on.
+//! Opening a log: load the catalog, `replay` the journal, and judge what may have been lost.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use millrace_disk::{Disk, FilePath, Op, path};
-use millrace_wire::{Offset, PartitionId, Timestamp};
+use millrace_disk::{Disk, Op, path};
+use millrace_wire::PartitionId;
 
-use crate::catalog::{Head, Loaded, Records};
-use crate::journal::{JOURNAL, Ring, Scanned, copies, scan};
+use crate::catalog::{Changes, Head, Loaded, Records};
+use crate::journal::{Inventory, JOURNAL, Ring, copies, files, scan};
 use crate::log::{Partitions, State};
+use crate::overlay::Overlay;
 use crate::partition::{Partition, Record};
-use crate::segment::{SEGMENTS, SegmentName, topic_directory};
-use crate::segment_reader::SegmentReader;
-use crate::{Damage, Log, LogConfig, LogError, Options, ReadError};
-
-/// Replayed bytes that are gathered before they are written.
-const REPLAY_BUFFER_BYTES: usize = 16 << 20;
+use crate::segment::{SEGMENTS, topic_directory};
+use crate::{Damage, Log, LogConfig, LogError, Options};
 
 /// What opening found. All of it is logged too.
 #[derive(Debug, Default)]
@@ -28,24 +24,26 @@ pub struct Recovered {
     pub damaged: Vec<(PartitionId, Damage)>,
 }
 
-/// What the journal says of one segment.
-struct Redo {
-    name: SegmentName,
-    /// The file is whole below this; writing there again could only tear it.
-    synced_to: u32,
-    whole_to: u32,
-    first_stored: Timestamp,
-    last_stored: Timestamp,
-}
-
-type Redos = BTreeMap<(PartitionId, Offset), Redo>;
-
-/// For each segment, bytes to write and their positions.
-type Runs = BTreeMap<(PartitionId, Offset), Vec<(u64, Vec<u8>)>>;
-
 impl Log {
+    /// Without the space to store what it recovers, the log opens for reading only. It then ends by
+    /// itself when opening it anew is worthwhile.
     pub async fn open(
         disk: Arc<dyn Disk>,
+        options: Options,
+    ) -> Result<(Arc<Self>, Recovered), LogError> {
+        match Self::recover(Arc::clone(&disk), None, options.clone()).await {
+            Err(LogError::Disk(error)) if error.is_full() => {
+                tracing::error!("{error}; until there is room, the directory serves only reads");
+                let overlay = Overlay::new(disk, error);
+                Self::recover(Arc::new(overlay.clone()), Some(overlay), options).await
+            }
+            opened => opened,
+        }
+    }
+
+    async fn recover(
+        disk: Arc<dyn Disk>,
+        overlay: Option<Overlay>,
         options: Options,
     ) -> Result<(Arc<Self>, Recovered), LogError> {
         let loaded = Loaded::read(&*disk).await?;
@@ -63,6 +61,7 @@ impl Log {
             }
             .into(),
             disk,
+            overlay,
             options,
             reshaping: Default::default(),
             catalog: Default::default(),
@@ -78,68 +77,57 @@ impl Log {
             log.remove_topic_files(topic).await?;
         }
         let (mut catalog, records) = log.watch(loaded.secure(&*log.disk)).await?;
-        let mut partitions = log.load_partitions(records).await?;
-        log.restore_directories(&partitions).await?;
-        let mut recovered =
-            Recovered { unclean: catalog.head.replay_from.is_some(), ..Recovered::default() };
-        let cache_id = log.disk.cache_id();
-        if let Some(from) = catalog.head.replay_from {
-            let mut scan = scan(&*log.disk, &journal_files, catalog.head.salt, from).await?;
+        let mut partitions = log.load_partitions(records.clone()).await?;
+        log.find_missing_segments(&mut partitions).await?;
+        let inventory = Inventory::take(&*log.disk, &journal_files).await?;
+        let Head { salt, replay_from, last_generation, .. } = catalog.head;
+        let mut recovered = Recovered { unclean: replay_from.is_some(), ..Recovered::default() };
+        let misses_files = recovered.unclean && inventory.misses_files();
+        if let Some(from) = replay_from {
+            let mut scan = scan(&*log.disk, &journal_files, salt, from).await?;
             // The directory is made before the catalog calls for a replay, and is never removed.
-            if !log.disk.list(&path("")).await?.iter().any(|name| name == JOURNAL) {
-                scan.unknown_loss_at = Some(0);
-            }
-            if let Some(round) = scan.torn {
-                tracing::warn!(
-                    "cut the unfinished round {round} from the journal in {}",
-                    log.root().display()
-                );
+            let is_removed = !log.disk.list(&path("")).await?.iter().any(|name| name == JOURNAL);
+            scan.has_unknown_loss |= misses_files || is_removed;
+            if let Some(torn) = &scan.torn {
+                let (round, root) = (torn.round, log.root().display());
+                tracing::warn!("cut the unfinished round {round} from the journal in {root}");
                 recovered.torn = true;
-                // A damaged last round looks the same, and may have been confirmed to a leader.
-                partitions.values_mut().for_each(|partition| partition.stored.may_have_lost = true);
             }
-            if cache_id.is_none() || cache_id != catalog.head.cache_id {
-                for partition in partitions.values_mut() {
-                    partition.stored.may_have_lost |= partition.stored.buffered;
-                }
+            for stored in partitions.values_mut().map(|partition| &mut partition.stored) {
+                // Nothing tells a mere crash from one that followed a failed sync.
+                stored.may_have_lost |= stored.buffered;
+                // A damaged last round looks torn, and may have been confirmed to a leader.
+                stored.may_have_lost |=
+                    scan.torn.as_ref().is_some_and(|torn| torn.may_have_held(stored.generation));
             }
-            // Past a loss that cannot be placed, no partition's end can be trusted.
-            let known = &scan.entries[..scan.unknown_loss_at.unwrap_or(scan.entries.len())];
-            log.replay(&mut partitions, &scan.entries, known.len()).await?;
+            log.replay(&mut partitions, &scan.entries, scan.has_unknown_loss).await?;
             log.remove_unrecorded_pages(&partitions).await?;
-            if scan.unknown_loss_at.is_some() {
-                let file = log.root().join(JOURNAL).display().to_string();
-                for partition in partitions.values_mut() {
-                    let damage =
-                        Damage { file: file.clone(), position: 0, offset: partition.end() };
-                    partition.stored.damage.get_or_insert(damage);
-                }
-            }
         }
 
-        let last_generation = catalog.head.last_generation;
+        // A killed process may have created a journal file, which this run will use.
+        let mut ops = vec![Op::CreateDir(path(JOURNAL)), Op::SyncDir(path(JOURNAL))];
+        // Missing files stay listed until the catalog has recorded what their loss means.
+        ops.extend(if misses_files { Vec::new() } else { inventory.correction() });
+        ops.extend([Op::CreateDir(path(SEGMENTS)), Op::SyncDir(path(""))]);
+        log.write(ops).await?;
         catalog.head =
-            Head { salt: log.options.salt, replay_from: Some(1), last_generation, cache_id };
-        let records =
-            partitions.values().map(|partition| (partition.id, partition.encode())).collect();
-        log.write(vec![
-            Op::CreateDir(path(JOURNAL)),
-            Op::CreateDir(path(SEGMENTS)),
-            Op::SyncDir(path("")),
-            // A killed process may have created a journal file, which this run will use.
-            Op::SyncDir(path(JOURNAL)),
-        ])
-        .await?;
-        log.watch(catalog.rewrite(&*log.disk, records)).await?;
+            Head { salt: log.options.salt, replay_from: Some(1), last_generation, retired: None };
+        log.watch(catalog.commit(&*log.disk, changes(records, &partitions))).await?;
+        if misses_files {
+            log.write(inventory.correction()).await?;
+        }
         log.trim_journal().await?;
         {
             let state = &mut *log.state.lock();
             state.next_generation = last_generation;
             state.space.catalog_bytes = catalog.bytes();
-            for (id, partition) in partitions {
+            for (id, mut partition) in partitions {
                 if let Some(damage) = &partition.stored.damage {
                     tracing::error!("partition {id} takes no writes: {damage}");
                     recovered.damaged.push((id, damage.clone()));
+                    for segment in &mut partition.stored.segments {
+                        segment.is_suspect |= segment.size > 0 && segment.end > damage.offset;
+                    }
                 }
                 state.space.take(partition.bytes());
                 state.producers += partition.stored.census();
@@ -171,21 +159,35 @@ impl Log {
         Ok(partitions)
     }
 
-    /// Makes anew the topic directories that somebody removed. Their old records read as damage,
-    /// but new ones need a place, or the whole log would fail with them.
-    async fn restore_directories(&self, partitions: &Partitions) -> Result<(), LogError> {
-        let present: BTreeSet<_> = self.disk.list(&path(SEGMENTS)).await?.into_iter().collect();
-        let topics: BTreeSet<_> = partitions.keys().map(|id| id.topic).collect();
-        for topic in topics.into_iter().filter(|topic| !present.contains(&topic.to_string())) {
+    /// Marks the segments that somebody removed, and makes their topic's directory anew if that is
+    /// gone too: new records need a place, or the whole log would fail with them.
+    async fn find_missing_segments(&self, partitions: &mut Partitions) -> Result<(), LogError> {
+        let directories: BTreeSet<_> = self.disk.list(&path(SEGMENTS)).await?.into_iter().collect();
+        let mut partitions: Vec<_> = partitions.values_mut().collect();
+        partitions.sort_unstable_by_key(|partition| partition.id);
+        for of_topic in partitions.chunk_by_mut(|a, b| a.id.topic == b.id.topic) {
+            let topic = of_topic[0].id.topic;
             let directory = topic_directory(topic);
-            tracing::error!("{} is missing", self.root().join(&directory).display());
-            self.write(vec![
-                Op::CreateDir(path(SEGMENTS)),
-                Op::SyncDir(path("")),
-                Op::CreateDir(directory),
-                Op::SyncDir(path(SEGMENTS)),
-            ])
-            .await?;
+            if !directories.contains(&topic.to_string()) {
+                self.write(vec![
+                    Op::CreateDir(path(SEGMENTS)),
+                    Op::SyncDir(path("")),
+                    Op::CreateDir(directory.clone()),
+                    Op::SyncDir(path(SEGMENTS)),
+                ])
+                .await?;
+            }
+            let names = self.disk.list(&directory).await?;
+            let present: BTreeSet<_> = names.iter().map(|name| directory.join(name)).collect();
+            for Partition { id, stored, .. } in of_topic.iter_mut().map(|it| &mut ***it) {
+                for segment in stored.segments.iter_mut().filter(|segment| segment.size > 0) {
+                    let file = segment.name.log_path(*id);
+                    if !present.contains(&*file) {
+                        tracing::error!("{} is missing", self.root().join(file).display());
+                        segment.is_suspect = true;
+                    }
+                }
+            }
         }
         Ok(())
     }
@@ -196,7 +198,7 @@ impl Log {
         let names = self.disk.list(&path(JOURNAL)).await?;
         let mut ops: Vec<_> = copies(&names).map(Op::Remove).collect();
         let len = self.options.limits.journal_file_bytes;
-        for file in names.iter().filter_map(|name| name.parse().ok()).map(Ring::file) {
+        for file in files(&names) {
             if !self.disk.read(&file, len, 1).await?.is_empty() {
                 let shorten = Op::Truncate { file: file.clone(), len };
                 ops.extend([shorten, Op::Sync(file.clone()), Op::Close(file)]);
@@ -204,146 +206,13 @@ impl Log {
         }
         self.write(ops).await
     }
+}
 
-    /// Puts the bytes of all `entries` in their segments, and takes the first `known` into the partitions.
-    async fn replay(
-        &self,
-        partitions: &mut Partitions,
-        entries: &[Scanned],
-        known: usize,
-    ) -> Result<(), LogError> {
-        let live: BTreeMap<u32, PartitionId> =
-            partitions.values().map(|p| (p.stored.generation, p.id)).collect();
-        // Segments before the active one were synced whole by the checkpoint, and may be gone since.
-        let segment_of = |scanned: &Scanned| {
-            let id = *live.get(&scanned.entry.generation)?;
-            (scanned.entry.segment >= partitions[&id].active().name.base)
-                .then_some((id, scanned.entry.segment))
-        };
-        let entries: Vec<_> =
-            entries.iter().map(|scanned| (segment_of(scanned), scanned)).collect();
-
-        let mut redos = Redos::new();
-        for (number, (key, Scanned { entry, time, .. })) in entries.iter().enumerate() {
-            let Some(key) = key else { continue };
-            let name = SegmentName::new(entry.segment, entry.generation);
-            let new =
-                Redo { name, synced_to: 0, whole_to: 0, first_stored: *time, last_stored: *time };
-            let redo = redos.entry(*key).or_insert(new);
-            if entry.follows_synced {
-                redo.synced_to = entry.position;
-            }
-            if number < known {
-                (redo.whole_to, redo.last_stored) = (entry.whole_to, *time);
-            }
-        }
-        self.rewrite_segments(&entries, &redos).await?;
-
-        let mut syncs = Vec::new();
-        for ((id, _), redo) in &redos {
-            let Some(partition) = partitions.get_mut(id) else { continue };
-            if partition.stored.damage.is_none() && redo.whole_to > 0 {
-                match self.reread(partition, redo).await {
-                    Err(ReadError::Damaged(damage)) => partition.stored.damage = Some(damage),
-                    Err(ReadError::Log(error)) => return Err(error),
-                    _ => {}
-                }
-            }
-            let file = redo.name.log_path(*id);
-            let is_sound = partition.stored.damage.is_none() && known == entries.len();
-            let resize = if is_sound && redo.name == partition.active().name {
-                // Batches that lie beyond its end could one day pass for those that take their place.
-                Op::Truncate { file: file.clone(), len: partition.active().size.into() }
-            } else if is_sound && redo.whole_to == 0 {
-                // It holds only the start of a batch, and no record will ever name it.
-                syncs.push(vec![Op::Remove(file)]);
-                continue;
-            } else {
-                if !is_sound && redo.name != partition.active().name {
-                    partition.stored.stranded.push(redo.name);
-                }
-                // Nothing is cut. The file is missing if all its journalled bytes were damaged.
-                Op::Allocate { file: file.clone(), len: 1 }
-            };
-            syncs.push(vec![resize, Op::Sync(file.clone()), Op::Close(file)]);
-        }
-        let topics: BTreeSet<_> = redos.keys().map(|(id, _)| id.topic).collect();
-        self.prepare_to_sync(syncs.len()).await;
-        self.write_side_by_side(syncs).await?;
-        self.sync_topic_directories(topics).await
-    }
-
-    async fn rewrite_segments(
-        &self,
-        entries: &[(Option<(PartitionId, Offset)>, &Scanned)],
-        redos: &Redos,
-    ) -> Result<(), LogError> {
-        let mut loaded: Option<(FilePath, Bytes)> = None;
-        let mut runs = Runs::new();
-        let mut gathered = 0;
-        for (number, (key, Scanned { entry, source, .. })) in entries.iter().enumerate() {
-            if let (Some(key), Some((file, at))) = (key, source)
-                && entry.position >= redos[key].synced_to
-            {
-                let (_, journal) = match loaded.take().filter(|(name, _)| name == file) {
-                    Some(same) => loaded.insert(same),
-                    None => {
-                        loaded.insert((file.clone(), self.disk.read(file, 0, usize::MAX).await?))
-                    }
-                };
-                let bytes = journal.get(*at..at + entry.len as usize).unwrap_or_default();
-                let (position, runs) = (u64::from(entry.position), runs.entry(*key).or_default());
-                match runs.last_mut() {
-                    Some((start, run)) if *start + run.len() as u64 == position => {
-                        run.extend_from_slice(bytes)
-                    }
-                    _ => runs.push((position, bytes.to_vec())),
-                }
-                gathered += bytes.len();
-            }
-            if gathered >= REPLAY_BUFFER_BYTES || number + 1 == entries.len() {
-                gathered = 0;
-                let writes = std::mem::take(&mut runs).into_iter().map(|(key, runs)| {
-                    let file = redos[&key].name.log_path(key.0);
-                    runs.into_iter()
-                        .map(|(position, run)| Op::write(file.clone(), position, run))
-                        .collect()
-                });
-                self.write_side_by_side(writes).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Takes note of the batches that the segment gained after the checkpoint.
-    async fn reread(&self, partition: &mut Partition, redo: &Redo) -> Result<(), ReadError> {
-        let is_active = redo.name == partition.active().name;
-        let from = if is_active { partition.active().size } else { 0 };
-        let bytes = u64::from(from)..u64::from(redo.whole_to.max(from));
-        let mut reader = SegmentReader::new(self, partition.id, redo.name, bytes, partition.end());
-        if !is_active {
-            if redo.name.base != partition.end() {
-                return Err(reader.damage().into());
-            }
-            partition.roll();
-        }
-        while let Some(batch) = reader.next().await? {
-            // The batch's checksum does not cover its epoch, but epochs never fall.
-            let (offset, position) = (batch.base_offset(), reader.position() - batch.size() as u64);
-            if Some(batch.header().leader_epoch) < partition.stored.epochs.at(offset) {
-                return Err(Damage { position, offset, ..reader.damage() }.into());
-            }
-            let stored =
-                if partition.active().size == 0 { redo.first_stored } else { redo.last_stored };
-            partition.note(
-                &batch.header(),
-                &batch,
-                stored,
-                self.options.limits.index_interval_bytes,
-            );
-            partition.active_mut().last_stored =
-                partition.active().last_stored.max(redo.last_stored);
-        }
-        Ok(())
-    }
+/// What turns the catalog's `records` into those of `partitions`.
+fn changes(records: Records, partitions: &Partitions) -> Changes {
+    let change = |(id, stored)| {
+        let now = partitions.get(&id).map(|partition| partition.encode());
+        (now.as_ref() != Some(&stored)).then_some((id, now))
+    };
+    records.into_iter().filter_map(change).collect()
 }

@@ -42,6 +42,9 @@ pub(crate) struct Segment {
     /// Whether its directory is known to have been synced since the file was created.
     #[serde(skip)]
     pub name_synced: bool,
+    /// Whether damage was found in it, or may be, and is yet to be mended.
+    #[serde(skip)]
+    pub is_suspect: bool,
 }
 
 impl SegmentName {
@@ -84,7 +87,18 @@ impl Segment {
             index: Index::default(),
             origin,
             name_synced: false,
+            is_suspect: false,
         }
+    }
+
+    /// Takes note of damaged bytes up to `size`, which held the offsets below `end`.
+    pub fn skip_to(&mut self, size: u32, end: Offset, now: Timestamp) {
+        if self.size == 0 {
+            self.first_stored = now;
+        }
+        (self.size, self.end, self.last_stored) = (size, end, self.last_stored.max(now));
+        // Only by the index does a reader get past them.
+        self.index.note(end, size, self.max_timestamp, 0);
     }
 
     /// Takes note of a batch at its end.

@@ -15,7 +15,7 @@ pub(crate) struct SegmentReader<'a> {
     /// What is left to read. `buffer` holds the first of it.
     left: Range<u64>,
     buffer: Bytes,
-    /// The next batch starts at this offset; or above it, where compaction may have left gaps.
+    /// The next batch starts at this offset; or above it, where an older compaction left gaps.
     offset: Offset,
     gaps: bool,
     chunk_bytes: usize,
@@ -42,6 +42,10 @@ impl<'a> SegmentReader<'a> {
         self.left.start
     }
 
+    pub fn offset(&self) -> Offset {
+        self.offset
+    }
+
     /// The next batch's header, or `None` if no whole batch is left.
     pub async fn peek(&mut self) -> Result<Option<BatchHeader>, ReadError> {
         if self.left.start + BatchHeader::BYTES as u64 > self.left.end {
@@ -50,8 +54,10 @@ impl<'a> SegmentReader<'a> {
         self.fill(BatchHeader::BYTES).await?;
         let header = BatchHeader::parse(&self.buffer).map_err(|_| self.damage())?;
         // The batch's checksum does not cover its base offset, and a skipped batch is not checked.
-        let follows =
-            header.base_offset == self.offset || (self.gaps && header.base_offset > self.offset);
+        let follows = header.base_offset == self.offset
+            || (self.gaps
+                && header.base_offset > self.offset
+                && !self.overlaps_next(&header).await?);
         if !follows || header.last_offset_delta < 0 {
             return Err(self.damage().into());
         }
@@ -80,6 +86,51 @@ impl<'a> SegmentReader<'a> {
             None if self.left.is_empty() => Ok(None),
             None => Err(self.damage().into()),
         }
+    }
+
+    /// Goes from damage to the next batch that is sound, or to the end. It looks where the damaged
+    /// batch says that it ends, and at the `landmarks`, which rise. Says whether it found one.
+    pub async fn pass_damage(&mut self, landmarks: &[u32]) -> Result<bool, ReadError> {
+        let (at, offset) = (self.left.start, self.offset);
+        let claimed_end = self.header_at(at).await?.map(|header| at + header.size as u64);
+        let later = landmarks.iter().map(|&place| u64::from(place)).filter(|&place| place > at);
+        let mut places: Vec<_> = later.chain(claimed_end).collect();
+        places.sort_unstable();
+        for place in places {
+            let next = self.header_at(place).await?;
+            let fits = |it: &BatchHeader| place + it.size as u64 <= self.left.end;
+            let Some(header) = next.filter(|it| it.base_offset > offset && fits(it)) else {
+                continue;
+            };
+            let bytes = self.log.disk.read_or_empty(&self.file, place, header.size).await?;
+            if Batch::stored(bytes.clone()).is_ok() {
+                (self.left.start, self.offset, self.buffer) = (place, header.base_offset, bytes);
+                return Ok(true);
+            }
+        }
+        (self.left.start, self.buffer) = (self.left.end, Bytes::new());
+        Ok(false)
+    }
+
+    /// Compaction fills its gaps. So a batch that follows one either dates from before it did, or
+    /// has a damaged offset, which then reaches into the next batch.
+    async fn overlaps_next(&self, header: &BatchHeader) -> Result<bool, ReadError> {
+        let next = self.header_at(self.left.start + header.size as u64).await?;
+        Ok(next.is_some_and(|next| next.base_offset < header.end_offset()))
+    }
+
+    /// The header at a `position` that is not yet passed, unchecked, if there is one.
+    async fn header_at(&self, position: u64) -> Result<Option<BatchHeader>, ReadError> {
+        if position + BatchHeader::BYTES as u64 > self.left.end {
+            return Ok(None);
+        }
+        let ahead = (position - self.left.start) as usize;
+        let bytes = if self.has_buffered(ahead + BatchHeader::BYTES) {
+            self.buffer.slice(ahead..)
+        } else {
+            self.log.disk.read_or_empty(&self.file, position, BatchHeader::BYTES).await?
+        };
+        Ok(BatchHeader::parse(&bytes).ok())
     }
 
     /// Whether `bytes` more can be had without the disk.

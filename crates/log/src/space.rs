@@ -14,7 +14,7 @@ use crate::journal::Place;
 use crate::log::State;
 use crate::{FullPolicy, Log, LogError, Options, Replicas};
 
-const RESERVE: &str = "reserve";
+pub(crate) const RESERVE: &str = "reserve";
 const MEASURE_INTERVAL: Duration = Duration::from_secs(1);
 /// Refused appends ask for a measurement; this keeps them from asking without pause.
 const MEASURE_PAUSE: Duration = Duration::from_millis(5);

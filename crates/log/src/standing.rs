@@ -7,11 +7,15 @@ use millrace_wire::PartitionId;
 use crate::{Damage, Log, LogError, Replicas};
 
 impl Log {
-    /// Clears [`Extent::may_have_lost`](crate::Extent::may_have_lost), durably.
+    /// Clears [`Extent::may_have_lost`](crate::Extent::may_have_lost), durably. A log that serves
+    /// only reads keeps it, for its next opening.
     pub async fn loss_reported(
         self: &Arc<Self>,
         mut ids: Vec<PartitionId>,
     ) -> Result<(), LogError> {
+        if self.overlay.is_some() {
+            return Ok(());
+        }
         self.detach(|log| async move {
             let catalog = &mut *log.catalog.lock().await;
             ids.retain(|id| {
@@ -25,10 +29,17 @@ impl Log {
     }
 
     pub(crate) fn found_damage(&self, id: PartitionId, damage: &Damage) {
-        let mut state = self.state.lock();
-        let lowest = state.damage_found.entry(id).or_insert(damage.offset);
-        *lowest = damage.offset.min(*lowest);
-        self.wake.damage.notify_one();
+        let state = &mut *self.state.lock();
+        let segments = state.partitions.get_mut(&id).map(|it| it.stored.segments.iter_mut());
+        // The offset may be the very thing that is damaged.
+        let file = std::path::Path::new(&damage.file);
+        if let Some(segment) =
+            segments.into_iter().flatten().rfind(|it| file.ends_with(it.name.log_path(id)))
+            && !std::mem::replace(&mut segment.is_suspect, true)
+        {
+            state.damage_found.entry(id).or_insert(damage.offset);
+            self.wake.damage.notify_one();
+        }
     }
 
     pub(crate) async fn run_damage_reports(&self, replicas: &dyn Replicas) -> Result<(), LogError> {

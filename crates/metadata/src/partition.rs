@@ -27,6 +27,11 @@ pub struct LogEnd {
     pub offset: Offset,
 }
 
+impl LogEnd {
+    /// What a live node reports of a replica whose data directory is out of service.
+    pub const UNKNOWN: Self = Self { epoch: None, offset: Offset(-1) };
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Partition {
     pub leader: Option<NodeId>,
@@ -71,10 +76,15 @@ impl Partition {
 
     /// Whether `node` is to send [`Request::ReportLogEnds`](crate::Request::ReportLogEnds).
     pub fn wants_log_end(&self, node: NodeId) -> bool {
-        self.leader.is_none() && self.replicas.contains(&node) && self.log_end(node).is_none()
+        self.leader.is_none() && self.replicas.contains(&node) && self.known_end(node).is_none()
     }
 
-    pub(crate) fn log_end(&self, node: NodeId) -> Option<LogEnd> {
+    pub(crate) fn known_end(&self, node: NodeId) -> Option<LogEnd> {
+        self.log_end(node).filter(|end| *end != LogEnd::UNKNOWN)
+    }
+
+    /// What `node` has reported since the partition lost its leader.
+    pub fn log_end(&self, node: NodeId) -> Option<LogEnd> {
         self.log_ends.iter().find(|(reporter, _)| *reporter == node).map(|(_, end)| *end)
     }
 

@@ -20,16 +20,19 @@ pub enum Service {
     Replication,
     /// Operations that one node does for another.
     Operations,
+    /// Batches that one replica lends another, in place of damaged ones.
+    Mending,
 }
 
 impl Service {
-    pub(crate) const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 7] = [
         Self::Admission,
         Self::Quorum,
         Self::Proposals,
         Self::Heartbeats,
         Self::Replication,
         Self::Operations,
+        Self::Mending,
     ];
 }
 

@@ -93,7 +93,7 @@ impl Following {
         (self.generation, self.phase, self.is_reply_queued) = (generation, Phase::ToAnswer, false);
         (self.marks, self.trimming_to) = (Marks::default(), Offset(0));
         let damage = own.damage?;
-        if own.is_relied_on || own.is_reshaping {
+        if own.is_relied_on || own.is_reshaping || own.is_mending {
             self.refuse();
             return None;
         }
@@ -154,12 +154,26 @@ impl Replica {
         }
     }
 
+    /// Its disk has stalled. If batches wait for it, they are refused, so that they hold up no others.
+    pub fn store_stalled(&mut self) {
+        if self.own.stored.confirmed(self.own.needs_sync) < self.own.end {
+            self.append_failed();
+        }
+    }
+
     /// Whether it is done with the batches below `end` that came in `stream`.
     pub fn has_absorbed(&self, stream: Stream, end: Offset) -> bool {
         let own = &self.own;
         let is_current = matches!(&self.role, Role::Follower(following)
-            if (own.epoch, following.generation) == (stream.epoch, stream.generation));
+            if following.is_flowing()
+                && (own.epoch, following.generation) == (stream.epoch, stream.generation));
         !is_current || own.stored.confirmed(own.needs_sync) >= end
+    }
+
+    /// What tells `former`, which may not hear the controller, that it leads no more.
+    pub fn dismissal(&self, former: NodeId) -> Option<(Stream, Reply)> {
+        let stream = Stream { epoch: self.own.epoch, generation: 0 };
+        (self.leader() != Some(former)).then_some((stream, Reply::Refused))
     }
 
     /// What to send to `leader`.

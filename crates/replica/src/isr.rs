@@ -15,6 +15,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 const MAX_DOUBLINGS: u8 = 4;
 /// How far a follower that does make progress may trail, unless the patience is longer.
 const MAX_LAG: Duration = Duration::from_secs(30);
+/// A leader's disk gets more patience than a follower's, since clients feel a change of leader.
+const LEADER_PATIENCES: u32 = 2;
 
 /// The passing of time, as seen from the link to one follower.
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +60,8 @@ pub(crate) struct Timer {
     silent_since: Option<Duration>,
     /// An end that the leader had, and when.
     chasing: Option<(Offset, Duration)>,
+    /// How far the leader had stored when the follower was ahead of it, and since when.
+    ahead: Option<(Offset, Duration)>,
 }
 
 impl Timer {
@@ -89,6 +93,7 @@ impl Lane {
 
     pub fn needs_watching(&self, own: &Own, epoch_start: Offset) -> bool {
         self.holds_back(own)
+            || self.is_ahead(own)
             || self.needs_controller()
             || matches!(self.phase, Phase::Paused { .. })
             || self.may_enter(own, epoch_start)
@@ -99,6 +104,21 @@ impl Lane {
         let lacks_records = own.end > self.stored.confirmed(own.needs_sync).max(own.high_watermark);
         self.standing != Standing::Outside
             && (lacks_records || self.stored.start < own.awaited_start)
+    }
+
+    fn is_ahead(&self, own: &Own) -> bool {
+        self.standing == Standing::Member
+            && self.stored.confirmed(own.needs_sync) > own.stored.confirmed(own.needs_sync)
+    }
+
+    /// Whether the leader has stored nothing for long, of what this follower has. When all disks are
+    /// slow, a new leader would not help.
+    fn shows_leader_stalled(&mut self, own: &Own, tick: Tick) -> bool {
+        let (stored, is_ahead) = (own.stored.confirmed(own.needs_sync), self.is_ahead(own));
+        self.timer.ahead.take_if(|(then, _)| !is_ahead || *then != stored);
+        is_ahead
+            && tick.awake - self.timer.ahead.get_or_insert((stored, tick.awake)).1
+                >= tick.patience * LEADER_PATIENCES
     }
 
     fn has_failed(&mut self, own: &Own, tick: Tick) -> bool {
@@ -134,6 +154,7 @@ impl Replica {
         if lane.has_failed(own, tick) {
             lane.owed.get_or_insert(own.end);
         }
+        leadership.is_stalled |= lane.shows_leader_stalled(own, tick);
         if is_welcome && lane.may_enter(own, leadership.epoch_start) {
             lane.standing = Standing::Entering;
         }

@@ -15,7 +15,12 @@ pub(crate) struct Leadership {
     pub lanes: Vec<Lane>,
     pub asking: Asking,
     min_in_sync: usize,
+    /// Whether its own disk has stopped, while a follower's has not.
+    pub is_stalled: bool,
     is_cut_off: bool,
+    hears_quorum: bool,
+    /// Whether a follower has told of a later epoch.
+    is_replaced: bool,
 }
 
 impl Leadership {
@@ -26,7 +31,10 @@ impl Leadership {
             lanes: Vec::new(),
             asking: Asking::No,
             min_in_sync: 1,
+            is_stalled: false,
             is_cut_off: false,
+            hears_quorum: true,
+            is_replaced: false,
         }
     }
 
@@ -149,9 +157,11 @@ impl Replica {
     /// Says whom this node hears from. A leader that hears nobody has probably been replaced, and
     /// stops serving until it does.
     pub fn hears(&mut self, quorum: bool, follower: impl Fn(NodeId) -> bool) {
-        if let Role::Leader(Leadership { lanes, is_cut_off, .. }) = &mut self.role {
-            *is_cut_off =
-                !(quorum || lanes.is_empty() || lanes.iter().any(|lane| follower(lane.node)));
+        if let Role::Leader(leadership) = &mut self.role {
+            let lanes = &leadership.lanes;
+            let is_followed = lanes.is_empty() || lanes.iter().any(|lane| follower(lane.node));
+            leadership.is_cut_off = !quorum && (leadership.is_replaced || !is_followed);
+            leadership.hears_quorum = quorum;
         }
     }
 
@@ -204,6 +214,11 @@ impl Replica {
         log: &impl History,
     ) {
         let (own, Role::Leader(leadership)) = (&mut self.own, &mut self.role) else { return };
+        if stream.epoch > own.epoch {
+            // If it hears the quorum, it is about to learn its successor too, and can name that.
+            leadership.is_replaced = true;
+            leadership.is_cut_off |= !leadership.hears_quorum;
+        }
         let is_sender = |lane: &&mut Lane| lane.node == follower && lane.stream(own) == stream;
         let Some(lane) = leadership.lanes.iter_mut().find(is_sender) else { return };
         lane.handle_reply(own, reply, log);

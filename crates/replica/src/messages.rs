@@ -51,7 +51,8 @@ pub enum Reply {
     Blank,
     /// It covers all before it.
     Confirm(Stored),
-    /// It could not store a batch, and takes no more in this stream.
+    /// It could not store a batch, and takes no more in this stream. In a stream of a later epoch,
+    /// it says that the leader was replaced.
     Refused,
 }
 

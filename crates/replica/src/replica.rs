@@ -38,6 +38,8 @@ pub(crate) struct Own {
     pub is_reshaping: bool,
     /// The lowest offset that cannot be read.
     pub damage: Option<Offset>,
+    /// Whether what lies before that is yet to be mended. Repair by a cut would end the chance.
+    pub is_mending: bool,
     /// Whether the controller may prefer this log to another, because it has all that is committed.
     pub is_electable: bool,
     /// Whether it was electable in this epoch, or may come to be by what it has told its leader.
@@ -74,6 +76,7 @@ impl Replica {
             awaited_start: Offset(0),
             is_reshaping: false,
             damage: None,
+            is_mending: false,
             is_electable: false,
             is_relied_on: false,
         };
@@ -169,15 +172,26 @@ impl Replica {
         }
     }
 
+    /// While this holds, a damaged follower takes no stream.
+    pub fn set_mending(&mut self, is_mending: bool) {
+        self.own.is_mending = is_mending;
+    }
+
     pub fn is_damaged(&self) -> bool {
         self.own.damage.is_some()
     }
 
-    /// Whether the controller must be told that this replica lost data. It answers with a new
-    /// epoch, in which the repair starts. A leader waits until it has someone to hand over to.
+    /// Whether the controller must be told that this replica lost data, or cannot store any. It
+    /// answers with a new epoch, in which the repair starts. A leader waits until it has someone to
+    /// hand over to.
     pub fn must_report_loss(&self) -> bool {
-        let is_alone = matches!(&self.role, Role::Leader(leadership) if leadership.members() == 1);
-        self.is_damaged() && self.own.is_relied_on && !is_alone
+        let has_lost = self.is_damaged() && self.own.is_relied_on;
+        match &self.role {
+            Role::Leader(leadership) => {
+                (has_lost || leadership.is_stalled) && leadership.members() > 1
+            }
+            _ => has_lost,
+        }
     }
 
     /// The log was cut or replaced, as [`Work`](crate::Work) asked, and all of it is synced.

@@ -55,8 +55,6 @@ pub struct Moment {
     tree: Tree,
     capacity_bytes: u64,
     tenant_bytes: u64,
-    /// Power cuts and failed syncs so far.
-    cache_losses: u128,
 }
 
 type Faults = Box<dyn FnMut(&Op) -> Option<Fault> + Send>;
@@ -75,7 +73,7 @@ impl Moment {
     pub fn power_cut(&self, seed: u64) -> SimDisk {
         let mut random = Random::seed_from_u64(seed);
         let tree = self.tree.after_power_cut(&mut Wreck::new(&mut random));
-        Self { tree, cache_losses: self.cache_losses + 1, ..*self }.kill(random.random())
+        Self { tree, ..*self }.kill(random.random())
     }
 
     /// The disk that the next process finds if this one dies now. What was not synced is still
@@ -95,14 +93,7 @@ impl Moment {
 impl SimDisk {
     /// An empty disk of a terabyte.
     pub fn new(seed: u64) -> Self {
-        Moment {
-            step: 0,
-            tree: Tree::new(),
-            capacity_bytes: 1 << 40,
-            tenant_bytes: 0,
-            cache_losses: 0,
-        }
-        .kill(seed)
+        Moment { step: 0, tree: Tree::new(), capacity_bytes: 1 << 40, tenant_bytes: 0 }.kill(seed)
     }
 
     pub fn handle(&self) -> Arc<dyn Disk> {
@@ -217,10 +208,6 @@ impl Disk for SimDisk {
     fn root(&self) -> &Path {
         Path::new(ROOT)
     }
-
-    fn cache_id(&self) -> Option<u128> {
-        Some(self.0.lock().now.cache_losses)
-    }
 }
 
 impl State {
@@ -290,7 +277,6 @@ impl State {
                 self.write(&file, position, &filled(len, fill)[..done])?;
             }
             Op::Sync(file) => {
-                self.now.cache_losses += 1;
                 self.now.tree.file_mut(&file)?.fail_sync(&mut Wreck::new(&mut self.random));
             }
             _ => {}

@@ -28,6 +28,7 @@ pub type Host = u16;
 
 /// The bytes that one direction of a connection holds before its sender waits.
 const WINDOW_BYTES: usize = 64 << 10;
+const IDLE_MOMENTS: u64 = 64;
 const CONNECT_RETRY: Duration = Duration::from_millis(250);
 
 /// A clone is another handle on the same network.
@@ -44,6 +45,9 @@ struct State {
     listeners: BTreeMap<Host, mpsc::UnboundedSender<Socket>>,
     cuts: BTreeSet<(Host, Host)>,
     jams: BTreeMap<Host, u64>,
+    /// For each pair of hosts whose idle connections are held, the pipes that are spared.
+    holds: BTreeMap<(Host, Host), BTreeSet<u64>>,
+    moments: u64,
     unpowered: BTreeSet<Host>,
     trace: DefaultHasher,
 }
@@ -56,6 +60,8 @@ struct Pipe {
     flying: VecDeque<Bytes>,
     arrived: VecDeque<Bytes>,
     held_bytes: usize,
+    /// The moment at which it last took a packet.
+    used_at: u64,
     reader: Option<Waker>,
     writer: Option<Waker>,
     is_abandoned: bool,
@@ -74,7 +80,9 @@ impl State {
     }
 
     fn send(&mut self, number: u64, packet: Bytes) {
+        let now = self.moments;
         let pipe = self.pipe(number);
+        pipe.used_at = now;
         pipe.held_bytes += packet.len();
         pipe.flying.push_back(packet);
         self.busy.insert(number);
@@ -93,6 +101,9 @@ impl State {
     fn deliver(&mut self, number: u64) -> bool {
         let Some(&Pipe { from, to, .. }) = self.pipes.get(&number) else { return false };
         let jams = |host| self.jams.get(host).is_some_and(|mask| mask >> (number % 64) & 1 == 1);
+        if self.holds.get(&(from, to)).is_some_and(|spared| !spared.contains(&number)) {
+            return true;
+        }
         if !self.reaches(from, to) || jams(&from) || jams(&to) || self.random.random_ratio(1, 8) {
             return true;
         }
@@ -118,6 +129,8 @@ impl SimNetwork {
             listeners: BTreeMap::new(),
             cuts: BTreeSet::new(),
             jams: BTreeMap::new(),
+            holds: BTreeMap::new(),
+            moments: 0,
             unpowered: BTreeSet::new(),
             trace: DefaultHasher::new(),
         })))
@@ -145,7 +158,18 @@ impl SimNetwork {
     }
 
     pub fn mend(&self, from: Host, to: Host) {
-        self.0.lock().cuts.remove(&(from, to));
+        let mut state = self.0.lock();
+        state.cuts.remove(&(from, to));
+        state.holds.remove(&(from, to));
+    }
+
+    /// Like a cut, but it spares the connections that are in steady use, as a firewall does that has
+    /// run out of room.
+    pub fn cut_idle(&self, from: Host, to: Host) {
+        let mut state = self.0.lock();
+        let used = state.pipes.iter().filter(|(_, it)| it.used_at + IDLE_MOMENTS > state.moments);
+        let spared = used.map(|(number, _)| *number).collect();
+        state.holds.insert((from, to), spared);
     }
 
     /// Holds back some directions of some of the host's connections, as a run of lost packets does.
@@ -165,6 +189,7 @@ impl SimNetwork {
     /// Lets a moment pass, in which most of what is on its way arrives.
     pub fn deliver(&self) {
         let mut state = self.0.lock();
+        state.moments += 1;
         let mut busy = std::mem::take(&mut state.busy);
         busy.retain(|&number| state.deliver(number));
         state.busy = busy;

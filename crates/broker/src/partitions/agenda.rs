@@ -9,6 +9,7 @@ use millrace_replica::{Replica, Stream};
 use millrace_wire::{LeaderEpoch, NodeId, PartitionId, TopicId};
 use tokio::sync::Notify;
 
+use super::turned_away::TurnedAway;
 use super::{Chore, Inbound};
 
 #[derive(Default)]
@@ -16,6 +17,9 @@ pub(super) struct Agenda {
     peers: BTreeMap<NodeId, Peer>,
     pub isr_changes: Queue<PartitionId>,
     pub chores: Queue<Chore>,
+    /// Replicas with damaged segments.
+    pub mends: Queue<PartitionId>,
+    pub turned_away: TurnedAway,
     /// Replicas that may be damaged, offline or without a leader, which the controller must hear of.
     pub unsound: BTreeSet<PartitionId>,
     pub has_reports: Arc<Notify>,

@@ -31,6 +31,24 @@ impl Partitions {
         self.take_all(|agenda| &mut agenda.chores).await
     }
 
+    /// Waits until damage is found, and says where.
+    pub async fn mends(&self) -> Vec<PartitionId> {
+        self.take_all(|agenda| &mut agenda.mends).await
+    }
+
+    pub fn log_of(&self, id: PartitionId) -> Option<Arc<Log>> {
+        self.table.lock().topics.hosted(id).ok().map(|hosted| Arc::clone(&hosted.log))
+    }
+
+    /// The replica in `log` has got all that mending can give it for now.
+    pub fn mended(&self, id: PartitionId, log: &Arc<Log>) {
+        self.table.lock().change(id, |hosted| {
+            if Arc::ptr_eq(&hosted.log, log) {
+                hosted.replica.set_mending(false);
+            }
+        });
+    }
+
     /// A truncation or an installation in `log` has ended.
     pub fn reshaped(&self, id: PartitionId, log: &Arc<Log>) {
         let Table { topics, agenda } = &mut *self.table.lock();
@@ -71,27 +89,32 @@ impl Partitions {
         agenda.unsound.retain(|&id| {
             let Some(entry) = topics.entries.get(&id.topic) else { return false };
             let Some(placement) = entry.topic.metadata.partition(id.index) else { return false };
+            let report =
+                |end| LogEndReport { partition: id, leader_epoch: placement.leader_epoch, end };
             let hosted = match &entry.partitions[id.index.0 as usize] {
                 Slot::Elsewhere => return false,
+                Slot::Offline if placement.replicas.len() == 1 => return false,
+                Slot::Offline if placement.is_electable(self.node) => {
+                    losses.push(id);
+                    return true;
+                }
                 Slot::Offline => {
-                    let is_due = placement.replicas.len() > 1 && placement.is_electable(self.node);
-                    losses.extend(is_due.then_some(id));
+                    let is_due =
+                        placement.leader.is_none() && placement.log_end(self.node).is_none();
+                    ends.extend(is_due.then(|| report(LogEnd::UNKNOWN)));
                     return is_due;
                 }
                 Slot::Hosted(hosted) => hosted,
             };
             if hosted.replica.must_report_loss() {
                 losses.push(id);
-            } else if placement.wants_log_end(self.node)
+                return true;
+            }
+            if placement.wants_log_end(self.node)
                 && let Some(offset) = hosted.replica.resting_end()
                 && let Some(extent) = hosted.log.extent(id)
             {
-                let end = LogEnd { epoch: extent.last_epoch, offset };
-                ends.push(LogEndReport {
-                    partition: id,
-                    leader_epoch: placement.leader_epoch,
-                    end,
-                });
+                ends.push(report(LogEnd { epoch: extent.last_epoch, offset }));
             }
             hosted.replica.is_damaged() || placement.wants_log_end(self.node)
         });

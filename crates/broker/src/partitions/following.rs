@@ -4,16 +4,18 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use millrace_log::{Age, AppendError};
+use millrace_log::{Age, AppendError, Log};
 use millrace_replica::{Push, Reply, Stream, Work};
 use millrace_wire::{Batch, NodeId, Offset, PartitionId, Timestamp};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::agenda::Agenda;
 use super::hosted::{Hosted, Records};
-use super::{Chore, ChoreKind, Partitions, Pushed, Table};
+use super::{Chore, ChoreKind, Partitions, Pushed, Table, Topics};
 
 /// The replies in one frame, which bounds how long either node holds its table.
 const MAX_REPLIES: usize = 4096;
@@ -37,8 +39,23 @@ pub(crate) struct Inbound {
 pub(crate) struct Absorbing {
     /// The link's bytes up to its end.
     pub position: u64,
-    /// Its last batch. A commit round takes all that is pending, so this stands for the others.
-    pub last: Option<(PartitionId, Stream, Offset)>,
+    pub arrived: Instant,
+    pub last: LastBatches,
+}
+
+/// A frame's last batch in each log. A commit round takes all that is pending, so it stands for the others.
+type LastBatches = SmallVec<[Landed; 1]>;
+
+pub(crate) struct Landed {
+    /// Tells logs apart, and keeps none alive.
+    log: usize,
+    partition: PartitionId,
+    stream: Stream,
+    end: Offset,
+}
+
+fn address(log: &Arc<Log>) -> usize {
+    Arc::as_ptr(log).addr()
 }
 
 impl Partitions {
@@ -72,16 +89,17 @@ impl Partitions {
     }
 
     /// Takes a frame's entries, and the batches of each that passed their checks. Returns the last
-    /// batch that it appended.
+    /// ones that it appended.
     pub fn handle_pushes(
         &self,
         link: &Inbound,
         entries: Vec<Pushed>,
         batches: Vec<(usize, Batch)>,
         now: Timestamp,
-    ) -> Option<(PartitionId, Stream, Offset)> {
-        let Table { topics, agenda } = &mut *self.table_for(link)?;
-        let (mut batches, mut last) = (batches.into_iter().peekable(), None);
+    ) -> LastBatches {
+        let (mut batches, mut last) = (batches.into_iter().peekable(), LastBatches::new());
+        let Some(mut table) = self.table_for(link) else { return last };
+        let Table { topics, agenda } = &mut *table;
         for (number, Pushed { partition, stream, push, bytes, age, snapshot }) in
             entries.into_iter().enumerate()
         {
@@ -89,9 +107,17 @@ impl Partitions {
             let mut own = own.map(|(_, batch)| batch);
             match topics.hosted(partition) {
                 Ok(hosted) if hosted.replica.epoch() >= stream.epoch => {
-                    if hosted.handle_push(link.leader, stream, push, snapshot, agenda) {
-                        let end = hosted.append_replicated(&mut own, bytes, now, age, agenda);
-                        last = end.map(|end| (partition, stream, end)).or(last);
+                    if hosted.handle_push(link.leader, stream, push, snapshot, agenda)
+                        && let Some(end) =
+                            hosted.append_replicated(&mut own, bytes, now, age, agenda)
+                    {
+                        let landed = Landed { log: address(&hosted.log), partition, stream, end };
+                        match last.iter_mut().find(|other| other.log == landed.log) {
+                            Some(earlier) => *earlier = landed,
+                            None => last.push(landed),
+                        }
+                    } else if push == Push::Open && hosted.replica.epoch() > stream.epoch {
+                        agenda.peer(link.leader).reply(partition);
                     }
                     hosted.settle(agenda);
                 }
@@ -118,22 +144,47 @@ impl Partitions {
         for partition in queue.drain(..queue.len().min(MAX_REPLIES)) {
             let Ok(hosted) = topics.hosted(partition) else { continue };
             let polled = hosted.replica.poll_reply(link.leader, &Records(&hosted.log, partition));
+            let polled = polled.or_else(|| hosted.replica.dismissal(link.leader));
             replies.extend(polled.map(|(stream, reply)| Replied { partition, stream, reply }));
         }
         if !queue.is_empty() {
             link.has_replies.notify_one();
         }
-        let mut is_stored = |frame: &mut Absorbing| {
-            frame.last.is_none_or(|(id, stream, end)| {
-                topics.hosted(id).map_or(true, |hosted| hosted.replica.has_absorbed(stream, end))
-            })
-        };
+        let mut is_stored =
+            |frame: &mut Absorbing| frame.last.iter().all(|it| it.is_absorbed(topics));
         std::iter::from_fn(|| absorbing.pop_front_if(&mut is_stored)).last().map(|it| it.position)
+    }
+
+    /// Gives up what waits for the logs that have not stored `frame`, so that the link can go on
+    /// with the others.
+    pub fn shed(&self, link: &Inbound, frame: &Absorbing) {
+        let Some(mut table) = self.table_for(link) else { return };
+        let Table { topics, agenda } = &mut *table;
+        for landed in &frame.last {
+            if landed.is_absorbed(topics) {
+                continue;
+            }
+            for hosted in topics.all_hosted() {
+                if address(&hosted.log) == landed.log
+                    && hosted.replica.leader() == Some(link.leader)
+                {
+                    hosted.replica.store_stalled();
+                    hosted.settle(agenda);
+                }
+            }
+        }
     }
 
     /// Links are ended under the lock, so one that was replaced changes nothing afterwards.
     fn table_for(&self, link: &Inbound) -> Option<parking_lot::MutexGuard<'_, Table>> {
         Some(self.table.lock()).filter(|_| !link.ended.is_cancelled())
+    }
+}
+
+impl Landed {
+    fn is_absorbed(&self, topics: &mut Topics) -> bool {
+        let hosted = topics.hosted(self.partition);
+        hosted.map_or(true, |hosted| hosted.replica.has_absorbed(self.stream, self.end))
     }
 }
 

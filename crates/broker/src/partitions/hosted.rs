@@ -42,7 +42,11 @@ impl Hosted {
         replica.compacted(extent.compacted);
         if extent.damage.is_some() {
             replica.damaged(extent.end);
+            replica.set_mending(extent.needs_mending);
             agenda.note_unsound(id);
+        }
+        if extent.needs_mending {
+            agenda.mends.push(id);
         }
         Some(Box::new(Self {
             id,
@@ -54,7 +58,11 @@ impl Hosted {
     }
 
     pub fn assign(&mut self, assignment: Assignment<'_>, agenda: &mut Agenda) {
+        let former = self.replica.leader();
         self.replica.assign(assignment);
+        if let Some(former) = former.filter(|&former| self.replica.dismissal(former).is_some()) {
+            agenda.peer(former).reply(self.id);
+        }
         agenda.tell_of_contact(&mut self.replica);
         if let Some(leader) = self.replica.leader()
             && let Some(stream) = agenda.peer(leader).take_early(self.id, self.replica.epoch())

@@ -153,6 +153,9 @@ impl Partitions {
             table.change(partition, |hosted| {
                 let log = Records(&hosted.log, partition);
                 hosted.replica.handle_reply(follower, stream, reply, is_welcome, &log);
+                if stream.epoch > hosted.replica.epoch() {
+                    hosted.watchers.notify();
+                }
             });
         }
     }
@@ -180,7 +183,14 @@ impl Partitions {
         let is_welcome = table.agenda.welcome(follower).is_some();
         let mut watched = take(&mut table.agenda.peer(follower).watched);
         watched.retain(|&id| {
-            table.change(id, |it| it.replica.tick(follower, tick, is_welcome)) == Some(true)
+            let ticked = table.change(id, |Hosted { replica, .. }| {
+                (replica.tick(follower, tick, is_welcome), replica.must_report_loss())
+            });
+            let (is_watched, must_hand_over) = ticked.unwrap_or_default();
+            if must_hand_over {
+                table.agenda.note_unsound(id);
+            }
+            is_watched
         });
         table.agenda.peer(follower).watched.append(&mut watched);
     }

@@ -14,6 +14,7 @@ mod leading;
 mod serving;
 mod topic;
 mod transacting;
+mod turned_away;
 mod watch;
 
 use std::sync::Arc;
@@ -180,11 +181,8 @@ impl Replicas for Partitions {
         self.start_moved(partition);
     }
 
-    fn damaged(&self, partition: PartitionId, offset: Offset) {
-        let mut table = self.table.lock();
-        if table.change(partition, |hosted| hosted.replica.damaged(offset)).is_some() {
-            table.agenda.note_unsound(partition);
-        }
+    fn damaged(&self, partition: PartitionId, _: Offset) {
+        self.table.lock().agenda.mends.push(partition);
     }
 
     fn compacted(&self, partition: PartitionId, up_to: Offset) {

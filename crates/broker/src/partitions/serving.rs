@@ -6,7 +6,9 @@ use std::task::Poll;
 
 use millrace_log::{Aborted, Append, Appended, Guard, Isolation, Log, Read, Visible};
 use millrace_replica::{Acks, Refusal};
-use millrace_wire::{Batch, LeaderEpoch, NodeId, Offset, PartitionId, PartitionIndex, Timestamp};
+use millrace_wire::{
+    Batch, LeaderEpoch, NodeId, Offset, PartitionId, PartitionIndex, ProducerStamp, Timestamp,
+};
 use smallvec::SmallVec;
 
 use super::agenda::Agenda;
@@ -87,7 +89,7 @@ impl Hosted {
             }
             Err(refusal) => {
                 // This refusal says that nothing was written, which is not true of a retry.
-                let original = self.log.refused(self.id, &batch, now);
+                let original = self.log.refused(self.id, batch.header().producer, now);
                 Ok(original.filter(|_| refusal == Refusal::NotEnoughReplicas).ok_or(refusal)?)
             }
         }
@@ -104,6 +106,32 @@ impl Hosted {
         self.replica.appended(appended.end);
         self.settle(agenda);
         Receipt { appended, partition: self.id, epoch: self.replica.epoch(), acks }
+    }
+}
+
+impl Table {
+    /// Has `append` give a producer's batch to its partition, behind any that was turned away.
+    #[inline]
+    pub(super) fn offer(
+        &mut self,
+        id: PartitionId,
+        stamp: Option<ProducerStamp>,
+        acks: Acks,
+        now: Timestamp,
+        append: impl FnOnce(&Hosted) -> Result<Appended, Error>,
+    ) -> Result<Receipt, Error> {
+        let turned_away = &mut self.agenda.turned_away;
+        let hosted = self.topics.hosted(id).inspect_err(|_| turned_away.note(id, stamp, now))?;
+        if let Some(first) = turned_away.ahead_of(id, stamp, now) {
+            hosted.log.refused(id, Some(first), now);
+        }
+        let appended = append(hosted).inspect_err(|error| {
+            use Error::{Damaged, DiskFull, Offline, UnknownPartition};
+            if matches!(error, Damaged(_) | DiskFull | Offline | UnknownPartition) {
+                turned_away.note(id, stamp, now);
+            }
+        })?;
+        Ok(hosted.receipt(appended, acks, &mut self.agenda))
     }
 }
 
@@ -146,10 +174,9 @@ impl Partitions {
         acks: Acks,
         now: Timestamp,
     ) -> Result<Receipt, Error> {
-        let Table { topics, agenda } = &mut *self.table.lock();
-        let hosted = topics.hosted(id)?;
-        let appended = hosted.append(expected, None, batch, acks, now)?;
-        Ok(hosted.receipt(appended, acks, agenda))
+        self.table.lock().offer(id, batch.header().producer, acks, now, |hosted| {
+            hosted.append(expected, None, batch, acks, now)
+        })
     }
 
     /// Waits until each of `writes` is acknowledged or has turned into an error. It may be cancelled.

@@ -41,17 +41,17 @@ impl Partitions {
         acks: Acks,
         now: Timestamp,
     ) -> Result<Receipt, Error> {
-        let Table { topics, agenda } = &mut *self.table.lock();
-        let hosted = topics.hosted(id)?;
-        let guard = enlistment.ticket(id, batch.header().producer).and_then(|ticket| {
-            let current = ticket.filter(|ticket| ticket.epoch == hosted.replica.epoch());
-            Ok(current.ok_or(Refusal::NotLeader)?.guard)
-        });
-        if let Err(Error::NoCoordinator(_) | Error::Replica(_)) = guard {
-            hosted.log.refused(id, &batch, now);
-        }
-        let appended = hosted.append(None, guard?, batch, acks, now)?;
-        Ok(hosted.receipt(appended, acks, agenda))
+        let stamp = batch.header().producer;
+        self.table.lock().offer(id, stamp, acks, now, |hosted| {
+            let guard = enlistment.ticket(id, stamp).and_then(|ticket| {
+                let current = ticket.filter(|ticket| ticket.epoch == hosted.replica.epoch());
+                Ok(current.ok_or(Refusal::NotLeader)?.guard)
+            });
+            if let Err(Error::NoCoordinator(_) | Error::Replica(_)) = guard {
+                hosted.log.refused(id, stamp, now);
+            }
+            hosted.append(None, guard?, batch, acks, now)
+        })
     }
 
     pub fn append_marker(

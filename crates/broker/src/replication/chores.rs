@@ -2,18 +2,33 @@
 
 use std::sync::Arc;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use millrace_log::{Log, Snapshot};
 
 use crate::Broker;
 use crate::partitions::{Chore, ChoreKind};
 
 impl Broker {
+    /// Each log's chores are done in order, and one that stalls holds up no other.
     pub(super) async fn run_chores(&self) {
+        let (mut waiting, mut busy) = (Vec::<Chore>::new(), Vec::<Arc<Log>>::new());
+        let mut running = FuturesUnordered::new();
         loop {
-            let mut chores = self.partitions.chores().await;
-            while let Some(log) = chores.first().map(|chore| Arc::clone(&chore.log)) {
-                let own = chores.extract_if(.., |chore| Arc::ptr_eq(&chore.log, &log)).collect();
-                self.do_chores(&log, own).await;
+            while let Some(log) = waiting.iter().find_map(|Chore { log, .. }| {
+                (!busy.iter().any(|other| Arc::ptr_eq(log, other))).then(|| Arc::clone(log))
+            }) {
+                let own = waiting.extract_if(.., |chore| Arc::ptr_eq(&chore.log, &log)).collect();
+                busy.push(Arc::clone(&log));
+                running.push(async move {
+                    self.do_chores(&log, own).await;
+                    log
+                });
+            }
+            tokio::select! {
+                biased;
+                Some(done) = running.next() => busy.retain(|log| !Arc::ptr_eq(log, &done)),
+                more = self.partitions.chores() => waiting.extend(more),
             }
         }
     }

@@ -11,9 +11,10 @@ use futures_util::StreamExt;
 use millrace_peer::Stream;
 use millrace_wire::{Batch, split_batches};
 use tokio::io::AsyncWriteExt;
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::frame::{self, Frame, Memory};
+use super::window_bytes;
 use crate::Broker;
 use crate::net::Outbox;
 use crate::partitions::{Absorbing, Inbound, Pushed};
@@ -28,13 +29,23 @@ pub(super) async fn serve(
     writer.write_u64(broker.incarnation().0).await?;
     let mut frames = pin!(frame::frames::<Vec<Pushed>>(reader, Memory::new(&broker.budget)));
     let mut has_replies = pin!(link.has_replies.notified());
-    let mut checks = interval(broker.settings().replica_lag_time_max);
+    let patience = broker.settings().replica_lag_time_max;
+    // A stalled directory must not fill the window for so long that the others' replicas seem stalled too.
+    let crowded_at =
+        if broker.directories.count() > 1 { window_bytes(broker) / 2 } else { u64::MAX };
+    let mut checks = interval(patience);
     checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (mut out, mut replies, mut absorbing) = (Outbox::default(), Vec::new(), VecDeque::new());
     let (mut received, mut received_at_check, mut settled) = (0, None, 0);
     let (mut is_reply_due, mut is_heard) = (false, true);
     loop {
         if out.is_empty() && take(&mut is_reply_due) {
+            let is_overdue = |frame: &&Absorbing| frame.arrived.elapsed() >= patience / 2;
+            if received - settled >= crowded_at
+                && let Some(frame) = absorbing.front().filter(is_overdue)
+            {
+                partitions.shed(link, frame);
+            }
             settled =
                 partitions.load_replies(link, &mut replies, &mut absorbing).unwrap_or(settled);
             frame::put(&mut out, &(settled, &replies), replies.len(), &mut Vec::new())?;
@@ -55,7 +66,7 @@ pub(super) async fn serve(
                 let batches = check(&entries, batches)?;
                 let last = partitions.handle_pushes(link, entries, batches, broker.now());
                 received += size;
-                absorbing.push_back(Absorbing { position: received, last });
+                absorbing.push_back(Absorbing { position: received, arrived: Instant::now(), last });
                 if !replace(&mut is_heard, true) {
                     partitions.set_leader_heard(link, true);
                 }

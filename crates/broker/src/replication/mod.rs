@@ -10,6 +10,7 @@ mod catch_up;
 mod chores;
 mod frame;
 mod inbound;
+mod mending;
 mod outbound;
 mod reports;
 
@@ -19,6 +20,11 @@ use millrace_peer::Service;
 
 use crate::Broker;
 
+/// What a leader may have sent that its follower has not yet stored.
+fn window_bytes(broker: &Broker) -> u64 {
+    (broker.budget.limit() / 16).min(16 << 20) as u64
+}
+
 impl Broker {
     pub(crate) fn start_replication(&self) {
         self.spawn(|broker| async move { broker.open_links().await });
@@ -26,6 +32,8 @@ impl Broker {
         self.spawn(|broker| async move { broker.run_chores().await });
         self.spawn(|broker| async move { broker.change_isrs().await });
         self.spawn(|broker| async move { broker.report_logs().await });
+        self.spawn(|broker| async move { broker.run_mending().await });
+        self.spawn(|broker| async move { broker.serve_loans().await });
     }
 
     /// Links are there before they are needed, so that a failover does not wait for one.

@@ -16,6 +16,7 @@ use tokio::time::{Instant, Interval, MissedTickBehavior, interval, sleep, timeou
 
 use super::catch_up::CatchUp;
 use super::frame::{self, Frame, Memory};
+use super::window_bytes;
 use crate::Broker;
 use crate::net::Outbox;
 use crate::partitions::{Cargo, Replied};
@@ -26,8 +27,6 @@ const TICK: Duration = Duration::from_millis(200);
 const MAX_SILENCE: Duration = Duration::from_secs(5);
 /// How long a moved watermark waits for a batch to take it along to a follower that has readers.
 const REMINDER_DELAY: Duration = Duration::from_millis(5);
-/// What may be sent that the follower has not yet stored, unless memory is short.
-const WINDOW_BYTES: usize = 16 << 20;
 
 /// What outlasts a connection.
 struct Follower<'a> {
@@ -173,7 +172,7 @@ impl Follower<'_> {
 
 impl<'a> Link<'a> {
     fn new(broker: &'a Broker) -> Self {
-        let window = WINDOW_BYTES.min(broker.budget.limit() / 16) as u64;
+        let window = window_bytes(broker);
         Self {
             out: Outbox::default(),
             cargo: Cargo::default(),

@@ -96,7 +96,7 @@ impl Broker {
         }
     }
 
-    async fn report_loss(&self, partitions: &[PartitionId]) -> Result<(), ProposeError> {
+    pub(super) async fn report_loss(&self, partitions: &[PartitionId]) -> Result<(), ProposeError> {
         for partitions in partitions.chunks(PARTITIONS_AT_ONCE).map(<[_]>::to_vec) {
             let (count, example) = (partitions.len(), self.name_of(partitions[0]));
             self.quorum.propose(Request::ReportLoss { node: self.id(), partitions }).await?;

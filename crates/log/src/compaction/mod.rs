@@ -9,6 +9,8 @@
 //! - Only sealed segments that are stable and checkpointed are read or replaced.
 //! - A batch keeps its offset range, and a segment its last batch, if only as a bare header. So a
 //!   consumer at any offset below the end is given a batch that takes it further.
+//! - Gaps are filled with empty batches. No checksum covers a batch's offset, so only a segment
+//!   without gaps shows when one is damaged.
 //! - A tombstone goes only after an earlier pass, complete and recorded, has covered it. By then no
 //!   older record of its key is left to come back. The same must hold on every other replica, which
 //!   might otherwise never see the tombstone and keep the key.
@@ -18,6 +20,7 @@
 //! `plan` decides what a pass covers, `pass` reads, `sieve` judges, and `output` writes.
 
 mod key_map;
+mod lease;
 mod output;
 mod pass;
 mod plan;
@@ -31,17 +34,19 @@ use millrace_disk::DiskError;
 use millrace_wire::PartitionId;
 use tokio::time::Instant;
 
+pub(crate) use lease::Lease;
+pub(crate) use output::Output;
 pub(crate) use progress::Compacted;
 
 use self::pass::Pass;
 use crate::{Damage, Log, LogError, ReadError, Replicas};
 
-/// Damage does not heal, and finding it again may take a read of the whole partition.
+/// Finding damage again, if it was not mended, may take a read of the whole partition.
 const PAUSE_AFTER_DAMAGE: Duration = Duration::from_secs(600);
 
 /// Why a pass was given up. What it had finished stays, and nothing else has changed.
 #[derive(Debug, thiserror::Error)]
-enum Halt {
+pub(crate) enum Halt {
     #[error("the partition was cut, trimmed, removed or closed meanwhile")]
     Overtaken,
     #[error("there is no room for the new segment")]
@@ -77,6 +82,7 @@ impl Log {
         loop {
             self.until(tokio::time::sleep(self.options.compaction_interval)).await?;
             damaged.retain(|_, since: &mut Instant| since.elapsed() < PAUSE_AFTER_DAMAGE);
+            damaged.retain(|id, _| self.extent(*id).is_some_and(|extent| extent.needs_mending));
             for id in self.compacted_partitions() {
                 if damaged.contains_key(&id) {
                     continue;
@@ -103,6 +109,7 @@ impl Log {
 
     /// If the partition is due, runs as many passes as its dirty keys need.
     async fn compact(&self, id: PartitionId, replicas: &dyn Replicas) -> Result<(), Halt> {
+        let lease = Lease::take(self, id, |partition| partition.config.compaction.is_some())?;
         let (committed, everywhere) = (replicas.committed(id), replicas.compacted_everywhere(id));
         let stable = self.stable(id, committed).ok_or(Halt::Overtaken)?;
         let plan_up_to =
@@ -110,10 +117,8 @@ impl Log {
         self.roll_if_lagging(id);
         let Some(mut plan) = plan_up_to(stable).filter(|plan| plan.due) else { return Ok(()) };
         let goal = plan.dirty.end;
-        if self.inspect(id, |p| p.tail.checkpointed < p.active().origin) == Some(true) {
-            self.record(&mut *self.catalog.lock().await, &[id]).await?;
-        }
-        while Pass::new(self, id, plan).run().await? < goal {
+        lease.checkpoint_sealed().await?;
+        while Pass::new(&lease, plan).run().await? < goal {
             plan = plan_up_to(goal).filter(|plan| plan.dirty.end == goal).ok_or(Halt::Overtaken)?;
         }
         replicas.compacted(id, goal);

@@ -3,18 +3,17 @@
 use std::mem::take;
 
 use millrace_disk::{FilePath, Op};
-use millrace_wire::{Batch, Timestamp};
+use millrace_wire::{Batch, LeaderEpoch, Offset, Timestamp};
 
-use super::Halt;
-use super::pass::Pass;
+use super::{Halt, Lease};
 use crate::LogError;
 use crate::partition::Partition;
 use crate::segment::{Segment, topic_directory};
 
 const WRITE_BYTES: usize = 1 << 20;
 
-pub(super) struct Output<'a> {
-    pass: &'a Pass<'a>,
+pub(crate) struct Output<'a> {
+    lease: &'a Lease<'a>,
     /// Not empty.
     inputs: &'a [Segment],
     segment: Segment,
@@ -26,10 +25,10 @@ pub(super) struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    pub fn new(pass: &'a Pass<'a>, inputs: &'a [Segment]) -> Self {
+    pub fn new(lease: &'a Lease<'a>, inputs: &'a [Segment]) -> Self {
         let segment = Segment::new(inputs[0].name.rewritten(), inputs[0].origin);
-        let file = segment.name.log_path(pass.id);
-        Self { pass, inputs, segment, file, buffer: Vec::new(), written: 0, installed: false }
+        let file = segment.name.log_path(lease.id);
+        Self { lease, inputs, segment, file, buffer: Vec::new(), written: 0, installed: false }
     }
 
     /// Adds the batch. An empty one stays only as the segment's last, or as its producer's newest,
@@ -40,13 +39,38 @@ impl<'a> Output<'a> {
         let is_newest = |partition: &Partition| partition.stored.producers.is_newest(&header);
         if header.record_count == 0
             && !is_last
-            && self.pass.log.inspect(self.pass.id, is_newest) != Some(true)
+            && self.lease.log.inspect(self.lease.id, is_newest) != Some(true)
         {
             return Ok(());
         }
+        self.keep(batch).await
+    }
+
+    /// Adds the batch, whatever it holds.
+    pub async fn keep(&mut self, batch: &Batch) -> Result<(), Halt> {
+        self.fill_to(batch.base_offset()).await?;
+        self.add(batch).await
+    }
+
+    /// Covers the offsets below `end` with empty batches, each within one leader epoch.
+    pub async fn fill_to(&mut self, end: Offset) -> Result<(), Halt> {
+        while self.segment.end < end {
+            let from = self.segment.end;
+            let filler = self.lease.log.inspect(self.lease.id, |partition| {
+                let epochs = &partition.stored.epochs;
+                let to = epochs.next_start(from).map_or(end, |start| start.min(end));
+                Batch::filler(from..to, epochs.at(from).unwrap_or(LeaderEpoch(0)))
+            });
+            self.add(&filler.ok_or(Halt::Overtaken)?).await?;
+        }
+        Ok(())
+    }
+
+    async fn add(&mut self, batch: &Batch) -> Result<(), Halt> {
+        let header = batch.header();
         // Compressing anew can make a batch larger than its producer did.
         self.segment.size.checked_add(header.size as u32).ok_or(Halt::NoRoom)?;
-        let index_interval = self.pass.log.options.limits.index_interval_bytes;
+        let index_interval = self.lease.log.options.limits.index_interval_bytes;
         self.segment.note(&header, Timestamp::NONE, index_interval);
         self.buffer.extend_from_slice(&batch.prefix());
         self.buffer.extend_from_slice(batch.body());
@@ -60,21 +84,21 @@ impl<'a> Output<'a> {
             Op::Truncate { file: self.file.clone(), len: self.segment.size.into() },
             Op::Sync(self.file.clone()),
             Op::Close(self.file.clone()),
-            Op::SyncDir(topic_directory(self.pass.id.topic)),
+            Op::SyncDir(topic_directory(self.lease.id.topic)),
         ])
         .await?;
-        let log = self.pass.log;
+        let log = self.lease.log;
         let catalog = &mut *log.catalog.lock().await;
         let evicted = self.swap()?;
         drop(evicted);
-        Ok(log.record(catalog, &[self.pass.id]).await?)
+        Ok(log.record(catalog, &[self.lease.id]).await?)
     }
 
     pub async fn discard_unless_installed(self) {
         if self.installed {
             return;
         }
-        let log = self.pass.log;
+        let log = self.lease.log;
         let _reshaping = log.reshaping.lock().await;
         let may_write = {
             let mut state = log.state.lock();
@@ -90,14 +114,14 @@ impl<'a> Output<'a> {
     /// Writes the buffer, then performs `after`. No acknowledged data depends on either, so a
     /// failure ends only the pass.
     async fn flush(&mut self, after: Vec<Op>) -> Result<(), Halt> {
-        let log = self.pass.log;
+        let log = self.lease.log;
         // Held for one write only, so that a long pass does not hold up the removal of a topic.
         let _reshaping = log.reshaping.lock().await;
         let bytes = self.buffer.len() as u64;
         {
             let state = &mut *log.state.lock();
             // Once its inputs are gone, nothing would remove what a crash leaves of this file.
-            if self.pass.partition(state)?.stored.segments[0].name.base > self.segment.name.base {
+            if self.lease.partition(state)?.stored.segments[0].name.base > self.segment.name.base {
                 return Err(Halt::Overtaken);
             }
             // It may go on after clients are refused, since it frees space, but it stops before
@@ -114,8 +138,8 @@ impl<'a> Output<'a> {
 
     /// Returns the cached batches that it made obsolete, to be dropped without the lock.
     fn swap(&mut self) -> Result<Vec<Batch>, Halt> {
-        let state = &mut *self.pass.log.state.lock();
-        let partition = self.pass.partition(state)?;
+        let state = &mut *self.lease.log.state.lock();
+        let partition = self.lease.partition(state)?;
         let stored = &mut partition.stored;
         // Retention takes segments from the front, so if the first is there, all are.
         let first = stored.segments.iter().position(|segment| segment.name == self.inputs[0].name);

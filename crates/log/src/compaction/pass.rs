@@ -2,12 +2,11 @@
 
 use millrace_wire::{Batch, BatchError, Codec, Offset, PartitionId};
 
-use super::Halt;
 use super::key_map::KeyMap;
 use super::output::Output;
 use super::plan::Plan;
 use super::sieve::{Sieve, Unmarked};
-use crate::log::State;
+use super::{Halt, Lease};
 use crate::partition::Partition;
 use crate::segment::Segment;
 use crate::segment_reader::SegmentReader;
@@ -19,14 +18,15 @@ const READ_BYTES: usize = 256 << 10;
 const ABORTS_WINDOW: i64 = 1 << 14;
 
 pub(super) struct Pass<'a> {
-    pub log: &'a Log,
-    pub id: PartitionId,
+    log: &'a Log,
+    id: PartitionId,
+    lease: &'a Lease<'a>,
     plan: Plan,
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(log: &'a Log, id: PartitionId, plan: Plan) -> Self {
-        Self { log, id, plan }
+    pub fn new(lease: &'a Lease<'a>, plan: Plan) -> Self {
+        Self { log: lease.log, id: lease.id, lease, plan }
     }
 
     /// Returns the offset below which the partition is now clean.
@@ -52,17 +52,6 @@ impl<'a> Pass<'a> {
         }
         self.record_progress(&sieve).await?;
         Ok(sieve.end)
-    }
-
-    /// The partition, as long as the plan still holds for it.
-    pub fn partition<'s>(&self, state: &'s mut State) -> Result<&'s mut Partition, Halt> {
-        let open = state.ended.is_none();
-        let partition = state.partitions.get_mut(&self.id).ok_or(Halt::Overtaken)?;
-        let holds = open
-            && !partition.frozen
-            && partition.stored.generation == self.plan.generation
-            && partition.config.compaction.is_some();
-        if holds { Ok(partition) } else { Err(Halt::Overtaken) }
     }
 
     async fn map_keys(&self, sieve: &mut Sieve) -> Result<(), Halt> {
@@ -103,7 +92,7 @@ impl<'a> Pass<'a> {
         sieve: &Sieve,
         unmarked: &mut Unmarked,
     ) -> Result<(), Halt> {
-        let mut output = Output::new(self, group);
+        let mut output = Output::new(self.lease, group);
         let copied = async {
             for segment in group {
                 let mut batches = Batches::new(self, segment);
@@ -126,7 +115,7 @@ impl<'a> Pass<'a> {
         let now = self.log.options.clock.now();
         {
             let state = &mut *self.log.state.lock();
-            let Partition { stored, config, .. } = self.partition(state)?;
+            let Partition { stored, config, .. } = self.lease.partition(state)?;
             stored.compacted.advance(sieve.end, sieve.drop_tombstones_below);
             if let Some(policy) = config.compaction.as_ref().filter(|_| sieve.met_tombstone) {
                 stored.compacted.mark(now, policy.tombstone_retention_ms);
@@ -167,7 +156,7 @@ impl<'a> Batches<'a> {
         // A file that retention took meanwhile reads as damaged, so this comes first.
         let first_base = {
             let state = &mut *self.pass.log.state.lock();
-            self.pass.partition(state)?.stored.segments[0].name.base
+            self.pass.lease.partition(state)?.stored.segments[0].name.base
         };
         if first_base > self.segment.name.base {
             return Err(Halt::Overtaken);

@@ -15,7 +15,6 @@ const MERGES_PER_RETENTION: i64 = 4;
 pub(super) struct Plan {
     /// Whether there is reason enough to start.
     pub due: bool,
-    pub generation: u32,
     pub config: Arc<LogConfig>,
     /// The partition's segments, from its first up to `dirty.end`.
     pub segments: Vec<Segment>,
@@ -59,7 +58,6 @@ impl Partition {
             compacted.expired_below(everywhere, now, policy.tombstone_retention_ms);
         Some(Plan {
             due: dirty_enough || drop_tombstones_below.is_some(),
-            generation: self.stored.generation,
             config: Arc::clone(&self.config),
             segments: segments.cloned().collect(),
             dirty: first_dirty..end,

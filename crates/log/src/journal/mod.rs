@@ -4,11 +4,13 @@
 //! segment", so replaying one twice is harmless.
 
 mod copy;
+mod inventory;
 mod ring;
 mod round;
 mod scan;
 
 pub(crate) use copy::copies;
-pub(crate) use ring::{JOURNAL, Place, Ring};
+pub(crate) use inventory::Inventory;
+pub(crate) use ring::{JOURNAL, Place, Ring, files};
 pub(crate) use round::{Draft, Entry, Payload};
 pub(crate) use scan::{Scanned, scan};

@@ -4,14 +4,31 @@ use std::collections::VecDeque;
 
 use millrace_disk::{FilePath, Op, path};
 
+use super::inventory;
+
 pub(crate) const JOURNAL: &str = "journal";
+
+pub(super) fn numbers(names: &[String]) -> impl Iterator<Item = u64> {
+    names.iter().filter_map(|name| name.parse().ok())
+}
+
+/// The ring's files among the `names` in the journal's directory.
+pub(crate) fn files(names: &[String]) -> impl Iterator<Item = FilePath> {
+    numbers(names).map(file)
+}
+
+fn file(number: u64) -> FilePath {
+    path(format!("{JOURNAL}/{number:08}"))
+}
+
+type Numbered = (u64, FilePath);
 
 #[derive(Default)]
 pub(crate) struct Ring {
     file_bytes: u64,
     /// Files with rounds that recovery may need, each with the number of its last round.
-    live: VecDeque<(FilePath, u64)>,
-    free: Vec<FilePath>,
+    live: VecDeque<(Numbered, u64)>,
+    free: Vec<Numbered>,
     /// Where the next round goes in the last live file.
     position: u64,
     next_file: u64,
@@ -28,14 +45,9 @@ pub(crate) struct Place {
 impl Ring {
     /// A ring over the files `names`, none of which recovery needs any more. Rounds count from one.
     pub fn new(file_bytes: u64, names: &[String]) -> Self {
-        let numbers: Vec<u64> = names.iter().filter_map(|name| name.parse().ok()).collect();
-        let free = numbers.iter().map(|&number| Self::file(number)).collect();
-        let next_file = numbers.iter().max().map_or(0, |last| last + 1);
+        let free = numbers(names).zip(files(names)).collect();
+        let next_file = numbers(names).max().map_or(0, |last| last + 1);
         Self { file_bytes, live: VecDeque::new(), free, position: 0, next_file, next_round: 1 }
-    }
-
-    pub fn file(number: u64) -> FilePath {
-        path(format!("{JOURNAL}/{number:08}"))
     }
 
     pub fn bytes(&self) -> u64 {
@@ -54,18 +66,19 @@ impl Ring {
             _ => {
                 self.position = 0;
                 self.free.pop().unwrap_or_else(|| {
-                    let file = Self::file(self.next_file);
+                    let (new, file) = (self.next_file, file(self.next_file));
                     self.next_file += 1;
                     let allocate = Op::Allocate { file: file.clone(), len: self.file_bytes };
                     preparation =
                         vec![allocate, Op::Sync(file.clone()), Op::SyncDir(path(JOURNAL))];
-                    file
+                    preparation.extend(inventory::list(new));
+                    (new, file)
                 })
             }
         };
         self.live.push_back((file.clone(), number));
         self.position += len;
-        Place { file, position: self.position - len, preparation }
+        Place { file: file.1, position: self.position - len, preparation }
     }
 
     /// Frees the files that hold only rounds below `replay_from`.
@@ -81,6 +94,11 @@ impl Ring {
     /// Gives up the free files beyond `keep_bytes`, for the caller to remove.
     pub fn shrink(&mut self, keep_bytes: u64) -> Vec<Op> {
         let keep = keep_bytes.div_ceil(self.file_bytes) as usize;
-        self.free.drain(keep.min(self.free.len())..).map(Op::Remove).collect()
+        if self.free.len() <= keep {
+            return Vec::new();
+        }
+        let spare = self.free.split_off(keep);
+        let struck_off = inventory::strike_off(spare.iter().map(|(number, _)| *number));
+        struck_off.chain(spare.iter().map(|(_, file)| Op::Remove(file.clone()))).collect()
     }
 }

@@ -1,11 +1,15 @@
 //! The stored form of a commit round. All numbers are little-endian.
 //!
 //! ```text
-//! header | its entries | the entries of the round before | each entry's bytes | zeros to a block's end
+//! header | its entries | the entries of the round before | each entry's bytes | zeros | witness
 //! ```
 //!
 //! The header's checksum covers both lists. The second list tells whose bytes a round held when its
 //! own header is destroyed.
+//!
+//! The last round has no successor to tell of it. So a round with entries ends with a witness, in a
+//! block that holds nothing of the header and the lists: whichever block is destroyed, another shows
+//! that the round was written. Older rounds have none.
 
 use bytes::{Buf, BufMut, Bytes};
 use millrace_disk::BLOCK;
@@ -16,6 +20,8 @@ use crate::tail::Run;
 const MAGIC: [u8; 4] = *b"MRJ1";
 const HEADER_BYTES: usize = 48;
 const CHECKED_FROM: usize = 8;
+/// The salt, the round's number, and their checksum.
+const WITNESS_BYTES: usize = 20;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Entry {
@@ -96,6 +102,22 @@ fn payload_bytes(entries: &[Entry]) -> usize {
     entries.iter().map(|entry| entry.len as usize).sum()
 }
 
+fn witness(salt: u64, number: u64) -> [u8; WITNESS_BYTES] {
+    let mut bytes = [0; WITNESS_BYTES];
+    let (checked, crc) = bytes.split_at_mut(WITNESS_BYTES - 4);
+    checked[..8].copy_from_slice(&salt.to_le_bytes());
+    checked[8..].copy_from_slice(&number.to_le_bytes());
+    crc.copy_from_slice(&crc32c(checked).to_le_bytes());
+    bytes
+}
+
+/// The round of the run `salt` whose witness ends the first block of `bytes`.
+pub(super) fn witnessed(bytes: &[u8], salt: u64) -> Option<u64> {
+    let found = bytes.get(BLOCK - WITNESS_BYTES..BLOCK)?;
+    let number = (&found[8..]).get_u64_le();
+    (found == witness(salt, number)).then_some(number)
+}
+
 impl Draft {
     pub fn new(
         salt: u64,
@@ -109,8 +131,12 @@ impl Draft {
     }
 
     pub fn len(&self) -> usize {
-        (lists_end(self.entries.len(), self.previous.len()) + payload_bytes(&self.entries))
-            .next_multiple_of(BLOCK)
+        let lists_end = lists_end(self.entries.len(), self.previous.len());
+        let mut end = (lists_end + self.payload_bytes()).max(lists_end.next_multiple_of(BLOCK));
+        if !self.entries.is_empty() {
+            end += WITNESS_BYTES;
+        }
+        end.next_multiple_of(BLOCK)
     }
 
     pub fn payload_bytes(&self) -> usize {
@@ -129,6 +155,9 @@ impl Draft {
             entry.crc = crc32c(bytes);
         }
         rest.fill(0);
+        if let Some(end) = rest.last_chunk_mut().filter(|_| !self.entries.is_empty()) {
+            *end = witness(self.header.salt, self.header.number);
+        }
 
         let mut out = &mut lists[CHECKED_FROM..];
         out.put_u64_le(self.header.salt);
@@ -176,6 +205,7 @@ impl Round {
         lists_end(self.entries.len(), self.previous.len())
     }
 
+    /// Without a last block that holds only the witness.
     pub fn len(&self) -> usize {
         (self.payload_start() + payload_bytes(&self.entries)).next_multiple_of(BLOCK)
     }

@@ -1,12 +1,12 @@
 //! Finds the rounds that recovery must replay, and tells a torn write from damage.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use millrace_disk::{BLOCK, Disk, DiskError, FilePath, Op};
 use millrace_wire::{Timestamp, crc32c};
 
-use super::round::{Header, Round};
-use super::{Entry, Ring, copy};
+use super::round::{Header, Round, witnessed};
+use super::{Entry, copy, files};
 
 /// An entry to replay.
 pub(crate) struct Scanned {
@@ -19,10 +19,22 @@ pub(crate) struct Scanned {
 #[derive(Default)]
 pub(crate) struct Scan {
     pub entries: Vec<Scanned>,
-    /// The first round that was cut, since it was never known to be synced and is not whole.
-    pub torn: Option<u64>,
-    /// Where entries start that follow a synced round of which not even the list of entries is left.
-    pub unknown_loss_at: Option<usize>,
+    pub torn: Option<Torn>,
+    /// Whether a synced round is gone of which not even the list of entries is left.
+    pub has_unknown_loss: bool,
+}
+
+/// The rounds that were cut, since the first of them was never known to be synced and is not whole.
+pub(crate) struct Torn {
+    pub round: u64,
+    /// Whose entries they had, unless that is lost too.
+    generations: Option<BTreeSet<u32>>,
+}
+
+impl Torn {
+    pub fn may_have_held(&self, generation: u32) -> bool {
+        self.generations.as_ref().is_none_or(|known| known.contains(&generation))
+    }
 }
 
 /// Where a round is stored.
@@ -53,11 +65,15 @@ pub(crate) async fn scan(
     salt: u64,
     from: u64,
 ) -> Result<Scan, DiskError> {
-    let mut rounds = BTreeMap::new();
+    let (mut rounds, mut newest) = (BTreeMap::new(), 0);
     for file in files_to_read(disk, names, salt, from).await? {
         disk.run(vec![Op::Sync(file.clone())]).await?;
-        for found in rounds_in(&file, &disk.read(&file, 0, usize::MAX).await?, salt, from) {
+        let bytes = disk.read(&file, 0, usize::MAX).await?;
+        let witnesses = bytes.chunks(BLOCK).filter_map(|block| witnessed(block, salt));
+        newest = witnesses.fold(newest, u64::max);
+        for found in rounds_in(&file, &bytes, salt, from) {
             let number = found.round.header.number;
+            newest = newest.max(number);
             if !rounds.get(&number).is_some_and(Found::is_whole) {
                 rounds.insert(number, found);
             }
@@ -79,7 +95,7 @@ pub(crate) async fn scan(
             }
         }
     }
-    Ok(judge(rounds, from, synced_through))
+    Ok(judge(rounds, from, synced_through, newest))
 }
 
 fn rounds_in(file: &FilePath, bytes: &[u8], salt: u64, from: u64) -> Vec<Found> {
@@ -112,7 +128,7 @@ async fn files_to_read(
 ) -> Result<Vec<FilePath>, DiskError> {
     let mut wanted = Vec::new();
     let mut last_started_before: Option<(u64, FilePath)> = None;
-    for file in names.iter().filter_map(|name| name.parse().ok()).map(Ring::file) {
+    for file in files(names) {
         let lists_end = Header::peek(&disk.read(&file, 0, BLOCK).await?).map_or(0, |(_, end)| end);
         match Round::decode(&disk.read(&file, 0, lists_end).await?).map(|round| round.header) {
             Some(first) if first.salt != salt => {}
@@ -127,9 +143,10 @@ async fn files_to_read(
     Ok(wanted)
 }
 
-fn judge(mut rounds: BTreeMap<u64, Found>, from: u64, synced_through: u64) -> Scan {
+/// `newest` is the last round of which there is any trace.
+fn judge(mut rounds: BTreeMap<u64, Found>, from: u64, synced_through: u64, newest: u64) -> Scan {
     let mut scan = Scan::default();
-    for number in from.. {
+    for number in from..=newest {
         let is_synced = number <= synced_through;
         match rounds.remove(&number) {
             Some(found) if is_synced || found.is_whole() => {
@@ -148,10 +165,14 @@ fn judge(mut rounds: BTreeMap<u64, Found>, from: u64, synced_through: u64) -> Sc
                         source: None,
                     }));
                 }
-                None => _ = scan.unknown_loss_at.get_or_insert(scan.entries.len()),
+                None => scan.has_unknown_loss = true,
             },
-            last => {
-                scan.torn = (last.is_some() || !rounds.is_empty()).then_some(number);
+            bad => {
+                let cut: Vec<_> = bad.iter().chain(rounds.values()).collect();
+                let entries = cut.iter().flat_map(|found| &found.round.entries);
+                let generations = (cut.len() as u64 > newest - number)
+                    .then(|| entries.map(|entry| entry.generation).collect());
+                scan.torn = Some(Torn { round: number, generations });
                 break;
             }
         }

@@ -40,6 +40,9 @@ impl Isolation {
 impl Partition {
     pub(crate) fn stable(&mut self, committed: Offset) -> Offset {
         let Some(transactions) = &mut self.stored.transactions else { return committed };
+        // The damage may hide a marker.
+        let committed =
+            self.stored.damage.as_ref().map_or(committed, |it| it.offset.min(committed));
         // Retention does not wait for a transaction to end.
         transactions.settle(committed).max(self.start.min(committed))
     }

@@ -36,6 +36,7 @@ impl Draft {
             let reports = ends.iter().map(|report| (report.partition, report));
             self.change_partitions(reports, |_, _, partition, report| {
                 if partition.wants_log_end(node) && partition.leader_epoch == report.leader_epoch {
+                    partition.log_ends.retain(|(reporter, _)| *reporter != node);
                     partition.log_ends.push((node, report.end));
                 }
             });
@@ -71,17 +72,18 @@ impl Draft {
 /// wait for.
 ///
 /// Every active replica is heard, not only the last known ones: one that left the ISR earlier may have
-/// more than they have kept.
+/// more than they have kept. One that is offline counts as one whose node is down.
 fn longest_log(image: &Image, partition: &Partition, unclean: bool) -> Option<NodeId> {
-    let has_reported = |node: &NodeId| partition.log_end(*node).is_some();
+    let has_reported = |node: &NodeId| partition.known_end(*node).is_some();
     let active = || partition.replicas.iter().copied().filter(|node| image.is_active(*node));
     // Of equal logs the last one wins, which this makes the preferred replica's.
     let best = active().rev().max_by_key(|node| partition.log_end(*node))?;
     // An empty log would erase the others, so it wins only when all are known.
-    let awaited = match partition.log_end(best)?.epoch {
+    let awaited = match partition.known_end(best)?.epoch {
         Some(_) => &partition.last_known,
         None => &partition.replicas,
     };
     let is_best_there_is = partition.eligible.is_empty() && awaited.iter().all(has_reported);
-    (active().all(|node| has_reported(&node)) && (unclean || is_best_there_is)).then_some(best)
+    (active().all(|node| partition.log_end(node).is_some()) && (unclean || is_best_there_is))
+        .then_some(best)
 }

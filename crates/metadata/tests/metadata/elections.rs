@@ -150,6 +150,22 @@ fn empty_logs_do_not_erase_a_replica_that_is_down() {
 }
 
 #[test]
+fn an_offline_replica_is_waited_for_only_if_it_was_among_the_last_known() {
+    for (offline, leader) in [(3, Some(2)), (2, None)] {
+        let mut cluster = Cluster::with_orders(&[]);
+        cluster.crash(&[3, 2, 1]);
+        [1, 2, 3].into_iter().for_each(|node| cluster.start_after_loss(node));
+        for node in 1..=3 {
+            let (epoch, offset) = if node == offline { (-1, -1) } else { (0, node.into()) };
+            cluster.report(node, epoch, offset);
+        }
+        assert_eq!(cluster.leader(), leader);
+        cluster.report(offline, 0, 9);
+        assert_eq!(cluster.leader(), Some(2));
+    }
+}
+
+#[test]
 fn an_unclean_election_happens_only_once_it_is_enabled() {
     let mut cluster = Cluster::with_orders(&[]);
     cluster.crash(&[3, 2, 1]);

@@ -133,7 +133,7 @@ fn a_follower_behind_the_start_gets_the_producers_and_the_rest_from_the_segments
 }
 
 #[test]
-fn a_leader_that_finds_damage_hands_over_and_is_repaired() {
+fn a_leader_that_finds_damage_mends_it_from_a_follower() {
     let mut cluster = start(&[]);
     let (topic, [first, damaged, _]) = create(&cluster, &[]);
     let written = [&b"first"[..], b"the victim", b"last"];
@@ -149,8 +149,7 @@ fn a_leader_that_finds_damage_hands_over_and_is_repaired() {
     let fetched = cluster[damaged].client().call(12, &requests::fetch(&topic, 0, 1));
     let error = ResponseError::try_from_code(fetched.responses[0].partitions[0].error_code);
     assert!(error.is_some_and(|error| error.is_retriable()));
-    wait_for(|| cluster.leader(&topic, 0) != damaged);
-    make_leader(&mut cluster, &topic, damaged);
+    wait_for(|| !file.exists());
     assert_eq!(values(&cluster, damaged, &topic), written);
     wait_for(|| cluster[damaged].client().offer(&topic, 0, batch_of(&["more"])).error_code == 0);
 }

@@ -36,6 +36,15 @@ pub struct Cluster {
 impl Cluster {
     /// Of the nodes 1 to `size`, the first `voters` found the cluster. The others await [`Self::grow`].
     pub fn new(size: i32, voters: i32, seed: u64) -> Result<Self> {
+        Self::with_settings(size, voters, seed, |_| Vec::new())
+    }
+
+    pub fn with_settings(
+        size: i32,
+        voters: i32,
+        seed: u64,
+        more: impl Fn(NodeId) -> Vec<(&'static str, &'static str)>,
+    ) -> Result<Self> {
         let mut random = Random::seed_from_u64(seed);
         let voter = |id| format!("{id}@127.0.0.1:{}", host(NodeId(id)));
         let founders = (1..=voters).map(voter).collect::<Vec<_>>().join(",");
@@ -44,8 +53,9 @@ impl Cluster {
         for id in (1..=size).map(NodeId) {
             let listeners =
                 format!("PLAINTEXT://127.0.0.1:9092,CONTROLLER://127.0.0.1:{}", host(id));
-            let (settings, _) = Settings::load([
-                ("node.id", id.0.to_string().as_str()),
+            let number = id.0.to_string();
+            let mut settings = vec![
+                ("node.id", number.as_str()),
                 ("listeners", &listeners),
                 ("controller.listener.names", "CONTROLLER"),
                 if id.0 <= voters {
@@ -57,7 +67,9 @@ impl Cluster {
                 ("log.retention.check.interval.ms", "700"),
                 ("log.cleaner.backoff.ms", "600"),
                 ("offsets.topic.num.partitions", "1"),
-            ])?;
+            ];
+            settings.extend(more(id));
+            let (settings, _) = Settings::load(settings)?;
             machines.insert(id, Machine::new(id, settings, random.random()));
         }
         let mut cluster = Self {

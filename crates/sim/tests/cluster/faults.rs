@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use millrace_disk::Op;
 use millrace_sim::{Fault as DiskFault, Random, SimDisk};
-use millrace_wire::{NodeId, split_batches};
+use millrace_wire::NodeId;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{RngExt, SeedableRng};
 
@@ -19,12 +19,16 @@ pub enum Fault {
     Pause(NodeId),
     /// Nothing gets from the first node of a pair to the second.
     Cut(Vec<(NodeId, NodeId)>),
+    /// Nor from the first to the second, but over the connections that are in steady use.
+    CutIdle(NodeId, NodeId),
     /// Its connections break.
     Reset(NodeId),
     /// Some of its connections stall, so that its metadata and its replicas fall out of step.
     Jam(NodeId),
     /// Its syncs in this directory take up to this long.
     SlowDisk(NodeId, &'static str, Duration),
+    /// Each of its writes in this directory takes this long.
+    HungDisk(NodeId, &'static str, Duration),
     /// Some of its operations fail.
     FailingDisk(NodeId),
     FullDisk(NodeId),
@@ -52,6 +56,10 @@ impl Cluster {
             Fault::Pause(node) => self.machine(node).is_paused = true,
             Fault::Cut(ref links) => {
                 links.iter().for_each(|&(from, to)| self.network.cut(host(from), host(to)));
+            }
+            Fault::CutIdle(from, to) => self.network.cut_idle(host(from), host(to)),
+            Fault::HungDisk(node, directory, time) => {
+                hang(&self.machine(node).disk, directory, time)
             }
             Fault::Reset(node) => self.network.reset(host(node)),
             Fault::Jam(node) => self.network.jam(host(node), seed & random.random::<u64>()),
@@ -87,7 +95,8 @@ impl Cluster {
                 links.iter().for_each(|&(from, to)| self.network.mend(host(from), host(to)));
             }
             Fault::Jam(node) => self.network.jam(host(node), 0),
-            Fault::SlowDisk(node, ..) | Fault::FailingDisk(node) => {
+            Fault::CutIdle(from, to) => self.network.mend(host(from), host(to)),
+            Fault::SlowDisk(node, ..) | Fault::HungDisk(node, ..) | Fault::FailingDisk(node) => {
                 self.machine(node).disk.inject(|_| None);
             }
             Fault::FullDisk(node) => self.machine(node).disk.evict_tenant(),
@@ -104,19 +113,17 @@ impl Cluster {
     }
 }
 
+pub fn hang(disk: &SimDisk, directory: &'static str, time: Duration) {
+    disk.inject(move |op| {
+        let is_hit = matches!(op, Op::Write { file, .. } if file.starts_with(directory));
+        is_hit.then_some(DiskFault::Stall(time))
+    });
+}
+
 /// Damages a byte that is in use, if it finds one.
-///
-/// It spares the offsets of stored batches: no checksum covers them, as `docs/storage.md` says.
 fn flip_bit(disk: &SimDisk, random: &mut Random) -> Option<()> {
     let file = disk.files().into_keys().choose(random)?;
-    let mut content = disk.content(&file)?;
-    if file.starts_with("segments") && file.extension()? == "log" {
-        let mut start = 0;
-        for batch in split_batches(content.clone().into()).map_while(Result::ok) {
-            content[start..start + 8].fill(0);
-            start += batch.size();
-        }
-    }
+    let content = disk.content(&file)?;
     let mut tries = (0..200).filter_map(|_| (0..content.len()).choose(random));
     let position = tries.find(|position| content[*position] != 0)?;
     tracing::info!("flips byte {position} of {}", file.display());

@@ -31,22 +31,13 @@ fn await_acknowledgement(trial: &mut Trial) -> Result<()> {
     trial.cluster.run_until("a write is acknowledged", |_| count() > before)
 }
 
-/// Starts each node in turn, with time to be elected before the next.
-fn return_in_turn(mut trial: Trial, nodes: [NodeId; 3]) -> Result<()> {
-    for node in nodes {
-        trial.cluster.keep_up(node);
-        trial.cluster.run_for(3 * SECOND)?;
-    }
-    trial.judge().map(drop)
-}
-
 #[test]
 fn rule_4_the_last_leader_is_not_elected_with_a_new_disk() -> Result<()> {
     let (mut trial, [leader, follower, behind]) = with_one_behind(Kind::Plain, 0)?;
     trial.cluster.inflict(&Fault::Kill(follower));
     trial.cluster.run_for(4 * SECOND)?;
     trial.cluster.inflict(&Fault::Wipe(leader));
-    return_in_turn(trial, [behind, leader, follower])
+    trial.return_in_turn([behind, leader, follower])
 }
 
 #[test]
@@ -56,7 +47,7 @@ fn rule_4_nor_after_a_power_cut_that_took_buffered_writes() -> Result<()> {
         await_acknowledgement(&mut trial)?;
         trial.cluster.inflict(&Fault::PowerCut(leader));
         trial.cluster.inflict(&Fault::Kill(follower));
-        return_in_turn(trial, [behind, leader, follower])
+        trial.return_in_turn([behind, leader, follower])
     })
 }
 
@@ -70,7 +61,7 @@ fn rule_4_when_nobody_is_electable_the_longest_log_wins() -> Result<()> {
     trial.cluster.inflict(&Fault::PowerCut(leader));
     trial.cluster.inflict(&Fault::PowerCut(follower));
     trial.cluster.lift(&cut);
-    return_in_turn(trial, [behind, leader, follower])
+    trial.return_in_turn([behind, leader, follower])
 }
 
 #[test]
@@ -85,6 +76,6 @@ fn storage_rule_1_a_power_cut_on_all_nodes_during_slow_syncs_loses_nothing() -> 
         // The producer must have its answer, or its retry would make up for a loss.
         trial.cluster.run_for(SECOND / 30)?;
         replicas.into_iter().for_each(|node| trial.cluster.inflict(&Fault::PowerCut(node)));
-        return_in_turn(trial, replicas)
+        trial.return_in_turn(replicas)
     })
 }

@@ -24,6 +24,8 @@ pub type Door = Arc<Mutex<Option<(Arc<Broker>, Handle)>>>;
 pub struct Machine {
     pub id: NodeId,
     pub disk: SimDisk,
+    /// Faults and verdicts leave it out.
+    pub second_disk: Option<SimDisk>,
     pub door: Door,
     pub is_paused: bool,
     pub settings: Settings,
@@ -46,7 +48,7 @@ pub fn host(node: NodeId) -> Host {
 impl Machine {
     pub fn new(id: NodeId, settings: Settings, seed: u64) -> Self {
         let (disk, door) = (SimDisk::new(seed), Door::default());
-        Self { id, disk, door, is_paused: false, settings, process: None }
+        Self { id, disk, second_disk: None, door, is_paused: false, settings, process: None }
     }
 
     pub fn broker(&self) -> Option<Arc<Broker>> {
@@ -59,8 +61,9 @@ impl Machine {
         }
         let runtime = crate::runner::runtime();
         let birth = runtime.block_on(async { Instant::now() });
+        let disks = [&self.disk].into_iter().chain(&self.second_disk);
         let platform = Platform {
-            disks: vec![(self.disk.handle(), CLAIMED_DISK_BYTES)],
+            disks: disks.map(|disk| (disk.handle(), CLAIMED_DISK_BYTES)).collect(),
             clock: Clock::new(move || time_of_day.plus_ms(birth.elapsed().as_millis() as i64)),
             random: StdRng::seed_from_u64(seed),
             commit_runtimes: vec![runtime.handle().clone()],

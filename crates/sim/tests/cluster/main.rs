@@ -7,14 +7,19 @@
 
 mod clients;
 mod cluster;
+mod damage;
+mod disks;
+mod entries;
 mod faults;
 mod losses;
 mod machine;
 mod observe;
 mod replicas;
 mod runner;
+mod stage;
 mod stories;
 mod storm;
+mod streams;
 mod trial;
 
 use anyhow::Result;

@@ -34,11 +34,17 @@ pub fn inspect(
     Ok(())
 }
 
-async fn read(
-    node: NodeId,
-    disk: SimDisk,
-    subjects: impl Iterator<Item = &Arc<Subject>>,
-) -> Result<()> {
+/// The replica on `node` must have all that is acknowledged, even if its power fails now.
+pub fn check_complete(cluster: &Cluster, subject: &Subject, node: NodeId) -> Result<()> {
+    let log = millrace_sim::run(open(cluster.machines[&node].disk.now().power_cut(0)))?;
+    let extent = log.extent(subject.id).with_context(|| format!("node {node} has no replica"))?;
+    ensure!(extent.damage.is_none(), "node {node} is damaged: {:?}", extent.damage);
+    let (end, last) = (extent.end, subject.history.lock().last_acknowledged());
+    ensure!(last < Some(end.0), "node {node} may be elected, and lacks offset {end}");
+    Ok(())
+}
+
+async fn open(disk: SimDisk) -> Result<Arc<Log>> {
     let options = Options {
         budget: Budget::new(MEMORY_BYTES),
         clock: Clock::new(|| Timestamp(1 << 40)),
@@ -51,7 +57,15 @@ async fn read(
         salt: 0,
         removed_topics: Vec::new(),
     };
-    let (log, _) = Log::open(disk.handle(), options).await?;
+    Ok(Log::open(disk.handle(), options).await?.0)
+}
+
+async fn read(
+    node: NodeId,
+    disk: SimDisk,
+    subjects: impl Iterator<Item = &Arc<Subject>>,
+) -> Result<()> {
+    let log = open(disk).await?;
     for subject in subjects {
         let extent = log.extent(subject.id).with_context(|| format!("{} is gone", subject.id))?;
         ensure!(extent.damage.is_none(), "{} is damaged: {:?}", subject.id, extent.damage);

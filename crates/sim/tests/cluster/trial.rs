@@ -35,17 +35,21 @@ impl Trial {
         });
         for subject in self.cluster.join("a topic is created", creation)? {
             tracing::info!("{} is {kind:?}", subject.id);
-            self.add_client("the producer is done", &subject, producer::produce);
-            self.add_client("single writes have ended", &subject, producer::scatter);
-            self.add_client("the reader has ended", &subject, reader::tail);
-            if kind == Kind::Trimmed {
-                self.add_client("deletions have ended", &subject, admin::trim);
-            } else if kind == Kind::Demanding {
-                self.add_client("changes have ended", &subject, admin::vary_minimum);
-            }
+            self.add_load(&subject);
             self.subjects.push(subject);
         }
         Ok(())
+    }
+
+    pub fn add_load(&mut self, subject: &Arc<Subject>) {
+        self.add_client("the producer is done", subject, producer::produce);
+        self.add_client("single writes have ended", subject, producer::scatter);
+        self.add_client("the reader has ended", subject, reader::tail);
+        if subject.kind == Kind::Trimmed {
+            self.add_client("deletions have ended", subject, admin::trim);
+        } else if subject.kind == Kind::Demanding {
+            self.add_client("changes have ended", subject, admin::vary_minimum);
+        }
     }
 
     pub fn add_commits(&mut self) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use millrace_broker::{Broker, Error};
 use millrace_metadata::{ConfigChange, NewTopic, TopicRef};
-use millrace_wire::{Offset, TopicId};
+use millrace_wire::{NodeId, Offset, TopicId};
 use rand::RngExt;
 
 use super::subject::{Kind, Subject};
@@ -21,9 +21,19 @@ pub async fn create(
     let topic = NewTopic {
         partition_count: Some(partitions),
         replication_factor: Some(replicas),
-        overrides: kind.overrides().into_iter().map(|(key, value)| (key.into(), value)).collect(),
         ..NewTopic::named(name)
     };
+    create_as(client, topic, kind, deleted).await
+}
+
+pub async fn create_as(
+    client: &mut Client,
+    mut topic: NewTopic,
+    kind: Kind,
+    deleted: &[TopicId],
+) -> Vec<Arc<Subject>> {
+    topic.overrides =
+        kind.overrides().into_iter().map(|(key, value)| (key.into(), value)).collect();
     loop {
         let (node, topic) = (client.any_node(), topic.clone());
         let request = async move |broker: Arc<Broker>| {
@@ -61,7 +71,7 @@ pub async fn churn(mut client: Client, lasting: Arc<Subject>) -> Vec<Arc<Subject
 }
 
 /// Tries until the controller has deleted the topic, or does not know it.
-async fn delete(client: &mut Client, topic: TopicId) {
+pub async fn delete(client: &mut Client, topic: TopicId) {
     loop {
         let node = client.any_node();
         let request = async move |broker: Arc<Broker>| {
@@ -100,11 +110,15 @@ pub async fn trim(mut client: Client, subject: Arc<Subject>) {
 pub async fn vary_minimum(mut client: Client, subject: Arc<Subject>) {
     while !subject.is_closing() {
         let (node, minimum) = (client.any_node(), client.random.random_range(2..=3));
-        let overrides = [("min.insync.replicas".to_owned(), minimum.to_string())].into();
-        let change = vec![(format!("{:?}", subject.kind), ConfigChange::Replace(overrides))];
-        let request =
-            async |broker: Arc<Broker>| broker.configure_topics(&caller(), change, false).await;
-        client.call(node, request).await;
+        set_minimum(&client, node, &subject, minimum).await;
         client.rest(3000).await;
     }
+}
+
+pub async fn set_minimum(client: &Client, node: NodeId, subject: &Subject, minimum: u16) {
+    let overrides = [("min.insync.replicas".to_owned(), minimum.to_string())].into();
+    let change = vec![(format!("{:?}", subject.kind), ConfigChange::Replace(overrides))];
+    let request =
+        async |broker: Arc<Broker>| broker.configure_topics(&caller(), change, false).await;
+    client.call(node, request).await;
 }

@@ -18,7 +18,7 @@ use super::{Client, caller};
 /// As in Kafka's clients.
 const MAX_IN_FLIGHT: usize = 5;
 
-type Pending = (Vec<Message>, Bytes);
+pub type Pending = (Vec<Message>, Bytes);
 
 /// Writes until the subject closes, and then once more. It ends when all is acknowledged.
 pub async fn produce(mut client: Client, subject: Arc<Subject>) {
@@ -78,7 +78,7 @@ pub async fn scatter(mut client: Client, subject: Arc<Subject>) {
     }
 }
 
-async fn producer_id(client: &mut Client) -> ProducerId {
+pub async fn producer_id(client: &mut Client) -> ProducerId {
     loop {
         let node = client.any_node();
         let request = async |broker: Arc<Broker>| broker.new_producer_id(&caller()).await;
@@ -90,7 +90,7 @@ async fn producer_id(client: &mut Client) -> ProducerId {
 }
 
 /// Does what a connection does with consecutive Produce requests, which come `gap` apart.
-async fn send(
+pub async fn send(
     broker: Arc<Broker>,
     subject: Arc<Subject>,
     batches: VecDeque<Pending>,

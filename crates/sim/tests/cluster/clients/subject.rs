@@ -165,7 +165,7 @@ impl Subject {
         found
     }
 
-    fn label(&self, message: Message) -> Vec<u8> {
+    pub fn label(&self, message: Message) -> Vec<u8> {
         let mut label = Vec::with_capacity(32);
         label.put_u32(message.producer);
         label.put_u64(message.number);

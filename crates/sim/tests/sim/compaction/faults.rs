@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use millrace_disk::Op;
-use millrace_log::Compaction;
+use millrace_log::{Compaction, Read, ReadError};
 use millrace_sim::{Fault, Random, SimDisk, run, seeds};
-use millrace_wire::{Codec, Offset};
+use millrace_wire::{Codec, Offset, split_batches};
 use rand::SeedableRng;
 
 use super::model::{assert_equivalent, live, random_entries};
@@ -88,6 +88,35 @@ fn a_damaged_segment_is_left_as_it_is_and_stops_no_other_partition() {
         idle(5).await;
         assert_eq!((rig.segments(A), rig.offsets(B).await), (before, vec![4]));
     });
+}
+
+/// No checksum covers a batch's offset, and a gap would leave it room to move.
+#[test]
+fn a_flipped_offset_in_a_compacted_segment_is_damage() {
+    let (moment, file) = run(async {
+        let mut rig = Rig::start(config(EAGER)).await;
+        *rig.owner.ceiling.lock() = Some(Offset(0));
+        rig.overwrite(A, 1, 5).await;
+        rig.overwrite(A, 2, 9).await;
+        *rig.owner.ceiling.lock() = None;
+        idle(20).await;
+        assert_eq!(rig.offsets(A).await, [4, 13]);
+        (rig.disk.now(), rig.segments(A).into_keys().next().unwrap())
+    });
+    let mut position = 0;
+    for batch in split_batches(moment.kill(0).content(&file).unwrap().into()) {
+        for bit in 0..4 {
+            let disk = moment.kill(0);
+            disk.flip_bit(&file, position + 7, bit);
+            let from = batch.as_ref().unwrap().base_offset();
+            let read = Read { from, up_to: Offset(i64::MAX), max_bytes: 0, at_least_one: true };
+            let read = run(async {
+                Rig::open(disk, config(EAGER), 1 << 20, 1).await.log.read(A, read).await
+            });
+            assert!(matches!(read, Err(ReadError::Damaged(_))), "bit {bit} of offset {from}");
+        }
+        position += batch.unwrap().size() as u64;
+    }
 }
 
 #[test]

@@ -21,7 +21,10 @@ const B: PartitionId = partition(0, 1);
 /// Long enough for the empty round that follows on idleness, and too short for a checkpoint.
 const LULL: Duration = Duration::from_secs(1);
 
-fn files<'a>(disk: &SimDisk, name: &'a str) -> impl Iterator<Item = PathBuf> + use<'a> {
+/// A small round, with the block of its witness.
+const ROUND_BYTES: usize = 2 * BLOCK;
+
+pub fn files<'a>(disk: &SimDisk, name: &'a str) -> impl Iterator<Item = PathBuf> + use<'a> {
     disk.files().into_keys().filter(move |file| file.to_str().unwrap().contains(name))
 }
 
@@ -54,7 +57,7 @@ pub async fn idle(_: &Node) -> Result<()> {
 
 /// Reads a partition as far as it can be read. All of that must be right, and if it is not
 /// everything, the damage must be reported where it stops.
-async fn read_until_damage(node: &Node, id: PartitionId) -> Result<Option<Damage>> {
+pub async fn read_until_damage(node: &Node, id: PartitionId) -> Result<Option<Damage>> {
     let (ledger, mut batches) = (node.ledger(id), Vec::<Batch>::new());
     loop {
         let from = batches.last().map_or(Offset(0), Batch::end_offset);
@@ -83,6 +86,7 @@ fn rule_5_a_torn_last_round_is_cut_and_reported() -> Result<()> {
         ensure!(node.recovered.torn && node.recovered.damaged.is_empty());
         ensure!(node.log.extent(A).unwrap().end == Offset(2));
         ensure!(node.log.extent(A).unwrap().may_have_lost);
+        ensure!(!node.log.extent(B).unwrap().may_have_lost);
         ensure!(read_until_damage(node, B).await?.is_none());
         Ok(())
     })
@@ -137,7 +141,7 @@ fn rounds_that_are_wiped_out_stop_their_partitions_or_if_those_are_unknown_all()
     for (rounds, expected) in [(1, &[B][..]), (2, &[A, B])] {
         let world = scene.power_cut(0);
         let journal = path(files(&world.disk, "journal").next().unwrap());
-        run(world.disk.handle().run(vec![Op::write(journal, 0, vec![0; rounds * BLOCK])]))?;
+        run(world.disk.handle().run(vec![Op::write(journal, 0, vec![0; rounds * ROUND_BYTES])]))?;
         world.inspect(async |node| {
             for id in [A, B] {
                 let damage = read_until_damage(node, id).await?;

@@ -245,7 +245,7 @@ fn rule_5_damage_that_a_read_finds_is_reported_and_a_truncation_stops_short_of_i
 }
 
 #[test]
-fn only_a_buffered_partition_may_have_lost_writes_and_not_by_a_kill() -> Result<()> {
+fn only_a_buffered_partition_may_have_lost_writes_by_a_crash() -> Result<()> {
     let suspects = async |node: &Node| {
         let is_suspect = |id: &PartitionId| node.log.extent(*id).unwrap().may_have_lost;
         Ok([A, B].into_iter().filter(is_suspect).collect::<Vec<_>>())
@@ -254,13 +254,15 @@ fn only_a_buffered_partition_may_have_lost_writes_and_not_by_a_kill() -> Result<
         node.create(&[A, B], plain()).await?;
         Ok(node.log.ensure(vec![(A, LogConfig { sync: false, ..plain() }.into())]).await?)
     });
-    ensure!(scene.kill(0).inspect(suspects)?.is_empty());
+    ensure!(scene.kill(0).inspect(suspects)? == [A], "a sync may have failed before the kill");
     ensure!(scene.power_cut(0).inspect(suspects)? == [A]);
 
     let unreported = scene.power_cut(0).live(async |node| node.close().await);
     ensure!(unreported.kill(0).inspect(suspects)? == [A]);
-    let reported =
-        unreported.kill(0).live(async |node| Ok(node.log.loss_reported(vec![A]).await?));
+    let reported = unreported.kill(0).live(async |node| {
+        node.log.loss_reported(vec![A]).await?;
+        node.close().await
+    });
     ensure!(reported.kill(0).inspect(suspects)?.is_empty());
 
     let failed = World::new(0).live(async |node| {

@@ -9,6 +9,8 @@ mod damage;
 mod fates;
 mod faults;
 mod follower;
+mod losses;
+mod mending;
 mod model;
 mod node;
 mod promises;

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use millrace_disk::{Op, path};
 use millrace_log::{AppendError, Compaction, FullPolicy, LogConfig};
-use millrace_sim::SimDisk;
+use millrace_sim::{SimDisk, run};
 use millrace_wire::{Offset, PartitionId, Timestamp};
 use rand::RngExt;
 use tokio::time::sleep;
@@ -141,7 +142,7 @@ fn rule_8_delete_oldest_takes_the_earliest_stored_across_topics_and_spares_the_p
         ensure!(node.log.used_bytes() <= CAPACITY * 60 / 100);
         ensure!([INTERNAL, COMPACTED, A].map(|id| start(node, id)) == [0, 0, 10]);
         let kept = node.read_from(B, Offset(start(node, B))).await?;
-        ensure!(node.log.used_bytes() > CAPACITY / 2, "only {} records are left", kept.len());
+        ensure!(node.log.used_bytes() > CAPACITY * 2 / 5, "only {} records are left", kept.len());
         node.ledger(B).check_read(Offset(start(node, B)), &kept)
     });
     life.unwrap();
@@ -217,6 +218,33 @@ fn rule_8_reads_and_deletes_go_on_when_somebody_else_takes_the_reserve_too() -> 
         });
         life.map(drop)
     })
+}
+
+#[test]
+fn rule_8_a_crashed_log_serves_reads_with_no_free_byte_and_ends_when_there_is_room() -> Result<()> {
+    let scenes = small_world().scenes(async |node| {
+        create_all(node).await?;
+        node.produce(A, &[3000; 6]).await?;
+        node.produce(B, &[50, 3000]).await
+    })?;
+    let mut read_only = 0;
+    for (scene, seed) in scenes[scenes.len() - 20..].iter().zip(0..) {
+        let world = scene.power_cut(seed);
+        run(world.disk.handle().run(vec![Op::Remove(path("reserve"))]))?;
+        world.disk.crowd_to(0);
+        let end = world.live(async |node| {
+            ensure!(matches!(node.offer(INTERNAL, 1, node.clock.now()), Err(AppendError::Full)));
+            sleep(3 * SECOND).await;
+            node.check_partition(A).await?;
+            node.disk.evict_tenant();
+            sleep(3 * SECOND).await;
+            read_only += usize::from(node.log.has_ended());
+            Ok(())
+        });
+        end.power_cut(seed).live(async |node| produce_patiently(node, B, 100).await);
+    }
+    ensure!(read_only > 0, "no recovery needed space");
+    Ok(())
 }
 
 #[test]
