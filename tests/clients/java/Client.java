@@ -16,10 +16,11 @@ import java.util.Map;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;
+import org.apache.kafka.clients.admin.AdminClient;
 import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
-import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.clients.producer.RecordMetadata;
@@ -27,7 +28,7 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
-/** Drives Kafka's Java client by the contract in ../README.md. Kafka's tools cover its admin calls. */
+/** Drives Kafka's Java client by the contract in ../README.md. It compiles against 2.1 and later. */
 public final class Client {
   private static final ObjectMapper JSON = new ObjectMapper();
   private static final Duration POLL = Duration.ofMillis(100);
@@ -59,6 +60,8 @@ public final class Client {
       case "produce" -> client.produce();
       case "consume" -> client.consume();
       case "read" -> client.read();
+      case "transact" -> client.transact();
+      case "admin" -> client.admin();
       default -> throw new IllegalArgumentException("unknown command " + arguments[0]);
     }
   }
@@ -69,7 +72,7 @@ public final class Client {
     pass("idempotent", "enable.idempotence");
     pass("max_bytes", "max.request.size");
     var sent = new ArrayList<Future<?>>();
-    try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
+    try (var producer = newProducer()) {
       for (String line = input.readLine(); line != null; line = input.readLine()) {
         for (JsonNode record : JSON.readTree(line)) {
           sent.add(producer.send(toSend(record), (stored, error) -> delivered(record, stored, error)));
@@ -110,7 +113,7 @@ public final class Client {
     }
     settings.put("auto.commit.interval.ms", 200);
     if (options.path("cooperative").asBoolean()) {
-      settings.put("partition.assignment.strategy", CooperativeStickyAssignor.class.getName());
+      settings.put("partition.assignment.strategy", "org.apache.kafka.clients.consumer.CooperativeStickyAssignor");
     }
     var endOfInput = new FutureTask<>(input::readLine);
     var reader = new Thread(endOfInput);
@@ -133,6 +136,7 @@ public final class Client {
   }
 
   private void read() {
+    pass("isolation", "isolation.level");
     var partition = new TopicPartition(topic, options.get("partition").asInt());
     try (var consumer = newConsumer()) {
       consumer.assign(List.of(partition));
@@ -147,6 +151,41 @@ public final class Client {
         }
       }
     }
+  }
+
+  private void transact() throws IOException {
+    pass("group", "group.id");
+    pass("group", "transactional.id");
+    try (var producer = newProducer(); var consumer = newConsumer()) {
+      producer.initTransactions();
+      for (String line = input.readLine(); line != null; line = input.readLine()) {
+        JsonNode transaction = JSON.readTree(line);
+        producer.beginTransaction();
+        transaction.get("records").forEach(record -> producer.send(toSend(record)));
+        var offsets = Map.of(new TopicPartition(topic, 0), new OffsetAndMetadata(transaction.get("offset").asLong()));
+        Changed.sendOffsets(producer, offsets, consumer, options.get("group").asText());
+        producer.flush();
+        if (transaction.get("commit").asBoolean()) {
+          producer.commitTransaction();
+        } else {
+          producer.abortTransaction();
+        }
+        emit("answer", JSON.nullNode());
+      }
+    }
+  }
+
+  private void admin() throws IOException, InterruptedException, ExecutionException {
+    try (var admin = AdminClient.create(settings)) {
+      var calls = new AdminCalls(admin, topic, options.get("group").asText());
+      for (String line = input.readLine(); line != null; line = input.readLine()) {
+        emit("answer", JSON.getNodeFactory().pojoNode(calls.answer(JSON.readTree(line))));
+      }
+    }
+  }
+
+  private KafkaProducer<String, String> newProducer() {
+    return new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer());
   }
 
   private KafkaConsumer<String, String> newConsumer() {

@@ -1,5 +1,7 @@
 //! Tests of the real binary that need the peers from `scripts/install-peers`.
 
 mod clients;
+mod connect;
 mod differential;
 mod group_tools;
+mod spring;

@@ -5,7 +5,7 @@
 //! shows whether a failure is Millrace's.
 
 mod admin;
-mod broker;
+pub mod broker;
 mod compacted;
 mod faults;
 mod groups;
@@ -33,7 +33,7 @@ macro_rules! scenarios {
 // A library is left out of a row where it lacks the feature, or where its program cannot show it.
 scenarios! {
     producing::keeps_each_codec:
-        java librdkafka franz_go sarama kafka_go kafka_python kafkajs kcat;
+        java java_2_1 java_3_9 librdkafka franz_go sarama kafka_go kafka_python kafkajs kcat;
     producing::delivers_with_acks_0_and_1:
         java librdkafka franz_go sarama kafka_go kafka_python kafkajs kcat;
     producing::carries_a_10_mb_message:
@@ -41,17 +41,17 @@ scenarios! {
     producing::creates_a_topic_by_producing:
         java librdkafka franz_go sarama kafka_go kafka_python kafkajs kcat;
     producing::numbers_its_batches_when_idempotent:
-        java librdkafka franz_go sarama kafka_python kafkajs kcat;
+        java java_2_1 java_3_9 librdkafka franz_go sarama kafka_python kafkajs kcat;
     producing::carries_on_through_a_crash:
         java librdkafka franz_go sarama kafka_python kafkajs;
     stand_ins::writes_on_while_a_partition_is_down:
         java librdkafka franz_go sarama kafka_python;
     groups::resumes_from_its_commit:
-        java librdkafka franz_go sarama kafka_go kafka_python kafkajs kcat;
+        java java_2_1 java_3_9 librdkafka franz_go sarama kafka_go kafka_python kafkajs kcat;
     groups::rebalances_eagerly:
-        java librdkafka franz_go sarama kafka_go kafka_python kafkajs kcat;
+        java java_2_1 java_3_9 librdkafka franz_go sarama kafka_go kafka_python kafkajs kcat;
     groups::rebalances_cooperatively:
-        java librdkafka franz_go sarama kafka_python;
+        java java_3_9 librdkafka franz_go sarama kafka_python;
     groups::restarts_static_members_without_a_rebalance:
         java librdkafka franz_go sarama kafka_python;
     groups::rebalances_on_the_consumer_protocol:
@@ -61,11 +61,11 @@ scenarios! {
     groups::keeps_consuming_through_a_restart:
         java librdkafka franz_go sarama kafka_go kafka_python kafkajs;
     seeking::seeks_by_offset_and_by_time:
-        java librdkafka franz_go sarama kafka_go kafka_python kcat;
+        java java_2_1 java_3_9 librdkafka franz_go sarama kafka_go kafka_python kcat;
     compacted::passes_what_compaction_removed:
         java librdkafka franz_go sarama kafka_go kafka_python kcat;
     admin::manages_a_topic:
-        librdkafka franz_go sarama kafka_go kafka_python kafkajs;
+        java java_2_1 java_3_9 librdkafka franz_go sarama kafka_go kafka_python kafkajs;
     admin::manages_a_group:
-        librdkafka franz_go sarama kafka_go kafka_python kafkajs;
+        java java_2_1 java_3_9 librdkafka franz_go sarama kafka_go kafka_python kafkajs;
 }

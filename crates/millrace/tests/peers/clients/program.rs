@@ -24,6 +24,14 @@ pub fn java() -> Library {
     Library { command: || java_command("Client"), codecs: ALL_CODECS }
 }
 
+pub fn java_2_1() -> Library {
+    Library { command: || java_app("java-2.1", "Client"), codecs: ALL_CODECS }
+}
+
+pub fn java_3_9() -> Library {
+    Library { command: || java_app("java-3.9", "Client"), codecs: ALL_CODECS }
+}
+
 pub fn librdkafka() -> Library {
     Library { command: || python_command("librdkafka_client.py"), codecs: ALL_CODECS }
 }

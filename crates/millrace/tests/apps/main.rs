@@ -1,0 +1,6 @@
+//! Applications too large to install for every run. `scripts/test APP` installs and tests one.
+
+mod debezium;
+mod postgres;
+#[path = "../peers/connect/worker.rs"]
+mod worker;

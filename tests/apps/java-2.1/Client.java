@@ -1,0 +1,1 @@
+../../clients/java/Client.java

@@ -1,0 +1,1 @@
+../../clients/java/AdminCalls.java

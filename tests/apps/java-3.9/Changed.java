@@ -1,0 +1,1 @@
+../../clients/java/Changed.java
