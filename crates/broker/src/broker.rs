@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 use millrace_budget::Budget;
-use millrace_coordinator::Coordinator;
+use millrace_coordinator::{Coordinator, transactions};
 use millrace_disk::Disk;
 use millrace_log::Clock;
 use millrace_metadata::{Endpoint, Image, Request, Response};
@@ -25,13 +25,14 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use crate::StartError;
 use crate::directories::Directories;
 use crate::fetch::Sessions;
-use crate::forward::Links;
+use crate::forward::{Links, Trunks};
 use crate::groups::Groups;
 use crate::liveness::Liveness;
 use crate::partitions::Partitions;
 use crate::producer_ids::ProducerIds;
 use crate::reconcile::Reconciler;
 use crate::shards;
+use crate::transactions::Transactions;
 
 /// Who asks for an operation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,12 +67,14 @@ pub struct Broker {
     pub(crate) quorum: Quorum,
     pub(crate) liveness: Liveness,
     pub(crate) links: Links,
+    pub(crate) trunks: Trunks,
     pub(crate) reconciler: Reconciler,
     pub(crate) directories: Directories,
     pub(crate) partitions: Partitions,
     pub(crate) producer_ids: ProducerIds,
     pub(crate) sessions: Sessions,
     pub(crate) groups: Groups,
+    pub(crate) transactions: Transactions,
     /// Batches that are being checked off the network threads.
     pub(crate) heavy_checks: Arc<Semaphore>,
     /// The share of `budget` that requests with very many elements may take together.
@@ -121,6 +124,7 @@ impl Broker {
             budget: Budget::new(memory_bytes),
             liveness: Liveness::new(id, &quorum.image()),
             links: Links::default(),
+            trunks: Trunks::default(),
             reconciler: Reconciler::new(quorum.image()),
             peers,
             quorum,
@@ -128,6 +132,7 @@ impl Broker {
             partitions: Partitions::new(id),
             sessions: Sessions::new(slots, memory_bytes, (random.next_u32() >> 1).cast_signed()),
             groups: Groups::new(&settings),
+            transactions: Transactions::new(&settings),
             wide_requests: Budget::new(memory_bytes / 2),
             heavy_checks: Arc::new(Semaphore::new(settings.network_threads)),
             producer_ids: ProducerIds::default(),
@@ -155,6 +160,7 @@ impl Broker {
             return Err(millrace_quorum::StartError::Registration(error).into());
         }
         broker.spawn(|broker| async move { shards::run::<Coordinator>(&broker).await });
+        broker.spawn(|it| async move { shards::run::<transactions::Coordinator>(&it).await });
         Ok(broker)
     }
 

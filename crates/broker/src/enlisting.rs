@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use kafka_protocol::ResponseError;
+use millrace_coordinator::transactions::{Producer, TransactionError};
 use millrace_wire::{BatchHeader, PartitionId, PartitionIndex, ProducerId, ProducerStamp};
 
 use crate::partitions::Ticket;
@@ -62,22 +63,13 @@ impl Broker {
         let partitions = Vec::from_iter(guarded.map(|(&id, _)| id));
         let verdict = match producer.filter(|_| !partitions.is_empty()) {
             Some((id, epoch)) => {
-                self.enlist(caller, transactional_id, id, epoch, &partitions, add).await
+                let producer = Producer { id, epoch };
+                let enlisted =
+                    self.enlist(caller, transactional_id, producer, &partitions, add).await;
+                enlisted.map_err(TransactionError::code)
             }
             None => Ok(()),
         };
         Enlistment { producer, tickets, verdict }
-    }
-
-    async fn enlist(
-        &self,
-        _: &Caller,
-        _: &str,
-        _: ProducerId,
-        _: i16,
-        _: &[PartitionId],
-        _: bool,
-    ) -> Result<(), ResponseError> {
-        Err(ResponseError::TransactionalIdAuthorizationFailed)
     }
 }

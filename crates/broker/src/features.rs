@@ -19,6 +19,7 @@ pub(crate) const FEATURES: &[Feature] = &[
     Feature { name: "metadata.version", level: 33, since: FeatureLevel(1) },
     Feature { name: "eligible.leader.replicas.version", level: 1, since: FeatureLevel(1) },
     GROUP_VERSION,
+    Feature { name: "transaction.version", level: 2, since: FeatureLevel(2) },
 ];
 
 impl Feature {

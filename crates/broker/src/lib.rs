@@ -33,6 +33,7 @@ mod replication;
 mod shards;
 mod stand_in;
 mod topics;
+mod transactions;
 
 pub use append::Writable;
 pub use broker::{Broker, Caller, Platform};
@@ -40,7 +41,7 @@ pub use enlisting::Enlistment;
 pub use error::{Error, StartError};
 pub use fault::{Fault, FaultKind};
 pub use forward::{Extent, Page};
-pub use groups::{FetchedOffset, FetchedTopic, OffsetQuery, OffsetToCommit};
+pub use groups::{FetchedOffset, FetchedTopic, OffsetQuery, OffsetToCommit, Transaction};
 pub use liveness::{Unready, Unsafe};
 pub use millrace_log::{Clock, Found, Isolation};
 pub use millrace_replica::Acks;

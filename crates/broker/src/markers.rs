@@ -1,9 +1,11 @@
 //! Ending transactions in the partitions that this node leads, and showing which are open there.
 
+use futures_util::future::join_all;
 use millrace_log::ProducerState;
+use millrace_metadata::OFFSETS_TOPIC;
 use millrace_wire::{LeaderEpoch, Marker, PartitionId, PartitionIndex};
 
-use crate::{Broker, Caller, Error, Receipt, TopicKey};
+use crate::{Broker, Caller, Error, TopicKey};
 
 impl Broker {
     /// Appends the marker to each partition, and returns when each is committed or has failed.
@@ -15,27 +17,31 @@ impl Broker {
         bumped: bool,
         partitions: &[PartitionId],
     ) -> Vec<Result<(), Error>> {
-        let appends = partitions.iter().map(|&id| self.append_marker(id, None, marker, bumped));
-        let mut writes = Vec::from_iter(appends);
-        self.acknowledge(&mut writes).await;
-        writes.into_iter().map(|write| write.map(drop)).collect()
+        join_all(partitions.iter().map(|&id| self.write_marker(id, None, marker, bumped))).await
     }
 
-    /// With `leader_epoch`, only in that epoch.
-    pub(crate) fn append_marker(
+    /// With `leader_epoch`, only in that epoch. If it writes at all, it does so before it first waits.
+    pub(crate) async fn write_marker(
         &self,
         partition: PartitionId,
         leader_epoch: Option<LeaderEpoch>,
         marker: Marker,
         bumped: bool,
-    ) -> Result<Receipt, Error> {
+    ) -> Result<(), Error> {
         if marker.producer.0 < 0 || marker.epoch < 0 {
             return Err(Error::invalid("a marker needs a producer id and an epoch"));
         }
-        if self.partitions.topic(TopicKey::Id(partition.topic))?.log_config.internal {
+        let topic = self.partitions.topic(TopicKey::Id(partition.topic))?;
+        if &*topic.metadata.name == OFFSETS_TOPIC {
+            return self.end_pending_offsets(partition, leader_epoch, marker, bumped).await;
+        }
+        if topic.log_config.internal {
             return Err(Error::InternalTopic);
         }
-        self.partitions.append_marker(partition, leader_epoch, marker, bumped, self.now())
+        let now = self.now();
+        let receipt =
+            self.partitions.append_marker(partition, leader_epoch, marker, bumped, now)?;
+        self.committed(&receipt).await
     }
 
     /// The idempotent and transactional producers that the partition remembers.

@@ -12,6 +12,7 @@ use crate::allowance::Share;
 use crate::deadlines::Deadlines;
 use crate::format::MAX_STRING_BYTES;
 use crate::group::{GROUP_BYTES, Group};
+use crate::pending::Transactions;
 use crate::turn::Turn;
 use crate::{Allowance, Config, GroupError, Output, Record};
 
@@ -27,6 +28,7 @@ impl Loader {
             Record::Cursor { group, cursor, .. } => (group, cursor.is_some()),
             Record::Membership { group, membership } => (group, membership.is_some()),
             Record::Assigned { group, entry } => (group, !entry.is_tombstone()),
+            Record::Pending { group, pending, .. } => (group, pending.is_some()),
         };
         if creates && !self.groups.contains_key(id) {
             self.groups.insert(Arc::clone(id), Box::new(Group::new(Arc::clone(id))));
@@ -50,6 +52,7 @@ impl Loader {
         let mut share = Share::new(allowance);
         share.change(0, self.groups.values().map(|group| group.weight()).sum());
         let mut coordinator = Coordinator {
+            transactions: Transactions::of(self.groups.values().map(|group| &**group)),
             groups: self.groups,
             deadlines: Deadlines::default(),
             config,
@@ -67,6 +70,7 @@ impl Loader {
 #[derive(Debug)]
 pub struct Coordinator {
     pub(crate) groups: BTreeMap<Arc<str>, Box<Group>>,
+    pub(crate) transactions: Transactions,
     /// Each group's earliest deadline.
     deadlines: Deadlines,
     pub(crate) config: Config,

@@ -2,6 +2,8 @@
 
 use kafka_protocol::ResponseError;
 
+use crate::transactions::TransactionError;
+
 /// Why a group request, or one part of it, is refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GroupError {
@@ -69,6 +71,10 @@ pub enum GroupError {
     Loading,
     #[error("the group's coordinator is not available")]
     Unavailable,
+    #[error("a transaction that has not ended may move the offset")]
+    Unstable,
+    #[error(transparent)]
+    Transaction(TransactionError),
 }
 
 impl GroupError {
@@ -106,6 +112,8 @@ impl GroupError {
             Self::NotCoordinator => ResponseError::NotCoordinator,
             Self::Loading => ResponseError::CoordinatorLoadInProgress,
             Self::Unavailable => ResponseError::CoordinatorNotAvailable,
+            Self::Unstable => ResponseError::UnstableOffsetCommit,
+            Self::Transaction(error) => error.code(),
         }
     }
 

@@ -3,16 +3,19 @@
 //! Keys are `OffsetCommitKey` (type 1) and `GroupMetadataKey` (type 2); values are
 //! `OffsetCommitValue` version 4 and `GroupMetadataValue` version 3. Server-assigned groups have keys
 //! of our own, from type 1000 on, which Kafka's tools skip. Their values are a version and postcard.
+//! Pending cursors have such a key too.
 
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes};
-use millrace_wire::{LeaderEpoch, Offset, PartitionIndex, Timestamp, TopicId};
+use millrace_wire::{LeaderEpoch, Offset, PartitionIndex, ProducerId, Timestamp, TopicId};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
-use crate::{Cursor, Entry, MemberRecord, Membership, Profile, Record, TopicPartition};
+use crate::{
+    Cursor, Entry, MemberRecord, Membership, PendingCursor, Profile, Record, TopicPartition,
+};
 
 /// The longest string that the formats can hold. Requests with longer ones are refused.
 pub(crate) const MAX_STRING_BYTES: usize = i16::MAX as usize;
@@ -23,6 +26,8 @@ const HEADER_KEY: i16 = 1000;
 const MEMBER_KEY: i16 = 1001;
 const HOLDING_KEY: i16 = 1002;
 const OWN_VERSION: i16 = 0;
+const PENDING_KEY: i16 = 10_000;
+const PENDING_VERSION: i16 = 0;
 const CURSOR_VERSION: i16 = 4;
 const MEMBERSHIP_VERSION: i16 = 3;
 const TOPIC_ID_TAG: usize = 0;
@@ -52,9 +57,7 @@ impl Record {
         match self {
             Self::Cursor { group, partition, cursor } => {
                 key.put_i16(CURSOR_KEY);
-                put_string(&mut key, Some(group));
-                put_string(&mut key, Some(&partition.topic));
-                key.put_i32(partition.index.0);
+                put_cursor_key(&mut key, group, partition);
                 (key, cursor.as_ref().map(encode_cursor))
             }
             Self::Membership { group, membership } => {
@@ -66,6 +69,12 @@ impl Record {
                 let value = encode_entry(&mut key, group, entry);
                 (key, value)
             }
+            Self::Pending { group, partition, producer, pending } => {
+                key.put_i16(PENDING_KEY);
+                put_cursor_key(&mut key, group, partition);
+                key.put_i64(producer.0);
+                (key, pending.as_ref().map(encode_pending))
+            }
         }
     }
 
@@ -75,10 +84,7 @@ impl Record {
         Ok(match key.0.try_get_i16()? {
             CURSOR_KEY => Some(Self::Cursor {
                 group: key.string()?.into(),
-                partition: TopicPartition {
-                    topic: key.string()?.into(),
-                    index: PartitionIndex(key.0.try_get_i32()?),
-                },
+                partition: key.partition()?,
                 cursor: value.map(|value| Reader(value).cursor()).transpose()?,
             }),
             MEMBERSHIP_KEY => Some(Self::Membership {
@@ -92,6 +98,12 @@ impl Record {
                     MEMBER_KEY => Entry::Member(key.string()?.into(), decode_own(value)?),
                     _ => Entry::Holding(key.string()?.into(), decode_own(value)?),
                 },
+            }),
+            PENDING_KEY => Some(Self::Pending {
+                group: key.string()?.into(),
+                partition: key.partition()?,
+                producer: ProducerId(key.0.try_get_i64()?),
+                pending: value.map(|value| Reader(value).pending()).transpose()?,
             }),
             _ => None,
         })
@@ -125,13 +137,27 @@ fn decode_own<T: DeserializeOwned>(value: Option<&[u8]>) -> Result<Option<T>, Fo
     value.map(Reader).map(decode).transpose()
 }
 
+fn put_cursor_key(key: &mut Vec<u8>, group: &str, partition: &TopicPartition) {
+    put_string(key, Some(group));
+    put_string(key, Some(&partition.topic));
+    key.put_i32(partition.index.0);
+}
+
+fn encode_pending(pending: &PendingCursor) -> Vec<u8> {
+    let mut out = Vec::with_capacity(72);
+    out.put_i16(PENDING_VERSION);
+    out.put_i16(pending.epoch);
+    out.put_i64(pending.rank);
+    out.append(&mut encode_cursor(&pending.cursor));
+    out
+}
+
 fn encode_cursor(cursor: &Cursor) -> Vec<u8> {
     let mut out = Vec::with_capacity(56 + cursor.metadata.len());
     out.put_i16(CURSOR_VERSION);
     out.put_i64(cursor.offset.0);
     out.put_i32(cursor.leader_epoch.0);
-    put_varint(&mut out, cursor.metadata.len() + 1);
-    out.put_slice(cursor.metadata.as_bytes());
+    put_compact_string(&mut out, &cursor.metadata);
     out.put_i64(cursor.committed_at.0);
     put_varint(&mut out, 1 + usize::from(cursor.expires_at.is_some()));
     put_tagged(&mut out, TOPIC_ID_TAG, cursor.topic_id.0.as_bytes());
@@ -171,13 +197,18 @@ pub(crate) fn put_string(out: &mut Vec<u8>, text: Option<&str>) {
     out.put_slice(text.unwrap_or_default().as_bytes());
 }
 
-fn put_tagged(out: &mut Vec<u8>, tag: usize, field: &[u8]) {
+pub(crate) fn put_compact_string(out: &mut Vec<u8>, text: &str) {
+    put_varint(out, text.len() + 1);
+    out.put_slice(text.as_bytes());
+}
+
+pub(crate) fn put_tagged(out: &mut Vec<u8>, tag: usize, field: &[u8]) {
     put_varint(out, tag);
     put_varint(out, field.len());
     out.put_slice(field);
 }
 
-fn put_varint(out: &mut Vec<u8>, mut value: usize) {
+pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: usize) {
     while value >= 0x80 {
         out.put_u8(value as u8 | 0x80);
         value >>= 7;
@@ -189,6 +220,17 @@ fn put_varint(out: &mut Vec<u8>, mut value: usize) {
 pub(crate) struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
+    fn partition(&mut self) -> Result<TopicPartition, FormatError> {
+        let topic = self.string()?.into();
+        Ok(TopicPartition { topic, index: PartitionIndex(self.0.try_get_i32()?) })
+    }
+
+    fn pending(mut self) -> Result<PendingCursor, FormatError> {
+        self.version(PENDING_VERSION)?;
+        let (epoch, rank) = (self.0.try_get_i16()?, self.0.try_get_i64()?);
+        Ok(PendingCursor { epoch, rank, cursor: self.cursor()? })
+    }
+
     fn cursor(mut self) -> Result<Cursor, FormatError> {
         self.version(CURSOR_VERSION)?;
         let mut cursor = Cursor {
@@ -199,15 +241,14 @@ impl<'a> Reader<'a> {
             topic_id: TopicId::default(),
             expires_at: None,
         };
-        for _ in 0..self.varint()? {
-            let (tag, size) = (self.varint()?, self.varint()?);
-            let mut field = self.take(size)?;
+        self.tagged_fields(|tag, mut field| {
             match tag {
                 TOPIC_ID_TAG => cursor.topic_id = TopicId(Uuid::from_u128(field.try_get_u128()?)),
                 EXPIRY_TAG => cursor.expires_at = Some(Timestamp(field.try_get_i64()?)),
                 _ => {}
             }
-        }
+            Ok(())
+        })?;
         Ok(cursor)
     }
 
@@ -238,7 +279,18 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn version(&mut self, known: i16) -> Result<(), FormatError> {
+    pub fn tagged_fields(
+        &mut self,
+        mut read: impl FnMut(usize, &'a [u8]) -> Result<(), FormatError>,
+    ) -> Result<(), FormatError> {
+        for _ in 0..self.varint()? {
+            let (tag, size) = (self.varint()?, self.varint()?);
+            read(tag, self.take(size)?)?;
+        }
+        Ok(())
+    }
+
+    pub fn version(&mut self, known: i16) -> Result<(), FormatError> {
         match self.0.try_get_i16()? {
             version if version == known => Ok(()),
             version => Err(FormatError::UnknownVersion(version)),
@@ -253,7 +305,7 @@ impl<'a> Reader<'a> {
         usize::try_from(self.0.try_get_i16()?).ok().map(|size| self.text(size)).transpose()
     }
 
-    fn compact_string(&mut self) -> Result<&'a str, FormatError> {
+    pub fn compact_string(&mut self) -> Result<&'a str, FormatError> {
         let size = self.varint()?.checked_sub(1).ok_or(FormatError::Malformed)?;
         self.text(size)
     }
@@ -271,7 +323,7 @@ impl<'a> Reader<'a> {
         usize::try_from(self.0.try_get_i32()?).map_err(|_| FormatError::Malformed)
     }
 
-    fn varint(&mut self) -> Result<usize, FormatError> {
+    pub fn varint(&mut self) -> Result<usize, FormatError> {
         let mut value = 0;
         for shift in (0..32).step_by(7) {
             let byte = self.0.try_get_u8()?;

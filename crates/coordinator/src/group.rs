@@ -7,6 +7,7 @@ use millrace_wire::Timestamp;
 use crate::cursors::Cursors;
 use crate::deadlines::earliest;
 use crate::front::Front;
+use crate::pending::Pending;
 use crate::turn::Turn;
 use crate::{Cursor, Record, TopicPartition};
 
@@ -17,6 +18,7 @@ pub(crate) const GROUP_BYTES: usize = 3 << 10;
 pub(crate) struct Group {
     pub id: Arc<str>,
     pub cursors: Cursors,
+    pub pending: Pending,
     pub front: Front,
     /// When to look for expired cursors. `None` while nothing can expire without a new record.
     sweep_at: Option<Timestamp>,
@@ -29,6 +31,7 @@ impl Group {
         Self {
             id,
             cursors: Cursors::default(),
+            pending: Pending::default(),
             front: Front::default(),
             sweep_at: None,
             deleted: false,
@@ -36,7 +39,11 @@ impl Group {
     }
 
     pub fn weight(&self) -> usize {
-        GROUP_BYTES + self.id.len() + self.cursors.weight() + self.front.weight()
+        GROUP_BYTES
+            + self.id.len()
+            + self.cursors.weight()
+            + self.pending.weight()
+            + self.front.weight()
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
@@ -53,10 +60,13 @@ impl Group {
             }
             Record::Membership { membership: None, .. } => self.deleted = true,
             Record::Assigned { entry, .. } => self.front.assigned.replay(entry),
+            Record::Pending { partition, producer, pending, .. } => {
+                self.pending.replay(&self.id, (partition, *producer), pending.as_ref())
+            }
         }
     }
 
-    fn write(&mut self, turn: &mut Turn, record: Record) {
+    pub fn write(&mut self, turn: &mut Turn, record: Record) {
         self.replay(&record);
         turn.output.records.push(record);
     }
@@ -85,6 +95,7 @@ impl Group {
     }
 
     pub fn delete(&mut self, turn: &mut Turn) {
+        self.drop_all_pending(turn);
         self.delete_cursors(turn, self.cursors_where(|_, _| true));
         self.front.assigned.dissolve(turn);
         self.write(turn, Record::Membership { group: Arc::clone(&self.id), membership: None });
@@ -107,7 +118,7 @@ impl Group {
         let (expired, next) = self.expired_cursors(turn);
         self.delete_cursors(turn, expired);
         self.sweep_at = next.map(|at| at.max(next_check(turn)));
-        if self.cursors.is_empty() && self.front.is_empty() {
+        if self.cursors.is_empty() && self.pending.is_empty() && self.front.is_empty() {
             if self.front.expects_members() { self.sweep_soon(turn) } else { self.delete(turn) }
         }
     }

@@ -12,7 +12,7 @@
 //!
 //! Start at `coordinator`. The core of a group is `members` (identity, liveness, fencing) and
 //! `cursors`. Its `front` is either `classic`, where a member plans the assignment, or `assigned`,
-//! where an `assignor` here does.
+//! where an `assignor` here does. [`transactions`] is a second coordinator, for transactional ids.
 
 mod admin;
 mod allowance;
@@ -30,8 +30,10 @@ mod front;
 mod group;
 mod members;
 mod offsets;
+mod pending;
 mod protocols;
 mod record;
+pub mod transactions;
 mod turn;
 
 pub use admin::{GroupFilter, GroupKind, GroupState, GroupSummary, GroupView};
@@ -48,5 +50,6 @@ pub use error::GroupError;
 pub use format::FormatError;
 pub use members::{Claim, Profile};
 pub use offsets::{Commit, NewCursor};
+pub use pending::{Guard, PendingCursor};
 pub use record::{MemberRecord, Membership, Record, partition_for};
 pub use turn::{Output, Reply, Ticket};

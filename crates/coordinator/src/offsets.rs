@@ -32,10 +32,21 @@ impl NewCursor<'_> {
         PartitionId { topic: self.topic_id, index: self.partition.index }
     }
 
-    fn check(&self, config: &Config) -> Result<(), GroupError> {
+    pub(crate) fn check(&self, config: &Config) -> Result<(), GroupError> {
         let fits = self.metadata.len() <= MAX_STRING_BYTES
             && self.metadata.encode_utf16().count() <= config.max_metadata_len;
         if fits { Ok(()) } else { Err(GroupError::MetadataTooLarge) }
+    }
+
+    pub(crate) fn cursor(&self, now: Timestamp, retention_ms: Option<i64>) -> Cursor {
+        Cursor {
+            topic_id: self.topic_id,
+            offset: self.offset,
+            leader_epoch: self.leader_epoch,
+            metadata: self.metadata.into(),
+            committed_at: now,
+            expires_at: retention_ms.map(|ms| now.plus_ms(ms)),
+        }
     }
 }
 
@@ -124,14 +135,8 @@ impl Group {
             .map(|(new, _)| new);
         self.check_room(turn, accepted.clone())?;
         for new in accepted {
-            let cursor = Cursor {
-                topic_id: new.topic_id,
-                offset: new.offset,
-                leader_epoch: new.leader_epoch,
-                metadata: new.metadata.into(),
-                committed_at: turn.now,
-                expires_at: commit.retention_ms.map(|ms| turn.now.plus_ms(ms)),
-            };
+            self.drop_pending(turn, &new.partition, |_| true);
+            let cursor = new.cursor(turn.now, commit.retention_ms);
             self.write_cursor(turn, new.partition.clone(), Some(cursor));
         }
         Ok(outcomes)
@@ -171,8 +176,11 @@ impl Group {
         };
         let outcomes: Vec<_> = partitions.iter().map(check).collect();
         for (partition, outcome) in partitions.iter().zip(&outcomes) {
-            if outcome.is_ok() && self.cursors.get(partition).is_some() {
-                self.write_cursor(turn, partition.clone(), None);
+            if outcome.is_ok() {
+                self.drop_pending(turn, partition, |_| true);
+                if self.cursors.get(partition).is_some() {
+                    self.write_cursor(turn, partition.clone(), None);
+                }
             }
         }
         Ok(outcomes)

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use millrace_wire::{PartitionIndex, Timestamp};
+use millrace_wire::{PartitionIndex, ProducerId, Timestamp};
 
-use crate::{Cursor, Entry, Profile, TopicPartition};
+use crate::{Cursor, Entry, PendingCursor, Profile, TopicPartition};
 
 /// One entry of `__consumer_offsets`.
 ///
@@ -26,6 +26,13 @@ pub enum Record {
     Assigned {
         group: Arc<str>,
         entry: Entry,
+    },
+    /// A cursor that waits for the end of its producer's transaction.
+    Pending {
+        group: Arc<str>,
+        partition: TopicPartition,
+        producer: ProducerId,
+        pending: Option<PendingCursor>,
     },
 }
 

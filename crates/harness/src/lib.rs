@@ -21,6 +21,7 @@ mod program;
 pub mod requests;
 mod server;
 mod shortcuts;
+mod transactions;
 mod wait;
 
 pub use client::{Client, request_frame, text};
@@ -37,4 +38,5 @@ pub use program::Program;
 pub use requests::Topic;
 pub use server::Server;
 pub use shortcuts::{Message, batch_of, now};
+pub use transactions::Transactor;
 pub use wait::{PATIENCE, wait_for, wait_for_some};

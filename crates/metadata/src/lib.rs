@@ -32,7 +32,8 @@ pub use request::{
     Response, TopicDefaults, TopicOutcome, TopicRef,
 };
 pub use topic::{
-    OFFSETS_TOPIC, Overrides, RemovedTopic, Topic, check_topic_name, is_internal_topic,
+    OFFSETS_TOPIC, Overrides, RemovedTopic, TRANSACTIONS_TOPIC, Topic, check_topic_name,
+    is_internal_topic,
 };
 
 /// The most partitions that one request may add, over all of its topics.

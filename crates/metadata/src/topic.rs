@@ -10,8 +10,10 @@ use crate::{Partition, Partitioning, Refusal, Replicas};
 
 /// The topic in which groups keep their state.
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+/// Where transactional ids keep their state.
+pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
 
-const INTERNAL_TOPICS: [&str; 3] = [OFFSETS_TOPIC, "__transaction_state", "__share_group_state"];
+const INTERNAL_TOPICS: [&str; 3] = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC, "__share_group_state"];
 const MAX_NAME_BYTES: usize = 249;
 
 /// The settings that a user gave a topic, as they were written.

@@ -23,6 +23,12 @@ pub(crate) const REFUSED: &[(&str, &str, &str)] = &[
     ("config.providers", "", "settings from providers"),
     ("cordoned.log.dirs", "", "cordoned directories"),
     ("log.cleaner.enable", "true", "a node that never compacts"),
+    (
+        "transaction.partition.verification.enable",
+        "true",
+        "transactional writes that are not verified",
+    ),
+    ("transaction.two.phase.commit.enable", "false", "two-phase commit"),
     ("remote.log.storage.system.enable", "false", "cloud storage"),
     ("cloud.*", "", "cloud storage"),
     ("registry.listener", "", "a schema registry"),
@@ -50,8 +56,9 @@ pub(crate) const NO_EFFECT: &[&str] = &[
     "controller.quorum.*.bytes", "controller.quota.*", "controller.performance.*", "controller.socket.timeout.ms",
     "broker.heartbeat.interval.ms", "broker.id.generation.enable",
     "reserved.broker.max.id", "initial.broker.registration.timeout.ms", "zookeeper.*",
+    // Kafka's polling for transactions. Here each has a deadline of its own, and a waiting request is woken.
+    "transaction.*.cleanup.interval.ms", "transaction.state.log.load.buffer.size", "add.partitions.to.txn.*",
     // Requests that are not served, so that clients learn of it from ApiVersions.
-    "transaction.*", "transactional.id.expiration.ms", "add.partitions.to.txn.*",
     "group.coordinator.*", "group.share.*", "group.streams.*", "share.*", "errors.deadletterqueue.*",
     "delegation.token.*", "telemetry.max.bytes",
     // Details of TLS, SASL, authorization, quotas and cloud storage.

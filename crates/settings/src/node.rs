@@ -95,6 +95,13 @@ pub struct Settings {
     pub offsets_topic_replication_factor: i16,
     pub offsets_topic_segment_bytes: u64,
 
+    pub transaction_max_timeout_ms: i32,
+    pub transactional_id_expiration_ms: i64,
+    pub transaction_log_num_partitions: i32,
+    pub transaction_log_replication_factor: i16,
+    pub transaction_log_min_isr: Option<i32>,
+    pub transaction_log_segment_bytes: u64,
+
     pub(crate) values: Values,
     /// What node keys have made of the topic keys' defaults.
     pub(crate) topic_defaults: Values,
@@ -208,6 +215,14 @@ impl Settings {
             offsets_topic_num_partitions: values.get(OFFSETS_PARTITIONS),
             offsets_topic_replication_factor: values.get(OFFSETS_REPLICATION_FACTOR),
             offsets_topic_segment_bytes: values.get(OFFSETS_SEGMENT_BYTES),
+
+            transaction_max_timeout_ms: values.get(TRANSACTION_MAX_TIMEOUT_MS),
+            transactional_id_expiration_ms: values.get(TRANSACTIONAL_ID_EXPIRATION_MS),
+            transaction_log_num_partitions: values.get(TRANSACTION_LOG_PARTITIONS),
+            transaction_log_replication_factor: values.get(TRANSACTION_LOG_REPLICATION_FACTOR),
+            transaction_log_min_isr: (values.given(TRANSACTION_LOG_MIN_ISR))
+                .map(|_| values.get(TRANSACTION_LOG_MIN_ISR)),
+            transaction_log_segment_bytes: values.get(TRANSACTION_LOG_SEGMENT_BYTES),
 
             topic_defaults: topic::defaults(&values)?,
             group_defaults: GroupConfig::from_values(&group::defaults(&values)),

@@ -124,6 +124,12 @@ keys! { NODE_KEYS:
     OFFSETS_PARTITIONS = "offsets.topic.num.partitions", Int(1), "50", "The partitions of `__consumer_offsets`, when it is created.";
     OFFSETS_REPLICATION_FACTOR = "offsets.topic.replication.factor", Short(1), "3", "Its replicas, as far as there are nodes.";
     OFFSETS_SEGMENT_BYTES = "offsets.topic.segment.bytes", Int(1), "104857600", "Its `segment.bytes`.";
+    TRANSACTION_MAX_TIMEOUT_MS = "transaction.max.timeout.ms", Int(1), "900000", "The longest `transaction.timeout.ms` that a producer may ask for.";
+    TRANSACTIONAL_ID_EXPIRATION_MS = "transactional.id.expiration.ms", Int(1), "604800000", "How long a transactional id is kept without a transaction.";
+    TRANSACTION_LOG_PARTITIONS = "transaction.state.log.num.partitions", Int(1), "50", "The partitions of `__transaction_state`, when it is created.";
+    TRANSACTION_LOG_REPLICATION_FACTOR = "transaction.state.log.replication.factor", Short(1), "3", "Its replicas, as far as there are nodes.";
+    TRANSACTION_LOG_MIN_ISR = "transaction.state.log.min.isr", Int(1), "2", "Its `min.insync.replicas`. Unless this is set, it has the default of other topics.";
+    TRANSACTION_LOG_SEGMENT_BYTES = "transaction.state.log.segment.bytes", Int(1), "104857600", "Its `segment.bytes`.";
 }
 
 pub(crate) const MINUTE_MS: i64 = 60_000;

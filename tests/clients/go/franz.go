@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -102,7 +103,11 @@ func (f franz) read() {
 	if f.Time != nil {
 		start = kgo.NewOffset().AfterMilli(*f.Time)
 	}
-	client := f.connect(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{f.Topic: {f.Partition: start}}))
+	settings := []kgo.Opt{kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{f.Topic: {f.Partition: start}})}
+	if f.Isolation == "read_committed" {
+		settings = append(settings, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	}
+	client := f.connect(settings...)
 	defer client.Close()
 	for left := f.Count; left > 0; {
 		fetches := client.PollRecords(context.Background(), left)
@@ -110,6 +115,38 @@ func (f franz) read() {
 		fetches.EachRecord(f.emit)
 		left -= fetches.NumRecords()
 	}
+}
+
+func (f franz) transact() {
+	client, ctx := f.connect(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.TransactionalID(f.Group)), context.Background()
+	defer client.Close()
+	for t := range inputLines[transaction]() {
+		check(client.BeginTransaction())
+		var messages []*kgo.Record
+		for _, r := range t.Records {
+			messages = append(messages, &kgo.Record{Topic: f.Topic, Partition: r.Partition, Key: r.Key, Value: r.Value})
+		}
+		check(client.ProduceSync(ctx, messages...).FirstErr())
+		f.sendOffset(ctx, client, t.Offset)
+		check(client.EndTransaction(ctx, kgo.TransactionEndTry(t.Commit)))
+		emit("answer", nil)
+	}
+}
+
+// sendOffset makes the request itself, since the library commits only what its own consumer has read.
+func (f franz) sendOffset(ctx context.Context, client *kgo.Client, offset int64) {
+	id, epoch, err := client.ProducerID(ctx)
+	check(err)
+	partition := kmsg.NewTxnOffsetCommitRequestTopicPartition()
+	partition.Offset = offset
+	commit := kmsg.NewPtrTxnOffsetCommitRequest()
+	commit.TransactionalID, commit.Group, commit.ProducerID, commit.ProducerEpoch = f.Group, f.Group, id, epoch
+	commit.Topics = []kmsg.TxnOffsetCommitRequestTopic{{
+		Topic:      f.Topic,
+		TopicID:    must(kadm.NewClient(client).ListTopics(ctx, f.Topic))[f.Topic].ID,
+		Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{partition},
+	}}
+	check(kerr.ErrorForCode(must(commit.RequestWith(ctx, client)).Topics[0].Partitions[0].ErrorCode))
 }
 
 func (franz) emit(message *kgo.Record) {

@@ -36,6 +36,7 @@ type options struct {
 	Offset      int64
 	Time        *int64
 	Count       int
+	Isolation   string
 }
 
 type record struct {
@@ -44,6 +45,12 @@ type record struct {
 	Key       text        `json:"key"`
 	Value     text        `json:"value"`
 	Headers   [][2]string `json:"headers,omitempty"`
+}
+
+type transaction struct {
+	Records []record
+	Offset  int64
+	Commit  bool
 }
 
 type request struct {
@@ -96,6 +103,8 @@ func main() {
 		client.consume(ctx)
 	case "read":
 		client.read()
+	case "transact":
+		client.(franz).transact()
 	case "admin":
 		answer := client.admin()
 		for call := range inputLines[request]() {

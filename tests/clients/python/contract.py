@@ -15,6 +15,7 @@ LIBRDKAFKA_NAMES = {
     "acks": "acks",
     "idempotent": "enable.idempotence",
     "max_bytes": "message.max.bytes",
+    "isolation": "isolation.level",
 }
 
 
@@ -33,15 +34,18 @@ def input_lines() -> Iterator[Any]:
 
 
 def input_records() -> Iterator[Json]:
-    """Records as the keyword arguments that both libraries send with."""
     for records in input_lines():
-        for record in records:
-            yield {
-                "partition": record["partition"],
-                "key": _encode(record["key"]),
-                "value": _encode(record["value"]),
-                "headers": [(name, _encode(value)) for name, value in record["headers"]],
-            }
+        yield from map(arguments, records)
+
+
+def arguments(record: Json) -> Json:
+    """A record as the keyword arguments that both libraries send with."""
+    return {
+        "partition": record["partition"],
+        "key": _encode(record["key"]),
+        "value": _encode(record["value"]),
+        "headers": [(name, _encode(value)) for name, value in record["headers"]],
+    }
 
 
 def at_end_of_input(action: Callable[[], None]) -> None:

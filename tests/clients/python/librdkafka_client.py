@@ -72,6 +72,25 @@ def read(options: Json) -> None:
     consumer.close()
 
 
+def transact(options: Json) -> None:
+    producer = kafka.Producer(connection(options) | {"transactional.id": options["group"]})
+    consumer = kafka.Consumer(connection(options) | {"group.id": options["group"]})
+    producer.init_transactions()
+    for transaction in contract.input_lines():
+        producer.begin_transaction()
+        for record in transaction["records"]:
+            producer.produce(options["topic"], **contract.arguments(record))
+        offsets = [kafka.TopicPartition(options["topic"], 0, transaction["offset"])]
+        producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata())
+        producer.flush()
+        if transaction["commit"]:
+            producer.commit_transaction()
+        else:
+            producer.abort_transaction()
+        contract.emit("answer", None)
+    consumer.close()
+
+
 def emit_message(message: kafka.Message) -> None:
     if message.error():
         raise kafka.KafkaException(message.error())
@@ -127,4 +146,4 @@ def only(futures: dict[Any, Future]) -> Any:
     return future.result()
 
 
-contract.main(produce, consume, read, admin)
+contract.main(produce, consume, read, transact, admin)

@@ -5,6 +5,7 @@ use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 use millrace_coordinator::GroupError;
+use millrace_coordinator::transactions::TransactionError;
 use millrace_metadata::Node;
 
 use super::Call;
@@ -25,10 +26,7 @@ pub(super) async fn handle(
         |error, message: &'static str| vec![refusal(error, message.into()); keys.len()];
     let mut found = match request.key_type {
         GROUP => find_groups(broker, call, &keys).await,
-        TRANSACTION => refuse_all(
-            ResponseError::UnsupportedVersion,
-            "this release of Millrace has no transactions",
-        ),
+        TRANSACTION => find_transactions(broker, call, &keys).await,
         SHARE => refuse_all(
             ResponseError::UnsupportedVersion,
             "this release of Millrace has no share groups",
@@ -56,6 +54,14 @@ async fn find_groups(broker: &Broker, call: &Call, keys: &[StrBytes]) -> Vec<Coo
     found
         .map(|found| found.unwrap_or_else(|error| refusal(error.code(), error.to_string().into())))
         .collect()
+}
+
+async fn find_transactions(broker: &Broker, call: &Call, keys: &[StrBytes]) -> Vec<Coordinator> {
+    let ids: Vec<_> = keys.iter().map(StrBytes::as_str).collect();
+    let nodes = broker.find_transaction_coordinators(&call.caller, &ids).await;
+    let found = nodes.into_iter().map(|node| address(&*node.ok()?, &call.caller.listener).ok());
+    let error = TransactionError::Unavailable;
+    found.map(|it| it.unwrap_or_else(|| refusal(error.code(), error.to_string().into()))).collect()
 }
 
 fn address(node: &Node, listener: &str) -> Result<Coordinator, GroupError> {

@@ -1,7 +1,11 @@
+//! InitProducerId.
+
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse, ProducerId};
+use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
+use millrace_coordinator::transactions::{Init, Producer};
 
 use super::Call;
+use super::transactional::{producer, refusal};
 use crate::Broker;
 
 pub(super) async fn handle(
@@ -10,20 +14,23 @@ pub(super) async fn handle(
     request: InitProducerIdRequest,
 ) -> InitProducerIdResponse {
     let has_half_an_identity = (request.producer_id.0 == -1) != (request.producer_epoch == -1);
-    let id = match request.transactional_id {
+    let given = match &request.transactional_id {
         _ if has_half_an_identity => Err(ResponseError::InvalidRequest),
-        Some(name) if name.is_empty() => Err(ResponseError::InvalidRequest),
-        // There are no transactions. This is the refusal on which clients give up at once.
-        Some(_) => Err(ResponseError::TransactionalIdAuthorizationFailed),
+        Some(id) => {
+            let current = (request.producer_id.0 != -1)
+                .then(|| producer(request.producer_id, request.producer_epoch));
+            let init = Init { id, timeout_ms: request.transaction_timeout_ms, current };
+            let given = broker.init_transactions(&call.caller, init).await;
+            given.map_err(|error| refusal(error, call.version >= 4))
+        }
         // A producer that had an id starts afresh too. On this error, clients ask again.
-        None => broker
-            .new_producer_id(&call.caller)
-            .await
+        None => (broker.new_producer_id(&call.caller).await)
+            .map(|id| Producer { id, epoch: 0 })
             .map_err(|_| ResponseError::CoordinatorLoadInProgress),
     };
     let response = InitProducerIdResponse::default();
-    match id {
-        Ok(id) => response.with_producer_id(ProducerId(id.0)).with_producer_epoch(0),
+    match given {
+        Ok(it) => response.with_producer_id(it.id.0.into()).with_producer_epoch(it.epoch),
         Err(error) => response.with_error_code(error.code()).with_producer_epoch(-1),
     }
 }

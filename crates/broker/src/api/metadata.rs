@@ -7,8 +7,10 @@ use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
-use millrace_coordinator::Coordinator;
-use millrace_metadata::{Image, OFFSETS_TOPIC, Partition, Refusal, Topic, is_internal_topic};
+use millrace_coordinator::{Coordinator, transactions};
+use millrace_metadata::{
+    Image, OFFSETS_TOPIC, Partition, Refusal, TRANSACTIONS_TOPIC, Topic, is_internal_topic,
+};
 use millrace_quorum::ProposeError;
 use millrace_wire::{NodeId, TopicId};
 
@@ -78,6 +80,9 @@ async fn find<'a>(
     if may_create && names.contains(OFFSETS_TOPIC) {
         // If this fails, the topic is reported as unknown.
         let _ = broker.topic_of::<Coordinator>().await;
+    }
+    if may_create && names.contains(TRANSACTIONS_TOPIC) {
+        let _ = broker.topic_of::<transactions::Coordinator>().await;
     }
     let (mut found, mut missing) = (Vec::new(), Vec::new());
     for name in names {

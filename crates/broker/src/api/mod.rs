@@ -1,5 +1,7 @@
 //! Kafka's APIs, one file each. A handler decodes, calls one operation, and encodes.
 
+mod add_offsets_to_txn;
+mod add_partitions_to_txn;
 mod admin;
 mod alter_configs;
 mod api_versions;
@@ -16,6 +18,8 @@ mod describe_configs;
 mod describe_groups;
 mod describe_producers;
 mod describe_topic_partitions;
+mod describe_transactions;
+mod end_txn;
 mod fetch;
 mod find_coordinator;
 mod heartbeat;
@@ -27,6 +31,7 @@ mod list_config_resources;
 mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
+mod list_transactions;
 mod metadata;
 mod offset_commit;
 mod offset_delete;
@@ -34,6 +39,8 @@ mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
 mod sync_group;
+mod transactional;
+mod txn_offset_commit;
 mod write_txn_markers;
 
 use std::ops::RangeInclusive;
@@ -121,6 +128,12 @@ static APIS: &[Api] = &[
     api!(CreateTopics, 0..=7, raw create_topics),
     api!(DeleteTopics, 0..=6, raw delete_topics),
     api!(InitProducerId, 0..=5, init_producer_id),
+    api!(AddPartitionsToTxn, 0..=3, add_partitions_to_txn),
+    api!(AddOffsetsToTxn, 0..=4, add_offsets_to_txn),
+    api!(EndTxn, 0..=5, end_txn),
+    api!(TxnOffsetCommit, 0..=6, txn_offset_commit),
+    api!(DescribeTransactions, 0..=0, describe_transactions),
+    api!(ListTransactions, 0..=2, list_transactions),
     api!(DescribeConfigs, 0..=4, raw describe_configs),
     api!(AlterConfigs, 0..=2, alter_configs),
     api!(CreatePartitions, 0..=3, create_partitions),

@@ -24,7 +24,11 @@ pub(super) async fn handle(
     if call.version < 8 {
         return fetch_one(broker, call, request).await;
     }
-    let queries: Vec<_> = request.groups.iter().map(|group| query(group, call.version)).collect();
+    let queries: Vec<_> = request
+        .groups
+        .iter()
+        .map(|group| query(group, call.version, request.require_stable))
+        .collect();
     let fetched = broker.fetch_offsets(&call.caller, &queries).await;
     let groups = request.groups.into_iter().zip(fetched).map(|(group, fetched)| {
         OffsetFetchResponseGroup::default()
@@ -35,7 +39,7 @@ pub(super) async fn handle(
     OffsetFetchResponse::default().with_groups(groups.collect())
 }
 
-fn query<'a>(group: &'a OffsetFetchRequestGroup, version: i16) -> OffsetQuery<'a> {
+fn query<'a>(group: &'a OffsetFetchRequestGroup, version: i16, stable: bool) -> OffsetQuery<'a> {
     let topic = |topic: &'a OffsetFetchRequestTopics| match version {
         ..10 => (TopicRef::Name(topic.name.to_string()), &*topic.partition_indexes),
         _ => (TopicRef::Id(TopicId(topic.topic_id)), &*topic.partition_indexes),
@@ -48,6 +52,7 @@ fn query<'a>(group: &'a OffsetFetchRequestGroup, version: i16) -> OffsetQuery<'a
             generation: group.member_epoch,
         },
         topics: group.topics.as_ref().map(|topics| topics.iter().map(topic).collect()),
+        stable,
     }
 }
 
@@ -65,7 +70,12 @@ async fn fetch_one(
     let mut fetched = broker
         .fetch_offsets(
             &call.caller,
-            &[OffsetQuery { group: &request.group_id, claim: Claim::OUTSIDER, topics }],
+            &[OffsetQuery {
+                group: &request.group_id,
+                claim: Claim::OUTSIDER,
+                topics,
+                stable: request.require_stable,
+            }],
         )
         .await;
     let topics = match fetched.pop().unwrap_or(Err(GroupError::Unavailable)) {

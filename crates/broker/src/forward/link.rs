@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use millrace_metadata::{Image, Incarnation};
+use millrace_metadata::{Image, Incarnation, Node};
 use millrace_peer::{Contact, MAX_MESSAGE_BYTES, PeerError, Service, Stream, receive, send};
 use millrace_wire::{LeaderEpoch, NodeId, PartitionId, PartitionIndex, TopicId};
 use parking_lot::Mutex;
@@ -13,6 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::RETRY_PAUSE;
 use super::operations::{Append, Await, Describe, FindTime, Operation, Read};
+use super::trunk::Opening;
 use crate::{Broker, Caller};
 
 /// Idle connections that are kept to each node.
@@ -26,6 +27,8 @@ pub(super) enum Request {
     Read(Job<Read>),
     Await(Job<Await>),
     Append(Job<Append>),
+    /// The rest of the connection is a trunk.
+    Trunk(Opening),
 }
 
 /// One operation on some partitions of a topic. It is answered with an outcome for each.
@@ -71,6 +74,11 @@ impl Links {
     }
 }
 
+/// Whether this start of a node has ended, as far as the cluster knows.
+pub(super) fn is_gone(image: &Image, node: &Node) -> bool {
+    !image.node(node.id).is_some_and(|now| now.is_alive() && now.incarnation == node.incarnation)
+}
+
 impl Broker {
     /// Waits for the answer for as long as the node is known to be alive.
     pub(super) async fn ask<A: DeserializeOwned>(
@@ -94,11 +102,8 @@ impl Broker {
             });
             Ok::<_, PeerError>(answer)
         };
-        let is_gone = |image: &Image| {
-            !image.node(id).is_some_and(|now| now.is_alive() && now.incarnation == node.incarnation)
-        };
         let gone = async {
-            while !is_gone(&self.image()) {
+            while !is_gone(&self.image(), &node) {
                 sleep(RETRY_PAUSE).await;
                 // Without the quorum, nobody would say that it is gone.
                 if self.is_cut_off() {
@@ -136,6 +141,7 @@ impl Broker {
                 Request::Read(job) => self.serve_job(stream, job).await?,
                 Request::Await(job) => self.serve_job(stream, job).await?,
                 Request::Append(job) => self.serve_job(stream, job).await?,
+                Request::Trunk(opening) => return self.serve_trunk(stream, opening).await,
             }
         }
     }

@@ -2,10 +2,12 @@
 //!
 //! Each runs at the leader as the same functions that serve Kafka's clients there. This node is a
 //! leader like any other, reached without a connection. `operations.rs` has what is done, `link.rs`
-//! how it travels, and this file where it goes and when it is tried again.
+//! how it travels, and this file where it goes and when it is tried again. `trunk.rs` carries the
+//! many small calls of transactions.
 
 mod link;
 mod operations;
+mod trunk;
 
 use std::collections::BTreeMap;
 use std::future::pending;
@@ -21,6 +23,7 @@ pub(crate) use self::link::Links;
 use self::link::{Job, Request, Step};
 use self::operations::{Append, Await, Describe, FindTime, Operation, Read};
 pub use self::operations::{Extent, Page};
+pub(crate) use self::trunk::Trunks;
 use crate::partitions::HostedTopic;
 use crate::{Broker, Caller, Error, Fault, FaultKind, Isolation, TopicKey};
 

@@ -4,6 +4,7 @@ mod admin;
 mod machine;
 mod membership;
 mod offsets;
+mod pending;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -15,6 +16,7 @@ use millrace_wire::Timestamp;
 use tokio::time::Instant;
 
 pub use self::offsets::{FetchedOffset, FetchedTopic, OffsetQuery, OffsetToCommit};
+pub use self::pending::Transaction;
 use crate::shards::{Shard, Shards};
 use crate::{Broker, Caller};
 

@@ -32,6 +32,8 @@ pub struct OffsetQuery<'a> {
     pub claim: Claim<'a>,
     /// `None` asks for all that are committed.
     pub topics: Option<Vec<(TopicRef, &'a [i32])>>,
+    /// Refuses the offsets that an open transaction may move.
+    pub stable: bool,
 }
 
 /// A group's offsets on one topic.
@@ -58,13 +60,7 @@ impl Broker {
         // Topics are looked up after the wait for a load, lest an offset on a topic deleted meanwhile
         // overwrite one on its successor.
         let shard = self.shard_of(commit.group).await;
-        let image = self.image();
-        let (cursors, found) = sift(offsets.iter().map(
-            |&OffsetToCommit { topic, index, offset, leader_epoch, metadata }| {
-                let (partition, topic_id) = locate(&image, topic, index)?;
-                Ok(NewCursor { partition, topic_id, offset, leader_epoch, metadata })
-            },
-        ));
+        let (cursors, found) = new_cursors(&self.image(), offsets);
         if cursors.is_empty() {
             return found;
         }
@@ -92,6 +88,7 @@ impl Broker {
                     coordinator,
                     image: &self.image(),
                     group: query.group,
+                    stable: query.stable,
                     room: &mut room,
                 };
                 match &query.topics {
@@ -127,6 +124,7 @@ struct Fetch<'a> {
     coordinator: &'a Coordinator,
     image: &'a Image,
     group: &'a str,
+    stable: bool,
     room: &'a mut AnswerRoom,
 }
 
@@ -139,20 +137,11 @@ impl Fetch<'_> {
             (Err(_), TopicRef::Id(id)) => (Arc::default(), *id),
         };
         let partitions = indexes.iter().copied().map(PartitionIndex).map(|index| {
-            let cursor = self.coordinator.cursor(
-                self.group,
-                &TopicPartition { topic: Arc::clone(&name), index },
-                id,
-            );
-            let cursor = self.copy(cursor)?;
-            Ok((
-                index,
-                if matches!(topic, Err(GroupError::UnknownTopicId)) {
-                    Err(GroupError::UnknownTopicId)
-                } else {
-                    Ok(cursor)
-                },
-            ))
+            let partition = TopicPartition { topic: Arc::clone(&name), index };
+            let cursor = self.coordinator.cursor(self.group, &partition, id);
+            let cursor = self.copy(&partition, id, cursor)?;
+            let is_unknown = matches!(topic, Err(GroupError::UnknownTopicId));
+            Ok((index, if is_unknown { Err(GroupError::UnknownTopicId) } else { cursor }))
         });
         let partitions = partitions.collect::<Result<_, GroupError>>()?;
         Ok(FetchedTopic { name, id, partitions })
@@ -163,7 +152,7 @@ impl Fetch<'_> {
         for (partition, cursor) in
             self.coordinator.cursors(self.group, |id| image.topic_by_id(id).is_some())
         {
-            let fetched = (partition.index, Ok(self.copy(Some(cursor))?));
+            let fetched = (partition.index, self.copy(partition, cursor.topic_id, Some(cursor))?);
             match topics.last_mut() {
                 Some(topic) if topic.id == cursor.topic_id => topic.partitions.push(fetched),
                 _ => topics.push(FetchedTopic {
@@ -176,9 +165,17 @@ impl Fetch<'_> {
         Ok(topics)
     }
 
-    fn copy(&mut self, cursor: Option<&Cursor>) -> Result<Option<Cursor>, GroupError> {
+    /// The outer error is the whole group's, and the inner one the partition's.
+    fn copy(
+        &mut self,
+        partition: &TopicPartition,
+        topic_id: TopicId,
+        cursor: Option<&Cursor>,
+    ) -> Result<Result<Option<Cursor>, GroupError>, GroupError> {
         self.room.take(FETCHED_BYTES + cursor.map_or(0, |cursor| cursor.metadata.len()))?;
-        Ok(cursor.cloned())
+        let is_unstable =
+            self.stable && self.coordinator.is_pending(self.group, partition, topic_id);
+        Ok(if is_unstable { Err(GroupError::Unstable) } else { Ok(cursor.cloned()) })
     }
 }
 
@@ -199,6 +196,17 @@ fn locate(
     Ok((TopicPartition { topic: Arc::clone(&topic.name), index }, topic.id))
 }
 
+/// The offsets whose partitions exist, and every offset's outcome so far.
+pub(super) fn new_cursors<'a>(
+    image: &Image,
+    offsets: &[OffsetToCommit<'a>],
+) -> (Vec<NewCursor<'a>>, Vec<Result<(), GroupError>>) {
+    sift(offsets.iter().map(|&OffsetToCommit { topic, index, offset, leader_epoch, metadata }| {
+        let (partition, topic_id) = locate(image, topic, index)?;
+        Ok(NewCursor { partition, topic_id, offset, leader_epoch, metadata })
+    }))
+}
+
 /// Parts the items that may go on to the coordinator from every item's outcome so far.
 fn sift<T>(
     items: impl Iterator<Item = Result<T, GroupError>>,
@@ -209,7 +217,7 @@ fn sift<T>(
 }
 
 /// Puts the coordinator's outcomes in the places of the items that [`sift`] passed.
-fn merge(
+pub(super) fn merge(
     mut outcomes: Vec<Result<(), GroupError>>,
     decided: Vec<Result<(), GroupError>>,
 ) -> Vec<Result<(), GroupError>> {

@@ -24,7 +24,7 @@ use tokio::time::{Instant, timeout_at};
 pub(crate) use self::machine::{Layout, Machine, Output, Unserved};
 pub(crate) use self::shard::Shard;
 pub(crate) use self::tenure::run;
-use self::topic::home_of;
+pub(crate) use self::topic::home_of;
 use crate::{Broker, Error, TopicKey};
 
 /// How long a request waits for its coordinator to load before the client is told to retry.

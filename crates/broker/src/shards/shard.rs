@@ -24,7 +24,7 @@ const CLOCK_JUMP_MS: u64 = 1000;
 
 /// The machine of one partition, while this node has it loaded.
 pub(crate) struct Shard<M: Machine> {
-    pub(super) partition: PartitionId,
+    pub partition: PartitionId,
     state: Mutex<State<M>>,
     /// Signals that the next deadline is sooner than the alarm, or that the machine is gone.
     pub(super) stirred: Notify,
@@ -83,6 +83,11 @@ pub(crate) struct Held<'a, M: Machine, T> {
 }
 
 impl<M: Machine, T> Held<'_, M, T> {
+    /// The answer, which nobody outside the node may be told yet.
+    pub fn peek(&self) -> &T {
+        &self.answer
+    }
+
     pub async fn release(self, broker: &Broker, deadline: Instant) -> Result<T, M::Error> {
         let committed = timeout_at(deadline, self.shard.committed(broker, &self.backing)).await;
         committed.unwrap_or(Err(Unserved::Unavailable))?;
@@ -205,7 +210,11 @@ impl<M: Machine> Shard<M> {
         let partition = self.partition;
         broker.spawn_on(&Handle::current(), |broker| async move {
             if let Some(shard) = M::shards(&broker).get(partition) {
-                end.run_until_cancelled(shard.run(&broker, errand, backing)).await;
+                tokio::select! {
+                    biased;
+                    () = end.cancelled() => {}
+                    () = shard.run(&broker, errand, backing) => {}
+                }
             }
         });
     }

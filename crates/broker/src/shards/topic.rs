@@ -10,7 +10,7 @@ use super::{Layout, Machine, Unserved};
 use crate::Broker;
 
 /// The partition that holds a key.
-pub(super) fn home_of(key: &str, topic: Option<&Topic>) -> Result<PartitionId, Unserved> {
+pub(crate) fn home_of(key: &str, topic: Option<&Topic>) -> Result<PartitionId, Unserved> {
     let topic = topic.ok_or(Unserved::Unavailable)?;
     Ok(PartitionId { topic: topic.id, index: partition_for(key, topic.partitions.len()) })
 }

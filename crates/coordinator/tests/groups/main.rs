@@ -8,6 +8,7 @@ mod flock;
 mod format;
 mod migration;
 mod offsets;
+mod pending;
 mod random;
 mod rebalance;
 mod restart;

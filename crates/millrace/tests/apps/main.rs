@@ -1,6 +1,7 @@
 //! Applications too large to install for every run. `scripts/test APP` installs and tests one.
 
 mod debezium;
+mod flink;
 mod postgres;
 #[path = "../peers/connect/worker.rs"]
 mod worker;

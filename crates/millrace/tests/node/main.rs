@@ -22,3 +22,4 @@ mod replication;
 mod routing;
 mod serve;
 mod topics;
+mod transactions;

@@ -226,7 +226,7 @@ fn pages_of_partitions_leave_none_out_and_repeat_none() {
 }
 
 #[test]
-fn a_producer_id_is_never_given_twice_and_transactions_are_refused() {
+fn a_producer_id_is_never_given_twice() {
     let mut node = start(&[]);
     let request = InitProducerIdRequest::default().with_transactional_id(None);
     let mut ids = BTreeSet::new();
@@ -240,6 +240,4 @@ fn a_producer_id_is_never_given_twice_and_transactions_are_refused() {
         node.kill();
         node.restart();
     }
-    let refused = node.client().call(5, &request.with_transactional_id(Some(text("payments"))));
-    assert_eq!(refused.error_code, E::TransactionalIdAuthorizationFailed.code());
 }

@@ -5,3 +5,5 @@ mod connect;
 mod differential;
 mod group_tools;
 mod spring;
+mod streams;
+mod transaction_tool;

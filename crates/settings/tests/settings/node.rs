@@ -15,6 +15,7 @@ controller.listener.names=CONTROLLER
 listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL
 num.network.threads=3
 num.io.threads=8
+transaction.abort.timed.out.transaction.cleanup.interval.ms=10000
 socket.send.buffer.bytes=102400
 log.dirs=/tmp/kraft-combined-logs
 offsets.topic.replication.factor=1

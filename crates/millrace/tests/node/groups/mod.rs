@@ -37,16 +37,13 @@ fn the_offsets_topic_is_created_on_first_use_with_its_own_settings() {
 }
 
 #[test]
-fn transactions_and_share_groups_are_refused_for_good() {
+fn share_groups_are_refused_for_good() {
     let (node, _) = start(&[]);
-    for key_type in [1, 2] {
-        let request = FindCoordinatorRequest::default()
-            .with_key_type(key_type)
-            .with_coordinator_keys(vec![text("t")]);
-        let found = node.client().call(6, &request).coordinators.remove(0);
-        assert!(!ResponseError::try_from_code(found.error_code).unwrap().is_retriable());
-        assert!(found.error_message.unwrap().contains("has no"));
-    }
+    let request =
+        FindCoordinatorRequest::default().with_key_type(2).with_coordinator_keys(vec![text("t")]);
+    let found = node.client().call(6, &request).coordinators.remove(0);
+    assert!(!ResponseError::try_from_code(found.error_code).unwrap().is_retriable());
+    assert!(found.error_message.unwrap().contains("has no"));
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod stage;
 mod stand_ins;
 mod tools;
 mod traffic;
+mod transactions;
 
 /// Makes a test named `scenario::library` of each pair.
 macro_rules! scenarios {
@@ -64,6 +65,8 @@ scenarios! {
         java java_2_1 java_3_9 librdkafka franz_go sarama kafka_go kafka_python kcat;
     compacted::passes_what_compaction_removed:
         java librdkafka franz_go sarama kafka_go kafka_python kcat;
+    transactions::commits_and_aborts_messages_and_offsets:
+        java java_2_1 java_3_9 librdkafka franz_go;
     admin::manages_a_topic:
         java java_2_1 java_3_9 librdkafka franz_go sarama kafka_go kafka_python kafkajs;
     admin::manages_a_group:

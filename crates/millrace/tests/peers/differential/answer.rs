@@ -26,6 +26,7 @@ const IDENTIFYING: &[&str] = &[
     "resource_type",
     "resource_name",
     "group_id",
+    "transactional_id",
     "member_id",
     "producer_id",
     "key",
@@ -109,7 +110,9 @@ impl Normalizer {
                 self.alias("producer#", leaf)
             }
             ("port", _) if leaf == self.port => "own".to_owned(),
-            ("timestamp" | "log_append_time_ms", Ok(ms)) => self.time(ms),
+            ("timestamp" | "log_append_time_ms" | "transaction_start_time_ms", Ok(ms)) => {
+                self.time(ms)
+            }
             _ => leaf.to_owned(),
         }
     }

@@ -37,6 +37,7 @@ const SETTINGS: &[(&str, &str)] = &[
     // No empty group vanishes in the middle of a script.
     ("offsets.retention.check.interval.ms", "86400000"),
     ("offsets.topic.num.partitions", "1"),
+    ("transaction.state.log.num.partitions", "1"),
     // One topic default that comes from the node's settings.
     ("log.index.size.max.bytes", "1048576"),
 ];
@@ -45,6 +46,7 @@ const KAFKA_SETTINGS: &[(&str, &str)] = &[
     ("controller.quorum.append.linger.ms", "0"),
     ("group.consumer.assignor.offload.enable", "false"),
     ("group.coordinator.append.linger.ms", "0"),
+    ("transaction.abort.timed.out.transaction.cleanup.interval.ms", "200"),
     // Kafka's retention task also drops the segments of deleted records, at a moment of its own.
     ("log.initial.task.delay.ms", "86400000"),
 ];

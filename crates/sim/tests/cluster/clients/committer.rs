@@ -64,6 +64,7 @@ async fn fetch(broker: &Broker, id: PartitionId) -> Option<Offset> {
     let indexes = [id.index.0];
     let query = OffsetQuery {
         group: GROUP,
+        stable: false,
         claim: Claim::OUTSIDER,
         topics: Some(vec![(TopicRef::Id(id.topic), &indexes[..])]),
     };

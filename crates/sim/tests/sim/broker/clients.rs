@@ -159,6 +159,7 @@ impl Client<'_> {
         self.broker.find_group_coordinators(&caller(), &[GROUP]).await.remove(0)?;
         let query = OffsetQuery {
             group: GROUP,
+            stable: false,
             claim: Claim::OUTSIDER,
             topics: Some(vec![(TopicRef::Id(id), &[0][..])]),
         };

@@ -57,7 +57,7 @@ impl Node {
             .broker
             .fetch_offsets(
                 &self.caller,
-                &[OffsetQuery { group, claim: Claim::OUTSIDER, topics: None }],
+                &[OffsetQuery { group, stable: false, claim: Claim::OUTSIDER, topics: None }],
             )
             .await
             .remove(0)?;

@@ -14,6 +14,7 @@ mod random;
 mod restart;
 mod static_members;
 mod topics;
+mod transactions;
 
 use crate::differential::run::Case;
 
@@ -32,6 +33,7 @@ pub fn all() -> impl Iterator<Item = &'static Case> {
         static_members::CASES,
         consumer_groups::CASES,
         offsets::CASES,
+        transactions::CASES,
         random::CASES,
     ]
     .into_iter()
