@@ -147,6 +147,25 @@ impl Broker {
         }
     }
 
+    /// When the record at `offset` was stored, if the partition has it. Where the log knows that to
+    /// no better than a second, the record's own timestamp counts, within what the log knows.
+    pub async fn stored_at(
+        &self,
+        caller: &Caller,
+        topic: TopicKey<'_>,
+        index: PartitionIndex,
+        offset: Offset,
+    ) -> Result<Option<Timestamp>, Error> {
+        let led = self.partitions.led(topic, index, None)?;
+        let Some(window) = led.log.stored_between(led.id, offset) else { return Ok(None) };
+        let (first, last) = window.into_inner();
+        if last.ms_since(first) < 1000 {
+            return Ok(Some(first));
+        }
+        let batches = self.read(caller, topic, index, offset, 1).await?.batches;
+        Ok(batches.first().map(|batch| batch.header().max_timestamp.clamp(first, last)))
+    }
+
     pub fn offsets(
         &self,
         _caller: &Caller,

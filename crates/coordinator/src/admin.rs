@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use millrace_wire::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::group::Group;
 use crate::{Coordinator, GroupError, MemberRecord};
 
 /// Where a group is in the life cycle that Kafka's tools show.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum GroupState {
     Empty,
     PreparingRebalance,
@@ -41,7 +42,7 @@ impl GroupState {
 }
 
 /// The front end that a group's members speak.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum GroupKind {
     Classic,
     Consumer,
@@ -84,7 +85,7 @@ impl GroupFilter {
 }
 
 /// A group's line in a list.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GroupSummary {
     pub id: Arc<str>,
     pub kind: GroupKind,

@@ -27,6 +27,7 @@ impl Loader {
         let (id, creates) = match record {
             Record::Cursor { group, cursor, .. } => (group, cursor.is_some()),
             Record::Membership { group, membership } => (group, membership.is_some()),
+            Record::Policy { group, policy } => (group, policy.is_some()),
             Record::Assigned { group, entry } => (group, !entry.is_tombstone()),
             Record::Pending { group, pending, .. } => (group, pending.is_some()),
         };
@@ -109,6 +110,7 @@ impl Coordinator {
         for id in self.groups.keys().cloned().collect::<Vec<_>>() {
             self.with_group(now, &id, |group, turn| {
                 group.front.resume(turn);
+                group.note_life(turn);
                 group.sweep_soon(turn);
             });
         }

@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use millrace_metadata::Topic;
 use millrace_wire::{LeaderEpoch, Offset, PartitionIndex, Timestamp, TopicId};
+use serde::{Deserialize, Serialize};
 
 /// What a cursor costs in its map, apart from its strings.
 const CURSOR_BYTES: usize = 160;
 
 /// A partition by its topic's name, as the log's keys have it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TopicPartition {
     pub topic: Arc<str>,
     pub index: PartitionIndex,
@@ -53,6 +55,19 @@ impl Cursors {
 
     pub fn get(&self, partition: &TopicPartition) -> Option<&Cursor> {
         self.by_partition.get(partition)
+    }
+
+    pub fn offset(&self, topic: &Topic, index: PartitionIndex) -> Option<Offset> {
+        let cursor = self.get(&TopicPartition { topic: Arc::clone(&topic.name), index })?;
+        (cursor.topic_id == topic.id).then_some(cursor.offset)
+    }
+
+    /// Those on one topic, in ascending order.
+    pub fn of(&self, topic: &Topic) -> impl Iterator<Item = (PartitionIndex, Offset)> {
+        let at =
+            |index| TopicPartition { topic: Arc::clone(&topic.name), index: PartitionIndex(index) };
+        let named = self.by_partition.range(at(0)..=at(i32::MAX));
+        named.filter(|(_, it)| it.topic_id == topic.id).map(|(at, it)| (at.index, it.offset))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&TopicPartition, &Cursor)> {

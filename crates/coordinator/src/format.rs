@@ -25,6 +25,7 @@ const MEMBERSHIP_KEY: i16 = 2;
 const HEADER_KEY: i16 = 1000;
 const MEMBER_KEY: i16 = 1001;
 const HOLDING_KEY: i16 = 1002;
+const POLICY_KEY: i16 = 1003;
 const OWN_VERSION: i16 = 0;
 const PENDING_KEY: i16 = 10_000;
 const PENDING_VERSION: i16 = 0;
@@ -65,6 +66,11 @@ impl Record {
                 put_string(&mut key, Some(group));
                 (key, membership.as_ref().map(encode_membership))
             }
+            Self::Policy { group, policy } => {
+                key.put_i16(POLICY_KEY);
+                put_string(&mut key, Some(group));
+                (key, policy.as_ref().map(encode_own))
+            }
             Self::Assigned { group, entry } => {
                 let value = encode_entry(&mut key, group, entry);
                 (key, value)
@@ -91,6 +97,9 @@ impl Record {
                 group: key.string()?.into(),
                 membership: value.map(|value| Reader(value).membership()).transpose()?,
             }),
+            POLICY_KEY => {
+                Some(Self::Policy { group: key.string()?.into(), policy: decode_own(value)? })
+            }
             key_type @ (HEADER_KEY | MEMBER_KEY | HOLDING_KEY) => Some(Self::Assigned {
                 group: key.string()?.into(),
                 entry: match key_type {

@@ -8,14 +8,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kafka_protocol::messages::SyncGroupRequest;
+use millrace_metadata::Image;
 use millrace_wire::{PartitionId, Timestamp};
 
 use crate::assigned::Assigned;
 use crate::classic::Classic;
 use crate::consumer_protocol::PROTOCOL_TYPE;
 use crate::deadlines::earliest;
+use crate::progress::Progress;
 use crate::turn::Turn;
-use crate::{Claim, GroupError, GroupKind, GroupState, Joiner, Reply, Ticket};
+use crate::{Claim, ConsumerReport, GroupError, GroupKind, GroupState, Joiner, Reply, Ticket};
 
 #[derive(Debug, Default)]
 pub(crate) struct Front {
@@ -54,6 +56,23 @@ impl Front {
 
     pub fn is_empty(&self) -> bool {
         self.classic.is_empty() && self.assigned.is_empty()
+    }
+
+    pub fn len(&self) -> usize {
+        self.classic.len() + self.assigned.len()
+    }
+
+    pub fn consumers(&self, image: &Image) -> Vec<ConsumerReport> {
+        if self.is_classic() { self.classic.consumers(image) } else { self.assigned.consumers() }
+    }
+
+    /// Whether its members get range topics' partitions by their gates, with starting cursors.
+    pub fn has_gates(&self) -> bool {
+        if self.is_classic() {
+            self.classic.has_gates()
+        } else {
+            self.kind() == GroupKind::Consumer
+        }
     }
 
     /// Whether the group stays though it has neither members nor cursors. A share group's progress is
@@ -125,6 +144,7 @@ impl Front {
     pub fn join(
         &mut self,
         turn: &mut Turn,
+        progress: Progress,
         ticket: Ticket,
         joiner: Joiner,
     ) -> Result<(), GroupError> {
@@ -135,7 +155,7 @@ impl Front {
                 self.assigned.dissolve(turn);
             }
             GroupKind::Consumer if turn.config.may_upgrade || turn.config.may_downgrade => {
-                let response = self.assigned.join_classic(turn, joiner)?;
+                let response = self.assigned.join_classic(turn, progress, joiner)?;
                 turn.reply(ticket, Reply::Join(response));
                 return Ok(());
             }
@@ -147,12 +167,13 @@ impl Front {
     pub fn sync(
         &mut self,
         turn: &mut Turn,
+        progress: Progress,
         ticket: Ticket,
         claim: Claim,
         request: &SyncGroupRequest,
     ) -> Result<(), GroupError> {
         if self.is_classic() {
-            return self.classic.sync(turn, ticket, claim, request);
+            return self.classic.sync(turn, progress, ticket, claim, request);
         }
         let response = self.assigned.sync_classic(turn, claim, request)?;
         turn.reply(ticket, Reply::Sync(response));
@@ -160,10 +181,15 @@ impl Front {
         Ok(())
     }
 
-    pub fn heartbeat(&mut self, turn: &mut Turn, claim: Claim) -> Result<(), GroupError> {
+    pub fn heartbeat(
+        &mut self,
+        turn: &mut Turn,
+        progress: Progress,
+        claim: Claim,
+    ) -> Result<(), GroupError> {
         match self.kind() {
-            GroupKind::Classic => self.classic.heartbeat(turn, claim),
-            _ => self.assigned.heartbeat_classic(turn, claim),
+            GroupKind::Classic => self.classic.heartbeat(turn, progress, claim),
+            _ => self.assigned.heartbeat_classic(turn, progress, claim),
         }
     }
 
@@ -176,14 +202,20 @@ impl Front {
         outcomes
     }
 
-    /// Makes the group one of a server-assigned kind, unless it is.
+    pub fn evict_all(&mut self, turn: &mut Turn) {
+        self.classic.evict_all(turn);
+        self.assigned.evict_all(turn);
+    }
+
+    /// Makes the group one of a server-assigned kind, unless it is. One that `is_used` for cursors
+    /// cannot become a share group.
     pub fn convert(
         &mut self,
         turn: &mut Turn,
         kind: GroupKind,
-        has_cursors: bool,
+        is_used: bool,
     ) -> Result<(), GroupError> {
-        let is_used = has_cursors || !self.classic.protocol_type().is_empty();
+        let is_used = is_used || !self.classic.protocol_type().is_empty();
         if self.kind() == kind {
             return Ok(());
         } else if !self.is_classic() || kind == GroupKind::Share && is_used {

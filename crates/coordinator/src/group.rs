@@ -9,7 +9,7 @@ use crate::deadlines::earliest;
 use crate::front::Front;
 use crate::pending::Pending;
 use crate::turn::Turn;
-use crate::{Cursor, Record, TopicPartition};
+use crate::{Cursor, GroupPolicy, Record, TopicPartition};
 
 /// What a group costs with the first node of each of its maps.
 pub(crate) const GROUP_BYTES: usize = 3 << 10;
@@ -20,6 +20,11 @@ pub(crate) struct Group {
     pub cursors: Cursors,
     pub pending: Pending,
     pub front: Front,
+    pub own_policy: Option<GroupPolicy>,
+    /// Counts the changes of cursors and policy that may have moved a gate.
+    pub gate_moves: u64,
+    /// When an ephemeral group ends.
+    pub vanish_at: Option<Timestamp>,
     /// When to look for expired cursors. `None` while nothing can expire without a new record.
     sweep_at: Option<Timestamp>,
     /// Set by the group's tombstone. The coordinator then lets go of it.
@@ -33,6 +38,9 @@ impl Group {
             cursors: Cursors::default(),
             pending: Pending::default(),
             front: Front::default(),
+            own_policy: None,
+            gate_moves: 0,
+            vanish_at: None,
             sweep_at: None,
             deleted: false,
         }
@@ -47,7 +55,7 @@ impl Group {
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        earliest([self.front.next_deadline(), self.sweep_at])
+        earliest([self.front.next_deadline(), self.sweep_at, self.vanish_at])
     }
 
     pub fn replay(&mut self, record: &Record) {
@@ -59,6 +67,7 @@ impl Group {
                 self.front.classic.replay(membership)
             }
             Record::Membership { membership: None, .. } => self.deleted = true,
+            Record::Policy { policy, .. } => self.own_policy = *policy,
             Record::Assigned { entry, .. } => self.front.assigned.replay(entry),
             Record::Pending { partition, producer, pending, .. } => {
                 self.pending.replay(&self.id, (partition, *producer), pending.as_ref())
@@ -77,6 +86,7 @@ impl Group {
         partition: TopicPartition,
         cursor: Option<Cursor>,
     ) {
+        self.gate_moves += u64::from(self.moves_a_gate(turn.image, &partition, cursor.as_ref()));
         self.write(turn, Record::Cursor { group: Arc::clone(&self.id), partition, cursor });
     }
 
@@ -98,6 +108,9 @@ impl Group {
         self.drop_all_pending(turn);
         self.delete_cursors(turn, self.cursors_where(|_, _| true));
         self.front.assigned.dissolve(turn);
+        if self.own_policy.is_some() {
+            self.write_policy(turn, None);
+        }
         self.write(turn, Record::Membership { group: Arc::clone(&self.id), membership: None });
     }
 
@@ -108,6 +121,12 @@ impl Group {
 
     pub fn tick(&mut self, turn: &mut Turn) {
         self.front.tick(turn);
+        if self.vanish_at.is_some_and(|at| at <= turn.now) {
+            if self.front.is_empty() {
+                return self.delete(turn);
+            }
+            self.note_life(turn);
+        }
         if self.sweep_at.is_some_and(|at| at <= turn.now) {
             self.sweep(turn);
         }
@@ -118,7 +137,8 @@ impl Group {
         let (expired, next) = self.expired_cursors(turn);
         self.delete_cursors(turn, expired);
         self.sweep_at = next.map(|at| at.max(next_check(turn)));
-        if self.cursors.is_empty() && self.pending.is_empty() && self.front.is_empty() {
+        let is_bare = self.cursors.is_empty() && self.pending.is_empty() && self.own_policy.is_none();
+        if is_bare && self.front.is_empty() {
             if self.front.expects_members() { self.sweep_soon(turn) } else { self.delete(turn) }
         }
     }

@@ -12,7 +12,8 @@
 //!
 //! Start at `coordinator`. The core of a group is `members` (identity, liveness, fencing) and
 //! `cursors`. Its `front` is either `classic`, where a member plans the assignment, or `assigned`,
-//! where an `assignor` here does. [`transactions`] is a second coordinator, for transactional ids.
+//! where an `assignor` here does. Both assign only what `progress` finds readable.
+//! [`transactions`] is a second coordinator, for transactional ids.
 
 mod admin;
 mod allowance;
@@ -31,15 +32,18 @@ mod group;
 mod members;
 mod offsets;
 mod pending;
+mod progress;
 mod protocols;
 mod record;
+mod report;
+mod steering;
 pub mod transactions;
 mod turn;
 
 pub use admin::{GroupFilter, GroupKind, GroupState, GroupSummary, GroupView};
 pub use allowance::Allowance;
 pub use assigned::{
-    AssignedMember, AssignedView, Beat, Dialect, Entry, Pulse, Timing, compile_pattern,
+    AssignedMember, AssignedView, Beat, Consumer, Dialect, Entry, Pulse, Timing, compile_pattern,
 };
 pub use assignor::Assignor;
 pub use classic::Joiner;
@@ -52,4 +56,6 @@ pub use members::{Claim, Profile};
 pub use offsets::{Commit, NewCursor};
 pub use pending::{Guard, PendingCursor};
 pub use record::{MemberRecord, Membership, Record, partition_for};
+pub use report::{ConsumerReport, GroupListing, GroupReport, TopicReport};
+pub use steering::{GroupPolicy, Start};
 pub use turn::{Output, Reply, Ticket};

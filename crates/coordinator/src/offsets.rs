@@ -127,6 +127,16 @@ impl Group {
         cursors: &[NewCursor],
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
         self.front.admit_commit(turn.now, commit.claim, cursors.iter().map(NewCursor::id))?;
+        self.accept(turn, commit.retention_ms, cursors)
+    }
+
+    /// Stores cursors that whoever sent them may move, and gives an outcome for each.
+    pub fn accept(
+        &mut self,
+        turn: &mut Turn,
+        retention_ms: Option<i64>,
+        cursors: &[NewCursor],
+    ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
         let outcomes: Vec<_> = cursors.iter().map(|new| new.check(turn.config)).collect();
         let accepted = cursors
             .iter()
@@ -136,13 +146,13 @@ impl Group {
         self.check_room(turn, accepted.clone())?;
         for new in accepted {
             self.drop_pending(turn, &new.partition, |_| true);
-            let cursor = new.cursor(turn.now, commit.retention_ms);
+            let cursor = new.cursor(turn.now, retention_ms);
             self.write_cursor(turn, new.partition.clone(), Some(cursor));
         }
         Ok(outcomes)
     }
 
-    fn check_room<'a>(
+    pub fn check_room<'a>(
         &self,
         turn: &Turn,
         cursors: impl Iterator<Item = &'a NewCursor<'a>>,

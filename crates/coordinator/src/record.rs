@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use millrace_wire::{PartitionIndex, ProducerId, Timestamp};
 
-use crate::{Cursor, Entry, PendingCursor, Profile, TopicPartition};
+use crate::{Cursor, Entry, GroupPolicy, PendingCursor, Profile, TopicPartition};
 
 /// One entry of `__consumer_offsets`.
 ///
@@ -33,6 +33,10 @@ pub enum Record {
         partition: TopicPartition,
         producer: ProducerId,
         pending: Option<PendingCursor>,
+    },
+    Policy {
+        group: Arc<str>,
+        policy: Option<GroupPolicy>,
     },
 }
 

@@ -151,6 +151,7 @@ impl Log {
         state.producers -= partition.stored.census();
         partition.note(header, &batch, now, self.options.limits.index_interval_bytes);
         state.producers += partition.stored.census();
+        partition.timeline.note(header.base_offset, now);
         partition.tail.push(batch, state.weight_appended);
 
         if !replace(&mut partition.listed.pending, true) {

@@ -54,6 +54,7 @@ mod standing;
 mod sweep;
 mod tail;
 mod time_lookup;
+mod timeline;
 mod transactions;
 
 pub use admission::{Guard, ProducerState};

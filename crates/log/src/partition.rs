@@ -15,6 +15,7 @@ use crate::extension::{self, Extension};
 use crate::producers::Producers;
 use crate::segment::{Segment, SegmentName};
 use crate::tail::Tail;
+use crate::timeline::Timeline;
 use crate::transactions::{OpenSet, Transactions};
 use crate::{Damage, LogConfig};
 
@@ -54,6 +55,7 @@ pub(crate) struct Partition {
     /// The first offset that readers see.
     pub start: Offset,
     pub tail: Tail,
+    pub timeline: Timeline,
     pub listed: Listed,
     /// The last round that holds its bytes, and the last such round that is synced.
     pub last_round: u64,
@@ -161,6 +163,7 @@ impl Partition {
             stored,
             config,
             tail: Tail::at(end),
+            timeline: Timeline::default(),
             listed: Listed::default(),
             last_round: 0,
             last_synced_round: 0,

@@ -25,6 +25,17 @@ impl<S: Send + Sync> FromRequestParts<S> for TopicName {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        Segments::from_request_parts(parts, state).await.map(|name| Self(name.0))
+    }
+}
+
+/// The variables of a route's path, in order.
+pub(crate) struct Segments<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Segments<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
         let path = extract::Path::from_request_parts(parts, state).await;
         path.map(|path| Self(path.0))
             .map_err(|rejection| ApiError::bad_request(rejection.body_text()))

@@ -7,9 +7,12 @@
 //! Start reading at `routes`. [`model`] is the JSON, which the command line shares.
 
 mod cluster;
+mod consumers;
 mod error;
 mod extract;
+mod groups;
 mod guard;
+mod lag;
 pub mod model;
 mod openapi;
 mod read;

@@ -23,7 +23,9 @@ pub(crate) fn complete(operations: openapi::OpenApi) -> openapi::OpenApi {
         ResponseBuilder::new().description("An error").content(PROBLEM_JSON, content).build();
     for path in document.paths.paths.values_mut() {
         for operation in
-            [&mut path.get, &mut path.post, &mut path.patch, &mut path.delete].into_iter().flatten()
+            [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete]
+                .into_iter()
+                .flatten()
         {
             operation.responses.responses.insert("default".to_owned(), problem.clone().into());
         }

@@ -22,7 +22,7 @@ use utoipa_axum::routes;
 
 use crate::error::ApiError;
 use crate::guard::{Hosts, Token};
-use crate::{cluster, openapi, read, topics, write};
+use crate::{cluster, consumers, groups, openapi, read, topics, write};
 
 /// The bytes of large request bodies that may be in memory at once, and likewise of large answers.
 const ROOM_BYTES: usize = 32 << 20;
@@ -74,6 +74,17 @@ impl Session {
         }
         Ok(self.broker.describe_topic(&self.caller, name)?)
     }
+
+    /// A topic that a group may read.
+    pub async fn readable_topic(&self, name: &str) -> Result<Arc<Topic>, ApiError> {
+        let topic = self.topic(name).await?;
+        match topic.inlet_for() {
+            Some(read) => {
+                Err(ApiError::bad_request(format!("'{name}' is only for writing. Read '{read}'.")))
+            }
+            None => Ok(topic),
+        }
+    }
 }
 
 /// Each request must carry its peer's [`SocketAddr`] as an extension.
@@ -84,6 +95,14 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
         .routes(routes!(topics::list_topics, topics::create_topic))
         .routes(routes!(topics::describe_topic, topics::change_topic, topics::delete_topic))
         .routes(routes!(read::read_messages, write::write_messages))
+        .routes(routes!(groups::list_groups_of_topic))
+        .routes(routes!(groups::list_groups))
+        .routes(routes!(groups::describe_group, groups::put_group, groups::delete_group))
+        .routes(routes!(groups::reset_group))
+        .routes(routes!(consumers::add_consumer))
+        .routes(routes!(consumers::remove_consumer))
+        .routes(routes!(consumers::send_heartbeat))
+        .routes(routes!(consumers::put_cursors))
         .split_for_parts();
     let (open, probes) = OpenApiRouter::new()
         .routes(routes!(live))

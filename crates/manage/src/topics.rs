@@ -18,7 +18,7 @@ use crate::model::{
 };
 use crate::routes::Session;
 
-const DEFAULT_PAGE: usize = 1000;
+pub(crate) const DEFAULT_PAGE: usize = 1000;
 
 /// List the topics
 #[utoipa::path(get, path = "/api/v1/topics", tag = "topics", params(PageQuery), responses((status = OK, body = TopicPage)))]

@@ -35,6 +35,20 @@ pub struct Client {
     pub json: bool,
 }
 
+/// A node's answer that is an error.
+#[derive(Debug, thiserror::Error)]
+#[error("{text}")]
+pub struct Refused {
+    status: StatusCode,
+    text: String,
+}
+
+impl Refused {
+    pub fn status_of(error: &anyhow::Error) -> Option<StatusCode> {
+        error.downcast_ref::<Self>().map(|refused| refused.status)
+    }
+}
+
 impl Client {
     pub fn new(args: &Args) -> anyhow::Result<Self> {
         let given = args
@@ -81,6 +95,7 @@ impl Client {
     pub async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
         let response = request.send().await.map_err(|error| self.no_answer(&error))?;
         let status = response.status();
+        let is_about_a_topic = response.url().path().contains("/api/v1/topics/");
         if status.is_success() {
             return Ok(response);
         }
@@ -91,12 +106,12 @@ impl Client {
             StatusCode::UNAUTHORIZED => {
                 "\nSet MILLRACE_TOKEN to the node's http.admin.token, or to what its admin.token file holds."
             }
-            StatusCode::NOT_FOUND => {
+            StatusCode::NOT_FOUND if is_about_a_topic => {
                 "\n`millrace topic list` shows the topics, and `millrace topic create NAME` makes one."
             }
             _ => "",
         };
-        bail!("{}{next_step}", problem.detail)
+        Err(Refused { status, text: problem.detail + next_step }.into())
     }
 
     pub async fn topic(&self, name: &str) -> anyhow::Result<Topic> {

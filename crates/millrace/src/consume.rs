@@ -15,9 +15,11 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior};
 
 use crate::client::{Client, topic_name};
+use crate::consume_group;
+use crate::group::group_name;
 
 /// Keeps the positions of one poll well within a URL's length.
-const PARTITIONS_PER_POLL: usize = 500;
+pub const PARTITIONS_PER_POLL: usize = 500;
 const POLL_SECONDS: f64 = 30.0;
 const NEW_PARTITION_CHECK: Duration = Duration::from_secs(5);
 
@@ -25,22 +27,28 @@ const NEW_PARTITION_CHECK: Duration = Duration::from_secs(5);
 pub struct Args {
     /// The topic, which must exist
     #[arg(value_parser = topic_name)]
-    topic: String,
+    pub topic: String,
+    /// Share the topic with this group's other consumers, and resume at its cursors. --from then holds only for a new group
+    #[arg(short, long, value_parser = group_name, conflicts_with = "partition")]
+    group: Option<String>,
+    /// This consumer's name in the group [default: a random one]
+    #[arg(long, requires = "group", value_parser = group_name)]
+    pub name: Option<String>,
     /// Where to start: earliest, latest, an offset, or a time such as 2027-01-31T08:00:00Z
     #[arg(long, value_name = "START", default_value = "earliest")]
-    from: Start,
+    pub from: Start,
     /// Stop after this many messages
     #[arg(short = 'n', long, value_name = "N")]
-    count: Option<usize>,
+    pub count: Option<usize>,
     /// Stop at the end of the topic instead of waiting for more
     #[arg(short = 'e', long)]
-    until_end: bool,
+    pub until_end: bool,
     /// Read only this partition; repeatable
     #[arg(short, long)]
     partition: Vec<i32>,
     /// Print only the messages with this key
     #[arg(short, long)]
-    key: Option<String>,
+    pub key: Option<String>,
     /// Also print the messages of transactions that are open or were aborted
     #[arg(long)]
     uncommitted: bool,
@@ -56,7 +64,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy)]
-enum Start {
+pub enum Start {
     Latest,
     Offset(i64),
     Time(Timestamp),
@@ -78,6 +86,9 @@ impl FromStr for Start {
 }
 
 pub async fn run(client: &Client, args: Args) -> anyhow::Result<()> {
+    if let Some(group) = &args.group {
+        return consume_group::run(client, &args, group).await;
+    }
     let mut partitions = client.topic(&args.topic).await?.partitions;
     let mut known = partitions.len();
     if let Some(missing) =
@@ -168,31 +179,37 @@ impl Reader<'_> {
         if self.wanted > 0 && !(page.at_end && self.args.until_end) {
             self.poll(page.next_positions, None);
         }
-        let mut out = Vec::new();
-        for message in messages {
-            if self.client.json {
-                serde_json::to_writer(&mut out, message)?;
-            } else {
-                self.print(&mut out, message)?;
-            }
-            out.push(b'\n');
-        }
-        // Off this thread, so that the polls under way finish while a slow reader holds up the output.
-        tokio::task::spawn_blocking(move || io::stdout().write_all(&out)).await?
+        write_out(self.client, self.args, messages).await
     }
+}
 
+pub async fn write_out(client: &Client, args: &Args, messages: &[Message]) -> io::Result<()> {
+    let mut out = Vec::new();
+    for message in messages {
+        if client.json {
+            serde_json::to_writer(&mut out, message)?;
+        } else {
+            args.print(&mut out, message)?;
+        }
+        out.push(b'\n');
+    }
+    // Off this thread, so that the polls under way finish while a slow reader holds up the output.
+    tokio::task::spawn_blocking(move || io::stdout().write_all(&out)).await?
+}
+
+impl Args {
     fn print(&self, out: &mut impl Write, message: &Message) -> io::Result<()> {
-        if self.args.offsets {
+        if self.offsets {
             write!(out, "{}:{}\t", message.partition, message.offset)?;
         }
-        if self.args.headers {
+        if self.headers {
             for (index, header) in message.headers.iter().enumerate() {
                 write!(out, "{}{}=", if index == 0 { "" } else { "," }, header.key)?;
                 out.write_all(header.value.as_deref().unwrap_or_default())?;
             }
             out.write_all(b"\t")?;
         }
-        if let Some(separator) = &self.args.key_separator {
+        if let Some(separator) = &self.key_separator {
             out.write_all(message.key.as_deref().unwrap_or_default())?;
             out.write_all(separator.as_bytes())?;
         }

@@ -5,7 +5,9 @@
 mod client;
 mod cluster;
 mod consume;
+mod consume_group;
 mod dev;
+mod group;
 mod heap;
 mod output;
 mod produce;
@@ -41,6 +43,9 @@ enum Command {
     /// List, describe, create, alter and delete topics
     #[command(subcommand)]
     Topic(topic::Verb),
+    /// List, describe, create, alter, reset and delete groups
+    #[command(subcommand)]
+    Group(group::Verb),
     /// Describe the cluster, or run one on this machine
     #[command(subcommand)]
     Cluster(cluster::Verb),
@@ -82,6 +87,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Produce(args) => block_on(produce::run(&client()?, args)),
         Command::Consume(args) => block_on(consume::run(&client()?, args)),
         Command::Topic(verb) => block_on(topic::run(&client()?, verb)),
+        Command::Group(verb) => block_on(group::run(&client()?, verb)),
         Command::Cluster(cluster::Verb::Describe) => block_on(cluster::describe(&client()?)),
         Command::Cluster(cluster::Verb::Upgrade) => block_on(cluster::upgrade(&client()?)),
         Command::Cluster(cluster::Verb::Dev(args)) => block_on(dev::run(args)),

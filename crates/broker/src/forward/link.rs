@@ -12,6 +12,7 @@ use tokio::io::AsyncReadExt;
 use tokio::time::{sleep, timeout};
 
 use super::RETRY_PAUSE;
+use super::groups::GroupJob;
 use super::operations::{Append, Await, Describe, FindTime, Operation, Read};
 use super::trunk::Opening;
 use crate::{Broker, Caller};
@@ -29,6 +30,7 @@ pub(super) enum Request {
     Append(Job<Append>),
     /// The rest of the connection is a trunk.
     Trunk(Opening),
+    Group(GroupJob),
 }
 
 /// One operation on some partitions of a topic. It is answered with an outcome for each.
@@ -142,11 +144,12 @@ impl Broker {
                 Request::Await(job) => self.serve_job(stream, job).await?,
                 Request::Append(job) => self.serve_job(stream, job).await?,
                 Request::Trunk(opening) => return self.serve_trunk(stream, opening).await,
+                Request::Group(job) => Box::pin(self.serve_group_job(stream, job)).await?,
             }
         }
     }
 
-    async fn serve_job<O: Operation>(
+    pub(super) async fn serve_job<O: Operation>(
         &self,
         stream: &mut Stream,
         job: Job<O>,

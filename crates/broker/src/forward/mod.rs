@@ -5,6 +5,7 @@
 //! how it travels, and this file where it goes and when it is tried again. `trunk.rs` carries the
 //! many small calls of transactions.
 
+mod groups;
 mod link;
 mod operations;
 mod trunk;

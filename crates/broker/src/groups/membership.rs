@@ -6,7 +6,6 @@ use millrace_coordinator::{
 };
 use millrace_wire::Timestamp;
 
-use crate::features::GROUP_VERSION;
 use crate::{Broker, Caller};
 
 impl Broker {
@@ -67,9 +66,7 @@ impl Broker {
 
     /// Joins a server-assigned group, stays in it or leaves it.
     pub async fn beat(&self, _caller: &Caller, beat: Beat<'_>) -> Result<Pulse, GroupError> {
-        if !GROUP_VERSION.is_finalized(&self.image()) {
-            return Err(GroupError::NeedsUpgrade);
-        }
+        self.require_own_records()?;
         let config = self.group_config(beat.group);
         let times = if beat.dialect == Dialect::Share { config.share } else { config.consumer };
         let timing = Timing {

@@ -1,6 +1,7 @@
 //! The operations on groups, each put to the coordinator that `shards` runs for the group.
 
 mod admin;
+mod consumers;
 mod machine;
 mod membership;
 mod offsets;
@@ -17,6 +18,7 @@ use tokio::time::Instant;
 
 pub use self::offsets::{FetchedOffset, FetchedTopic, OffsetQuery, OffsetToCommit};
 pub use self::pending::Transaction;
+use crate::features::GROUP_VERSION;
 use crate::shards::{Shard, Shards};
 use crate::{Broker, Caller};
 
@@ -118,6 +120,15 @@ impl Broker {
         request: impl FnMut(&mut Coordinator, Timestamp, &I) -> Result<T, GroupError>,
     ) -> Vec<Result<T, GroupError>> {
         self.ask_each(items, group, self.settings().offsets_commit_timeout, request).await
+    }
+
+    /// Refuses what would write records that a node of an older release skips.
+    fn require_own_records(&self) -> Result<(), GroupError> {
+        if GROUP_VERSION.is_finalized(&self.image()) {
+            Ok(())
+        } else {
+            Err(GroupError::NeedsUpgrade)
+        }
     }
 
     async fn shard_of(&self, group: &str) -> Result<&Shard<Coordinator>, GroupError> {

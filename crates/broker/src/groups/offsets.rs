@@ -72,10 +72,53 @@ impl Broker {
         merge(found, committed.await.unwrap_or_else(|error| vec![Err(error); cursors.len()]))
     }
 
-    /// Fetches the offsets of several groups.
+    /// Fetches the offsets of several groups. Where a group reads a range topic, a partition without
+    /// a cursor gets one first: left to `auto.offset.reset`, a consumer could skip a child's first messages.
     pub async fn fetch_offsets(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
+        queries: &[OffsetQuery<'_>],
+    ) -> Vec<Result<Vec<FetchedTopic>, GroupError>> {
+        let mut answers = self.fetch_committed(queries).await;
+        for (query, answer) in queries.iter().zip(&mut answers) {
+            let Ok(topics) = answer else { continue };
+            match self.start_range_topics(caller, query.group, topics).await {
+                Ok(false) => {}
+                Ok(true) => {
+                    *answer = self.fetch_committed(std::slice::from_ref(query)).await.remove(0)
+                }
+                Err(error) => *answer = Err(error),
+            }
+        }
+        answers
+    }
+
+    /// Returns whether there may be new cursors.
+    async fn start_range_topics(
+        &self,
+        caller: &Caller,
+        group: &str,
+        fetched: &[FetchedTopic],
+    ) -> Result<bool, GroupError> {
+        let (image, mut has_started) = (self.image(), false);
+        for FetchedTopic { name, id, partitions } in fetched {
+            let Some(topic) = image.topic_by_id(*id).filter(|it| it.lineage().is_some()) else {
+                continue;
+            };
+            let bare = partitions.iter().filter(|(_, cursor)| matches!(cursor, Ok(None)));
+            let mut wanted: Vec<_> =
+                bare.map(|(index, _)| *index).filter(|it| topic.partition(*it).is_some()).collect();
+            wanted.sort_unstable();
+            wanted.dedup();
+            if !wanted.is_empty() {
+                has_started |= Box::pin(self.start_cursors(caller, group, name, wanted)).await?;
+            }
+        }
+        Ok(has_started)
+    }
+
+    async fn fetch_committed(
+        &self,
         queries: &[OffsetQuery<'_>],
     ) -> Vec<Result<Vec<FetchedTopic>, GroupError>> {
         let mut room = AnswerRoom::new(self);

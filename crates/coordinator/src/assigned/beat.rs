@@ -10,6 +10,7 @@ use super::subscription::{Subscription, compile_pattern};
 use super::{Assigned, Dialect, Entry, Seat, Terms};
 use crate::format::MAX_STRING_BYTES;
 use crate::members::Member;
+use crate::progress::Progress;
 use crate::turn::Turn;
 use crate::{Assignor, Config, Coordinator, GroupError, Profile};
 
@@ -169,12 +170,14 @@ impl Coordinator {
         self.with_group(now, beat.group, |group, turn| {
             let kind = beat.dialect.kind();
             if beat.epoch == JOINING {
-                group.front.convert(turn, kind, !group.cursors.is_empty())?;
+                let is_used = !group.cursors.is_empty() || group.own_policy.is_some();
+                group.front.convert(turn, kind, is_used)?;
             } else if group.front.kind() != kind {
                 return Err(GroupError::OtherKind);
             }
-            let pulse = group.front.assigned.beat(turn, beat, timing);
-            group.front.try_downgrade(turn);
+            let (front, progress) = group.hear(turn);
+            let pulse = front.assigned.beat(turn, progress, beat, timing);
+            front.try_downgrade(turn);
             pulse
         })
         .ok_or(GroupError::GroupNotFound)?
@@ -182,7 +185,13 @@ impl Coordinator {
 }
 
 impl Assigned {
-    fn beat(&mut self, turn: &mut Turn, beat: &Beat, timing: Timing) -> Result<Pulse, GroupError> {
+    fn beat(
+        &mut self,
+        turn: &mut Turn,
+        progress: Progress,
+        beat: &Beat,
+        timing: Timing,
+    ) -> Result<Pulse, GroupError> {
         let id = beat.member_id.map_or_else(|| turn.random_id().to_string().into(), Arc::from);
         let old = self.sender(&id, beat)?;
         if beat.epoch < JOINING {
@@ -198,7 +207,7 @@ impl Assigned {
         let (profile, terms) = beat.over(old, timing)?;
         self.enrol(turn, &id, profile, terms)?;
         self.plan_pause_ms = timing.assignment_interval_ms;
-        self.review(turn);
+        self.review(turn, progress);
         let has_changed = self.reconcile(turn, &id, beat.epoch, beat.owned.as_ref());
         let seat = &self.members.identify(&id, None)?.state;
         let needs_telling = has_changed || is_behind || beat.says_everything();

@@ -16,6 +16,7 @@ use super::{Assigned, Dialect, Entry, Seat, Terms};
 use crate::classic::{Handover, text};
 use crate::consumer_protocol::{Grant, Named, PROTOCOL_TYPE, Wish};
 use crate::members::Member;
+use crate::progress::Progress;
 use crate::protocols::Protocols;
 use crate::turn::Turn;
 use crate::{Claim, GroupError, GroupKind, Joiner, MemberRecord, Membership};
@@ -51,6 +52,7 @@ impl Assigned {
     pub fn join_classic(
         &mut self,
         turn: &mut Turn,
+        progress: Progress,
         joiner: Joiner,
     ) -> Result<JoinGroupResponse, GroupError> {
         let (request, protocols) = (joiner.request, Protocols::copied(joiner.offers()));
@@ -58,7 +60,7 @@ impl Assigned {
             && protocols.names().any(|name| self.tally.is_common(name));
         let wish =
             protocols.wish().filter(|_| can_agree).ok_or(GroupError::InconsistentProtocol)?;
-        let profile = joiner.profile();
+        let (profile, owned) = (joiner.profile(), wish.owned.ids(turn.image));
         let id = if request.member_id.is_empty() {
             let id = joiner.new_member_id(turn);
             if joiner.must_learn_id() {
@@ -66,14 +68,14 @@ impl Assigned {
             }
             id
         } else {
-            if profile.instance_id.is_some() {
+            // No ids are kept for newcomers. One that reads already is no newcomer, but was removed.
+            if profile.instance_id.is_some() || !owned.is_empty() {
                 self.members.identify(&request.member_id, profile.instance_id.as_deref())?;
             }
             request.member_id.as_str().into()
         };
-        let owned = wish.owned.ids(turn.image);
         self.enrol(turn, &id, profile, Terms::classic(&wish, protocols.clone()))?;
-        self.review(turn);
+        self.review(turn, progress);
         self.reconcile(turn, &id, 0, Some(&owned));
         self.dues.cancel(&id);
         self.set_due(turn, &id);
@@ -110,10 +112,15 @@ impl Assigned {
     }
 
     /// Tells a member to join again when that would take it further.
-    pub fn heartbeat_classic(&mut self, turn: &mut Turn, claim: Claim) -> Result<(), GroupError> {
+    pub fn heartbeat_classic(
+        &mut self,
+        turn: &mut Turn,
+        progress: Progress,
+        claim: Claim,
+    ) -> Result<(), GroupError> {
         self.classic_seat(claim)?;
         self.members.renew(claim.member_id, turn.now);
-        self.review(turn);
+        self.review(turn, progress);
         let seat = self.classic_seat(claim)?;
         let must_wait = seat.holding.epoch == self.plan_epoch
             && !seat.holding.is_revoking()

@@ -68,7 +68,7 @@ impl Holding {
             || epoch == self.known_epoch && self.epoch != AWAY && owned.is_some_and(holds_all)
     }
 
-    fn granted_at(&self, partition: &PartitionId) -> Option<i32> {
+    pub(super) fn granted_at(&self, partition: &PartitionId) -> Option<i32> {
         self.assigned.get(partition).or(self.revoking.get(partition)).copied()
     }
 }
@@ -102,7 +102,7 @@ impl Assigned {
     }
 
     /// A member first gives up what it must, in its old epoch. Only then does it enter the plan's
-    /// epoch, and take what others have given up.
+    /// epoch, and take what others have given up. One that knows no epochs does both at once.
     fn next_holding(
         &self,
         id: &str,
@@ -114,23 +114,26 @@ impl Assigned {
         let may_read = |partition: &PartitionId| {
             !is_shared && owned.is_none_or(|owned| owned.contains(partition))
         };
+        let goes_in_steps = seat.terms.dialect != Dialect::Http;
         if holding.has_reached(self.plan_epoch, &seat.target)
-            || holding.revoking.keys().any(may_read)
+            || goes_in_steps && holding.revoking.keys().any(may_read)
         {
             return None;
         }
-        let (mut assigned, revoking): (Granted, Granted) = (holding.assigned.iter())
+        let still_held = holding.revoking.iter().filter(|(partition, _)| may_read(partition));
+        let (mut assigned, mut revoking): (Granted, Granted) = (holding.assigned.iter())
+            .chain(still_held)
             .partition(|(partition, _)| seat.target.binary_search(partition).is_ok());
-        if revoking.keys().any(may_read) {
+        if goes_in_steps && revoking.keys().any(may_read) {
             return Some(Holding { epoch: holding.epoch, known_epoch, assigned, revoking });
         }
-        let free = seat.lacking().filter(|partition| is_shared || self.is_free_for(id, partition));
-        assigned.extend(free.map(|partition| (*partition, self.plan_epoch)));
+        revoking.retain(|partition, _| may_read(partition));
+        for partition in seat.lacking().filter(|it| is_shared || self.is_free_for(id, it)) {
+            assigned.entry(*partition).or_insert(self.plan_epoch);
+        }
         let is_same = holding.epoch == self.plan_epoch
-            && !holding.is_revoking()
-            && assigned == holding.assigned;
-        let (epoch, revoking) = (self.plan_epoch, Granted::new());
-        (!is_same).then_some(Holding { epoch, known_epoch, assigned, revoking })
+            && (&assigned, &revoking) == (&holding.assigned, &holding.revoking);
+        (!is_same).then_some(Holding { epoch: self.plan_epoch, known_epoch, assigned, revoking })
     }
 
     pub(super) fn is_free_for(&self, id: &str, partition: &PartitionId) -> bool {

@@ -6,13 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use millrace_metadata::{Image, Topic};
-use millrace_wire::{PartitionIndex, TopicId};
+use millrace_metadata::Image;
+use millrace_wire::TopicId;
 
 use super::PARTITION_BYTES;
 use super::subscription::Subscription;
 use crate::assignor::Offered;
 use crate::front::Subscribed;
+use crate::progress::Progress;
 use crate::turn::Turn;
 
 /// What a topic costs in a subscription's set.
@@ -35,8 +36,8 @@ impl Interest {
 pub(super) struct Interests {
     by_subscription: BTreeMap<Arc<Subscription>, Interest>,
     seen: Option<Arc<Image>>,
-    /// Whether `offered` is what the subscriptions come to in `seen`.
-    is_current: bool,
+    /// The version of the gates by which `offered` is what the subscriptions come to in `seen`.
+    current_for: Option<u64>,
     offered: Offered,
     partition_count: usize,
     weight: usize,
@@ -63,7 +64,7 @@ impl Interests {
         interest.members += 1;
         if interest.members == 1 {
             self.weight += shared.weight();
-            self.is_current = false;
+            self.current_for = None;
         }
         shared
     }
@@ -73,7 +74,7 @@ impl Interests {
         interest.members -= 1;
         if interest.members == 0 {
             self.weight -= subscription.weight() + interest.weight();
-            self.is_current = false;
+            self.current_for = None;
             self.by_subscription.remove(subscription);
         }
         if self.by_subscription.is_empty() {
@@ -114,23 +115,25 @@ impl Interests {
         Subscribed::Topics(names)
     }
 
-    /// Catches up with the turn's image. Returns whether there are other partitions to assign. Those
+    /// Catches up with the turn's image and the gates. Returns whether there are other partitions to assign. Those
     /// that memory has no room for are not taken on until the topics change again; `held` of them
     /// are paid for.
-    pub fn refresh(&mut self, turn: &Turn, held: usize) -> bool {
+    pub fn refresh(&mut self, turn: &Turn, progress: Progress, held: usize) -> bool {
         let image = turn.image;
-        if self.is_current && self.seen.as_ref().is_some_and(|seen| Arc::ptr_eq(seen, image)) {
+        if self.current_for == Some(progress.version)
+            && self.seen.as_ref().is_some_and(|seen| Arc::ptr_eq(seen, image))
+        {
             return false;
         }
         self.resolve(image);
         let all = self.by_subscription.values().flat_map(|it| it.topics.iter().flatten());
         let mut offered = Offered::new();
         for topic in all.filter_map(|id| image.topic_by_id(*id)) {
-            offered.entry(topic.id).or_insert_with(|| indexes(topic));
+            offered.entry(topic.id).or_insert_with(|| progress.readable(topic));
         }
         let count: usize = offered.values().map(Vec::len).sum();
         let paid = self.partition_count.max(held);
-        self.is_current = true;
+        self.current_for = Some(progress.version);
         if offered == self.offered
             || !turn.allowance.admits_change(paid * PARTITION_BYTES, count * PARTITION_BYTES)
         {
@@ -160,8 +163,4 @@ impl Interests {
             self.weight += interest.weight();
         }
     }
-}
-
-fn indexes(topic: &Topic) -> Vec<PartitionIndex> {
-    topic.partitions_with_ids().map(|(id, _)| id.index).collect()
 }

@@ -1,4 +1,5 @@
-//! Groups whose assignment the coordinator plans: consumer groups (KIP-848) and share groups.
+//! Groups whose assignment the coordinator plans: consumer groups, whose members speak KIP-848 or
+//! HTTP, and share groups.
 //!
 //! A change of members or subscriptions raises the group's epoch. The next heartbeat makes a plan
 //! for that epoch, which gives each member a target. Members then move towards their targets one by
@@ -10,6 +11,7 @@
 mod beat;
 mod classic_members;
 mod holding;
+mod http_members;
 mod interests;
 mod seats;
 mod stored;
@@ -23,6 +25,7 @@ use millrace_wire::{PartitionId, Timestamp};
 
 pub use self::beat::{Beat, Pulse, Timing};
 use self::holding::Holding;
+pub use self::http_members::Consumer;
 use self::interests::Interests;
 pub use self::stored::{Dialect, Entry};
 use self::stored::{Header, Terms};
@@ -32,6 +35,7 @@ use crate::assignor::Candidate;
 use crate::deadlines::{Deadlines, earliest};
 use crate::front::Subscribed;
 use crate::members::Members;
+use crate::progress::Progress;
 use crate::protocols::Tally;
 use crate::turn::Turn;
 use crate::{Assignor, Config, GroupKind, GroupState};
@@ -97,6 +101,10 @@ impl Assigned {
 
     pub fn is_empty(&self) -> bool {
         self.members.is_empty()
+    }
+
+    pub fn len(&self) -> usize {
+        self.members.len()
     }
 
     pub fn weight(&self) -> usize {
@@ -182,9 +190,9 @@ impl Assigned {
         }
     }
 
-    /// Plans anew if members, subscriptions or topics have changed.
-    fn review(&mut self, turn: &mut Turn) {
-        self.needs_plan |= self.interests.refresh(turn, self.owners.len());
+    /// Plans anew if members, subscriptions, topics or gates have changed.
+    fn review(&mut self, turn: &mut Turn, progress: Progress) {
+        self.needs_plan |= self.interests.refresh(turn, progress, self.owners.len());
         let is_too_soon = self.interests.partition_count() >= LARGE_PLAN
             && self.planned_at.is_some_and(|at| turn.now.ms_since(at) < self.plan_pause_ms.into());
         if !self.needs_plan || is_too_soon {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::holding::Holding;
-use super::{Assigned, Entry, Seat, Terms};
+use super::{Assigned, Dialect, Entry, Seat, Terms};
 use crate::members::Member;
 use crate::turn::Turn;
 use crate::{GroupError, GroupKind, Profile};
@@ -23,7 +23,9 @@ impl Assigned {
             let namesake =
                 profile.instance_id.as_deref().and_then(|it| self.members.by_instance(it));
             let predecessor = namesake.filter(|namesake| namesake.id != *id);
-            if same.is_some() && predecessor.is_some() {
+            if predecessor
+                .is_some_and(|it| same.is_some() || it.state.terms.dialect == Dialect::Http)
+            {
                 return Err(GroupError::FencedInstance);
             }
             let old = same.or(predecessor);
@@ -76,12 +78,16 @@ impl Assigned {
         if fits { Ok(()) } else { Err(GroupError::GroupFull) }
     }
 
+    pub fn evict_all(&mut self, turn: &mut Turn) {
+        self.members.ids_where(|_| true).iter().for_each(|id| self.expel(turn, id));
+    }
+
     /// Removes a member, which frees its partitions.
     pub(super) fn expel(&mut self, turn: &mut Turn, id: &Arc<str>) {
         self.erase(turn, id);
         self.raise_epoch(turn);
         if self.is_empty() {
-            self.review(turn);
+            self.plan_epoch = self.epoch();
         }
     }
 }

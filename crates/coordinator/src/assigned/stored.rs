@@ -49,6 +49,7 @@ pub enum Dialect {
     Classic,
     /// ShareGroupHeartbeat.
     Share,
+    Http,
 }
 
 impl Dialect {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use millrace_wire::PartitionId;
 
-use super::{Dialect, Seat};
+use super::{Assigned, Dialect, Seat};
 use crate::members::Member;
-use crate::{Assignor, Coordinator, GroupError, GroupKind, GroupSummary, Profile};
+use crate::{Assignor, ConsumerReport, Coordinator, GroupError, GroupKind, GroupSummary, Profile};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AssignedView {
@@ -55,6 +55,19 @@ impl Coordinator {
             assignor: assigned.assignor(&self.config),
             members: assigned.members.iter().map(described).collect(),
         })
+    }
+}
+
+impl Assigned {
+    pub fn consumers(&self) -> Vec<ConsumerReport> {
+        let report = |member: &Member<Seat>| {
+            ConsumerReport::new(
+                &member.id,
+                &member.profile,
+                member.state.holding.assigned().collect(),
+            )
+        };
+        self.members.iter().map(report).collect()
     }
 }
 

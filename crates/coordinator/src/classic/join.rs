@@ -117,7 +117,8 @@ impl Coordinator {
             return Err(GroupError::GroupFull);
         }
         self.with_group(now, &request.group_id, |group, turn| {
-            group.front.join(turn, ticket, joiner)
+            let (front, progress) = group.hear(turn);
+            front.join(turn, progress, ticket, joiner)
         })
         .ok_or(GroupError::UnknownMember)?
     }

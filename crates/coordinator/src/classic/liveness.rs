@@ -8,6 +8,7 @@ use super::roster::Seat;
 use super::{Classic, Phase, join, sync};
 use crate::coordinator::check_group_id;
 use crate::members::Member;
+use crate::progress::Progress;
 use crate::turn::Turn;
 use crate::{Claim, Coordinator, GroupError, Reply};
 
@@ -20,8 +21,11 @@ impl Coordinator {
         claim: Claim,
     ) -> Result<(), GroupError> {
         check_group_id(group)?;
-        self.with_group(now, group, |group, turn| group.front.heartbeat(turn, claim))
-            .ok_or(GroupError::UnknownMember)?
+        self.with_group(now, group, |group, turn| {
+            let (front, progress) = group.hear(turn);
+            front.heartbeat(turn, progress, claim)
+        })
+        .ok_or(GroupError::UnknownMember)?
     }
 
     /// Removes members, whatever their generation, and gives an outcome for each. A static member
@@ -39,9 +43,17 @@ impl Coordinator {
 }
 
 impl Classic {
-    pub fn heartbeat(&mut self, turn: &mut Turn, claim: Claim) -> Result<(), GroupError> {
+    pub fn heartbeat(
+        &mut self,
+        turn: &mut Turn,
+        progress: Progress,
+        claim: Claim,
+    ) -> Result<(), GroupError> {
         self.current_member(claim)?;
         self.roster.renew(claim.member_id, turn.now);
+        if self.phase == Phase::Stable && self.has_outdated_plan(turn, progress) {
+            self.rebalance(turn);
+        }
         if self.is_joining() { Err(GroupError::Rebalancing) } else { Ok(()) }
     }
 
@@ -51,6 +63,12 @@ impl Classic {
             self.rebalance(turn);
         }
         outcomes
+    }
+
+    pub fn evict_all(&mut self, turn: &mut Turn) {
+        let ids = self.roster.members().ids_where(|_| true);
+        let leavers = ids.iter().map(|id| Claim { member_id: id, ..Claim::OUTSIDER });
+        self.leave(turn, &leavers.collect::<Vec<_>>());
     }
 
     fn let_go(&mut self, turn: &mut Turn, leaver: Claim) -> Result<(), GroupError> {

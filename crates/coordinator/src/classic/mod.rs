@@ -10,8 +10,9 @@
 //! as it last rested, and members that had moved on are told to join again.
 //!
 //! Subscriptions and assignments are opaque here, so eager and cooperative consumers and Kafka
-//! Connect's workers all take the same path.
+//! Connect's workers all take the same path. Only `gates` looks into them, for range topics.
 
+mod gates;
 mod handover;
 mod join;
 mod liveness;
@@ -24,16 +25,17 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kafka_protocol::protocol::StrBytes;
+use millrace_metadata::Image;
 use millrace_wire::Timestamp;
 
 pub(crate) use self::handover::Handover;
 pub use self::join::Joiner;
 use self::roster::{Roster, Seat};
-use crate::consumer_protocol::{PROTOCOL_TYPE, Wish};
+use crate::consumer_protocol::{Grant, PROTOCOL_TYPE, Wish};
 use crate::deadlines::earliest;
 use crate::front::Subscribed;
 use crate::members::Member;
-use crate::{Claim, GroupError, GroupState};
+use crate::{Claim, ConsumerReport, GroupError, GroupState};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Phase {
@@ -68,6 +70,8 @@ pub(crate) struct Classic {
     protocol: Option<Arc<str>>,
     leader: Option<Arc<str>>,
     roster: Roster,
+    /// The image and the version of the gates by which the plan was last found right.
+    checked: Option<(Arc<Image>, u64)>,
 }
 
 impl Classic {
@@ -82,6 +86,20 @@ impl Classic {
 
     pub fn is_empty(&self) -> bool {
         self.phase == Phase::Empty
+    }
+
+    pub fn len(&self) -> usize {
+        self.roster.members().len()
+    }
+
+    pub fn consumers(&self, image: &Image) -> Vec<ConsumerReport> {
+        let report = |member: &Member<Seat>| {
+            let grant =
+                Grant::read(&member.state.assignment).ok().filter(|_| self.is_of_consumers());
+            let partitions = grant.unwrap_or_default().partitions.ids(image);
+            ConsumerReport::new(&member.id, &member.profile, partitions.into_iter().collect())
+        };
+        self.roster.members().iter().map(report).collect()
     }
 
     /// Whether someone was given a member id and has yet to join with it.

@@ -72,6 +72,7 @@ impl Classic {
             }
         }
         self.phase = if stored.is_empty() { Phase::Empty } else { Phase::Stable };
+        self.checked = None;
         self.since = membership.since;
         self.generation = membership.generation;
         self.protocol_type = Arc::clone(&membership.protocol_type);

@@ -10,6 +10,7 @@ use super::{Classic, Phase, text};
 use crate::consumer_protocol::Grant;
 use crate::coordinator::check_group_id;
 use crate::front::Subscribed;
+use crate::progress::Progress;
 use crate::turn::Turn;
 use crate::{Claim, Coordinator, GroupError, Reply, Ticket};
 
@@ -27,7 +28,8 @@ impl Coordinator {
                 generation: request.generation_id,
             };
             self.with_group(now, &request.group_id, |group, turn| {
-                group.front.sync(turn, ticket, claim, request)
+                let (front, progress) = group.hear(turn);
+                front.sync(turn, progress, ticket, claim, request)
             })
             .ok_or(GroupError::UnknownMember)?
         });
@@ -41,6 +43,7 @@ impl Classic {
     pub fn sync(
         &mut self,
         turn: &mut Turn,
+        progress: Progress,
         ticket: Ticket,
         claim: Claim,
         request: &SyncGroupRequest,
@@ -64,13 +67,13 @@ impl Classic {
         if self.phase == Phase::Stable {
             self.answer_sync(turn, id, Ok(()));
         } else if self.is_leader(id) {
-            self.adopt_plan(turn, request);
+            self.adopt_plan(turn, progress, request);
         }
         Ok(())
     }
 
     /// Stores the leader's plan and answers everyone who waits. A member left out gets nothing.
-    fn adopt_plan(&mut self, turn: &mut Turn, request: &SyncGroupRequest) {
+    fn adopt_plan(&mut self, turn: &mut Turn, progress: Progress, request: &SyncGroupRequest) {
         let plan: BTreeMap<&str, &[u8]> = request
             .assignments
             .iter()
@@ -82,15 +85,16 @@ impl Classic {
         }
         let mut members = self.member_records(self.protocol.as_deref());
         let before: usize = members.iter().map(|member| member.assignment.len()).sum();
-        let after: usize = members.iter().map(|member| planned(&member.id).len()).sum();
+        for member in &mut members {
+            member.assignment = Bytes::copy_from_slice(planned(&member.id));
+        }
+        self.gate_plan(turn.image, progress, &mut members);
+        let after: usize = members.iter().map(|member| member.assignment.len()).sum();
         if self.weight() - before + after > turn.config.max_write_bytes
             || !turn.allowance.admits_change(before, after)
         {
             self.abandon_sync(turn, GroupError::AssignmentTooLarge);
             return self.rebalance(turn);
-        }
-        for member in &mut members {
-            member.assignment = Bytes::copy_from_slice(planned(&member.id));
         }
         self.store(turn, members);
         for id in self.roster.members().ids_where(|member| member.state.syncing.is_some()) {

@@ -154,8 +154,9 @@ impl Flock {
     pub fn step(&mut self, name: &'static str) {
         match self.consumer(name).wants.dialect {
             Dialect::Classic => self.step_classic(name),
+            Dialect::Http => self.step_http(name),
             Dialect::Share => return drop(self.beat(name)),
-            _ => drop(self.beat(name)),
+            Dialect::Consumer => drop(self.beat(name)),
         }
         let mut read = BTreeSet::new();
         for partition in self.consumers.values().flat_map(|consumer| &consumer.reads) {
@@ -200,6 +201,20 @@ impl Flock {
         self.group.call(|coordinator, now| {
             coordinator.commit(now, Commit { claim, ..outsider(GROUP) }, &[cursor])?[0]
         })
+    }
+
+    /// Joins unless it has, and sends a heartbeat. Its name is its session too.
+    fn step_http(&mut self, name: &'static str) {
+        let me = millrace_coordinator::Consumer { name: name.into(), session: name.into() };
+        let held = |index| TopicPartition { topic: "orders".into(), index: PartitionIndex(index) };
+        let holding: Vec<_> = self.reads(name).into_iter().map(held).collect();
+        let assigned = self.group.call(|coordinator, now| {
+            coordinator.join_http(now, GROUP, (&me, "/host"), &["orders"])?;
+            coordinator.heartbeat_http(now, GROUP, &me, &holding)
+        });
+        let reads =
+            assigned.iter().flatten().map(|(partition, _)| self.id("orders", partition.index.0));
+        self.consumer(name).reads = reads.collect();
     }
 
     /// Takes in an answer that has come, or else sends the next request. `epoch` is 0 while it must

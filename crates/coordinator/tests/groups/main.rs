@@ -6,6 +6,7 @@ mod consumers;
 mod expiry;
 mod flock;
 mod format;
+mod gates;
 mod migration;
 mod offsets;
 mod pending;

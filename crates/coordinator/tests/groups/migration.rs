@@ -1,6 +1,6 @@
 //! A live group's way from the classic protocol to the consumer protocol, and back.
 
-use millrace_coordinator::{Allowance, GroupError, GroupKind, GroupState};
+use millrace_coordinator::{Allowance, Dialect, GroupError, GroupKind, GroupState};
 use proptest::prelude::*;
 
 use crate::flock::*;
@@ -92,19 +92,22 @@ fn a_new_group_whose_leader_knows_no_topic_yet_plans_again_after_a_pause_once() 
     assert_eq!(group.state(), GroupState::Stable);
 }
 
-const NAMES: [&str; 6] = ["classic", "classic too", "a", "b", "static", "static again"];
+const NAMES: [&str; 7] = ["classic", "classic too", "a", "b", "http", "static", "static again"];
 
 fn act(flock: &mut Flock, action: u8, name: &'static str) {
     let is_classic = name.starts_with("classic");
     match action {
         _ if !flock.consumers.contains_key(name) && is_classic => flock.add_classic(name),
+        _ if !flock.consumers.contains_key(name) && name == "http" => {
+            flock.add(name, |it| it.dialect = Dialect::Http)
+        }
         _ if !flock.consumers.contains_key(name) => {
             flock.add(name, |it| it.instance_id = name.starts_with("static").then_some("static"));
         }
         0 | 1 => flock.leave(name),
         2 => flock.group.restart(),
         3 => flock.grow("orders", 1),
-        4 | 5 if !is_classic => drop(flock.send(name, |_| {})),
+        4 | 5 if !is_classic && name != "http" => drop(flock.send(name, |_| {})),
         _ => flock.step(name),
     }
 }

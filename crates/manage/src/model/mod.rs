@@ -1,9 +1,15 @@
 //! The JSON that the API takes and gives. Requests refuse fields that they do not know.
 
+mod groups;
 mod messages;
 mod payload;
 mod topics;
 
+pub use groups::{
+    ConsumerSession, Cursor, CursorUpdate, Cursors, End, Group, GroupConsumer, GroupPage,
+    GroupPartition, GroupSettings, GroupSummary, Heartbeat, LeaveQuery, NewConsumer, Reset,
+    ResetTarget, TopicPartition,
+};
 pub use messages::{
     Acks, Header, MAX_MESSAGES_PER_REQUEST, Message, MessagePage, MessageQuery, NewMessage,
     NewMessages, Position, Positions, Stored,

@@ -68,6 +68,37 @@ fn topics_are_managed_in_tables_and_in_json() {
 }
 
 #[test]
+fn a_group_resumes_where_it_stopped_and_can_be_reset() {
+    let node = start_with_topic(1);
+    run(&node, "produce t", "a\nb\nc\n");
+    assert_eq!(run(&node, "consume t --group g --count 2", ""), "a\nb\n");
+    assert_eq!(run(&node, "consume t --group new --from latest --until-end", ""), "");
+    let listed = run(&node, "group list --topic t", "");
+    assert!(listed.contains("g      consumer  Empty  0          1"), "{listed}");
+    assert_eq!(run(&node, "consume t --group g --until-end", ""), "c\n");
+    run(&node, "group reset g --topic t --to 1", "");
+    assert_eq!(run(&node, "consume t --group g --until-end", ""), "b\nc\n");
+    assert_fails(&node, "consume t --group g --from 1", "", "group reset");
+
+    run(&node, "group alter new --order false", "");
+    let new: Value = serde_json::from_str(&run(&node, "group describe new --json", "")).unwrap();
+    assert_eq!((&new["order"], &new["start"]), (&json!(false), &json!("latest")));
+    assert_fails(&node, "group create new", "", "exists");
+    run(&node, "group delete new", "");
+    assert_fails(&node, "group describe new", "", "no such group");
+}
+
+#[test]
+fn a_consumer_that_is_told_to_stop_leaves_its_group() {
+    let node = start_with_topic(1);
+    run(&node, "group create g --timeout-seconds 3600", "");
+    let mut consumer = Process::spawn(&mut command(&node, "consume t --group g --name reader"));
+    wait_for(|| run(&node, "group describe g", "").contains("reader (127.0.0.1)"));
+    assert!(consumer.terminate().success());
+    assert!(run(&node, "group describe g", "").contains("0 consumers"));
+}
+
+#[test]
 fn bytes_stay_bytes() {
     let node = start_with_topic(1);
     assert!(attempt(&node, "produce t", b"plain\n\n\xff\x00\r\nno newline").status.success());

@@ -2,6 +2,7 @@
 
 mod consumers;
 mod durability;
+pub mod http;
 pub mod requests;
 mod versions;
 

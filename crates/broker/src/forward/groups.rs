@@ -1,0 +1,165 @@
+//! Operations on groups from any node. A group's coordinator is the leader of its partition of the
+//! offsets topic, so they travel as operations on that partition, and follow it through a failover.
+
+use millrace_coordinator::{
+    Consumer, Coordinator, GroupError, GroupListing, GroupPolicy, GroupReport, TopicPartition,
+    partition_for,
+};
+use millrace_metadata::OFFSETS_TOPIC;
+use millrace_peer::{PeerError, Stream};
+use millrace_wire::{Offset, PartitionId, PartitionIndex, Timestamp, TopicId};
+use serde::{Deserialize, Serialize};
+
+use super::link::{Job, Request, Step};
+use super::operations::Operation;
+use crate::{Broker, Caller, Fault, TopicKey};
+
+/// Declares for each row a public function of any node, which has the coordinator call the function
+/// on the right. Each can be repeated without harm.
+macro_rules! at_coordinator {
+    ($($(#[$doc:meta])* $name:ident: $public:ident($($field:ident: $type:ty),*) -> $output:ty = $here:ident;)*) => {
+        #[derive(Serialize, Deserialize)]
+        pub(super) enum GroupJob {
+            List(Job<List>),
+            Date(Job<Date>),
+            $($name(Job<$name>),)*
+        }
+
+        impl Broker {
+            pub(super) async fn serve_group_job(&self, stream: &mut Stream, job: GroupJob) -> Result<(), PeerError> {
+                match job {
+                    GroupJob::List(job) => self.serve_job(stream, job).await,
+                    GroupJob::Date(job) => self.serve_job(stream, job).await,
+                    $(GroupJob::$name(job) => self.serve_job(stream, job).await,)*
+                }
+            }
+
+            $($(#[$doc])*
+            pub async fn $public(&self, caller: &Caller, group: &str, $($field: $type),*) -> Result<$output, Fault> {
+                let topic = self.topic_of::<Coordinator>().await.ok_or(GroupError::Unavailable)?;
+                let home = partition_for(group, topic.partitions.len());
+                let step = (home, $name { group: group.to_owned(), $($field),* });
+                self.at_leaders(caller, topic.id, vec![step]).await.remove(0)
+            })*
+        }
+
+        $(#[derive(Clone, Serialize, Deserialize)]
+        pub(super) struct $name {
+            group: String,
+            $($field: $type),*
+        }
+
+        impl Operation for $name {
+            type Output = $output;
+
+            fn request(job: Job<Self>) -> Request {
+                Request::Group(GroupJob::$name(job))
+            }
+
+            async fn perform(broker: &Broker, job: Job<Self>) -> Vec<Result<$output, Fault>> {
+                let mut outcomes = Vec::new();
+                for Step { operation: Self { group, $($field),* }, .. } in job.steps {
+                    outcomes.push(broker.$here(&job.caller, &group, $($field),*).await.map_err(Fault::from));
+                }
+                outcomes
+            }
+        })*
+    };
+}
+
+at_coordinator! {
+    /// Replaces a group's policy, and creates the group if need be.
+    SetPolicy: set_group_policy(policy: GroupPolicy) -> () = set_policy_here;
+    /// A group of any kind, with its consumers and cursors.
+    Report: report_group() -> GroupReport = report_here;
+    /// Deletes a group that has no members, with its cursors.
+    Delete: delete_group() -> () = delete_here;
+    /// Moves cursors. With `force` it removes the members, and otherwise there must be none.
+    Reset: reset_group(cursors: Vec<(PartitionId, Offset)>, force: bool) -> () = reset_here;
+    /// Lets a consumer in, under a session that the caller has drawn.
+    Join: add_consumer(consumer: Consumer, topics: Vec<String>) -> GroupPolicy = join_here;
+    /// Keeps a consumer alive, and gives what it may read with the cursors.
+    Heartbeat: keep_consumer(consumer: Consumer, holding: Vec<TopicPartition>) -> Vec<(TopicPartition, Offset)> = heartbeat_here;
+    /// Commits cursors, if the consumer owns all of their partitions.
+    Commit: move_cursors(consumer: Consumer, cursors: Vec<(PartitionId, Offset)>) -> () = move_cursors_here;
+    /// Removes a consumer. With a session, only if that is still its own.
+    Leave: remove_consumer(name: String, session: Option<String>) -> () = leave_here;
+}
+
+impl Broker {
+    /// The cluster's first `limit` groups from the name `first` on. With a topic, those that read it.
+    pub async fn list_all_groups(
+        &self,
+        caller: &Caller,
+        (first, limit): (&str, usize),
+        topic: Option<TopicId>,
+    ) -> Result<Vec<GroupListing>, Fault> {
+        let Some(homes) = self.image().topic(OFFSETS_TOPIC).cloned() else { return Ok(Vec::new()) };
+        let list = List { first: first.to_owned(), limit, topic };
+        let steps = homes.partitions_with_ids().map(|(id, _)| (id.index, list.clone())).collect();
+        let mut groups = Vec::new();
+        for listed in self.at_leaders(caller, homes.id, steps).await {
+            groups.extend(listed?);
+        }
+        groups.sort_by(|a, b| a.summary.id.cmp(&b.summary.id));
+        groups.truncate(limit);
+        Ok(groups)
+    }
+
+    /// [`Self::stored_at`] of each place, at its leader. A group's lag in time is measured by these.
+    pub async fn times_stored(
+        &self,
+        caller: &Caller,
+        topic: TopicId,
+        places: Vec<(PartitionIndex, Offset)>,
+    ) -> Vec<Result<Option<Timestamp>, Fault>> {
+        let steps = places.into_iter().map(|(index, offset)| (index, Date(offset)));
+        self.at_leaders(caller, topic, steps.collect()).await
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct List {
+    first: String,
+    limit: usize,
+    topic: Option<TopicId>,
+}
+
+impl Operation for List {
+    type Output = Vec<GroupListing>;
+
+    fn request(job: Job<Self>) -> Request {
+        Request::Group(GroupJob::List(job))
+    }
+
+    async fn perform(broker: &Broker, job: Job<Self>) -> Vec<Result<Self::Output, Fault>> {
+        let mut outcomes = Vec::new();
+        for Step { index, operation: Self { first, limit, topic }, .. } in job.steps {
+            let home = PartitionId { topic: job.topic, index };
+            outcomes
+                .push(broker.list_here(home, (&first, limit), topic).await.map_err(Fault::from));
+        }
+        outcomes
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Date(Offset);
+
+impl Operation for Date {
+    type Output = Option<Timestamp>;
+
+    fn request(job: Job<Self>) -> Request {
+        Request::Group(GroupJob::Date(job))
+    }
+
+    async fn perform(broker: &Broker, job: Job<Self>) -> Vec<Result<Self::Output, Fault>> {
+        let (topic, mut outcomes) = (TopicKey::Id(job.topic), Vec::new());
+        for Step { index, operation: Self(offset), .. } in job.steps {
+            outcomes.push(
+                broker.stored_at(&job.caller, topic, index, offset).await.map_err(Fault::from),
+            );
+        }
+        outcomes
+    }
+}
