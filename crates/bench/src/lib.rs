@@ -13,6 +13,7 @@ mod least_work;
 mod machine;
 mod options;
 mod rounds;
+mod settle;
 mod soak;
 mod stock;
 mod suite;

@@ -8,6 +8,7 @@ use crate::Options;
 use crate::cluster::Fault;
 use crate::figures::Metric::{self, *};
 use crate::goal::Goal::{self, *};
+use crate::settle::Protocol;
 use crate::stock::Tool;
 use crate::system::System;
 
@@ -33,6 +34,7 @@ pub(crate) enum Job {
     Load(Shape, Syncing),
     CatchUp { consumers: usize },
     Stock(Tool),
+    Settle(Protocol),
     Failover(Fault),
 }
 
@@ -97,6 +99,9 @@ fn one_node() -> Vec<Case> {
         suite.add("catch-up", format!("{consumers}c"), Job::CatchUp { consumers }, &goals);
     }
     suite.stock();
+    for (point, protocol) in [("classic", Protocol::Classic), ("consumer", Protocol::Consumer)] {
+        suite.add("settle", point, Job::Settle(protocol), &[(SettleMillis, Times(2.0))]);
+    }
     suite.0
 }
 
