@@ -137,7 +137,8 @@ impl Group {
         let (expired, next) = self.expired_cursors(turn);
         self.delete_cursors(turn, expired);
         self.sweep_at = next.map(|at| at.max(next_check(turn)));
-        let is_bare = self.cursors.is_empty() && self.pending.is_empty() && self.own_policy.is_none();
+        let is_bare =
+            self.cursors.is_empty() && self.pending.is_empty() && self.own_policy.is_none();
         if is_bare && self.front.is_empty() {
             if self.front.expects_members() { self.sweep_soon(turn) } else { self.delete(turn) }
         }

@@ -67,6 +67,9 @@ impl Cluster {
                 ("log.retention.check.interval.ms", "700"),
                 ("log.cleaner.backoff.ms", "600"),
                 ("offsets.topic.num.partitions", "1"),
+                ("group.min.session.timeout.ms", "2500"),
+                ("group.consumer.session.timeout.ms", "2500"),
+                ("group.consumer.heartbeat.interval.ms", "300"),
             ];
             settings.extend(more(id));
             let (settings, _) = Settings::load(settings)?;

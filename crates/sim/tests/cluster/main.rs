@@ -27,6 +27,7 @@ use millrace_sim::seeds;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
+use self::clients::members::Protocol;
 use self::clients::subject::Kind;
 use self::cluster::{Cluster, SECOND};
 use self::trial::Trial;
@@ -48,6 +49,10 @@ fn run(seed: u64) -> Result<u64> {
     }
     if voters > 1 && trial.cluster.random.random() {
         trial.add_commits();
+    }
+    let protocols = [Protocol::Classic, Protocol::Consumer, Protocol::Either];
+    if let Some(protocol) = protocols.get(trial.cluster.random.random_range(0..5)) {
+        trial.add_members(*protocol);
     }
     if trial.cluster.random.random_ratio(1, 3) {
         trial.add_churn();

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use millrace_wire::NodeId;
 use tokio::task::JoinHandle;
 
+use crate::clients::members::{self, Protocol};
 use crate::clients::subject::{Kind, Subject};
 use crate::clients::{Client, admin, committer, producer, reader};
 use crate::cluster::{Cluster, SECOND};
@@ -56,6 +57,13 @@ impl Trial {
         if let Some(subject) = self.subjects.iter().find(|it| it.kind != Kind::Buffered).cloned() {
             self.add_client("the group has its offset", &subject, committer::commit);
         }
+    }
+
+    /// Starts a group on all the topics so far.
+    pub fn add_members(&mut self, protocol: Protocol) {
+        let subjects = self.subjects.clone();
+        let group = self.cluster.spawn(|client| members::consume(client, subjects, protocol));
+        self.clients.push(("each partition has an owner that commits", group));
     }
 
     pub fn add_churn(&mut self) {

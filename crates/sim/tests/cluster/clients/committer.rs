@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use millrace_broker::{Broker, OffsetQuery, OffsetToCommit};
-use millrace_coordinator::{Claim, Commit};
+use millrace_coordinator::{Claim, Commit, GroupError};
 use millrace_metadata::{OFFSETS_TOPIC, TopicRef};
 use millrace_wire::{LeaderEpoch, Offset, PartitionId, PartitionIndex};
 use rand::RngExt;
@@ -23,7 +23,10 @@ pub async fn commit(mut client: Client, subject: Arc<Subject>) {
         let request = async move |broker: Arc<Broker>| {
             // As in Kafka, a coordinator that has not heard of its successor may answer from the past.
             (broker.image().partition(home)?.leader_epoch == route.epoch).then_some(())?;
-            if commits { store(&broker, id, offset).await } else { fetch(&broker, id).await }
+            match commits {
+                true => store(&broker, (GROUP, Claim::OUTSIDER), id, offset).await.ok(),
+                false => fetch(&broker, GROUP, id).await.ok(),
+            }
         };
         match client.call(route.leader, request).await.flatten() {
             Some(cursor) => subject.history.lock().rising("the committed offset", cursor.0),
@@ -39,7 +42,7 @@ pub async fn commit(mut client: Client, subject: Arc<Subject>) {
     }
 }
 
-async fn find_home(client: &mut Client) -> PartitionId {
+pub async fn find_home(client: &mut Client) -> PartitionId {
     loop {
         let node = client.any_node();
         let request = async |broker: Arc<Broker>| {
@@ -53,22 +56,27 @@ async fn find_home(client: &mut Client) -> PartitionId {
     }
 }
 
-async fn store(broker: &Broker, id: PartitionId, offset: Offset) -> Option<Offset> {
+pub async fn store(
+    broker: &Broker,
+    (group, claim): (&str, Claim<'_>),
+    id: PartitionId,
+    offset: Offset,
+) -> Result<Offset, GroupError> {
     let (topic, index, leader_epoch) = (&TopicRef::Id(id.topic), id.index, LeaderEpoch(-1));
     let offsets = [OffsetToCommit { topic, index, offset, leader_epoch, metadata: "" }];
-    let commit = Commit { group: GROUP, claim: Claim::OUTSIDER, retention_ms: None };
-    broker.commit_offsets(&caller(), commit, &offsets).await.remove(0).ok().map(|_| offset)
+    let commit = Commit { group, claim, retention_ms: None };
+    broker.commit_offsets(&caller(), commit, &offsets).await.remove(0).map(|()| offset)
 }
 
-async fn fetch(broker: &Broker, id: PartitionId) -> Option<Offset> {
+pub async fn fetch(broker: &Broker, group: &str, id: PartitionId) -> Result<Offset, GroupError> {
     let indexes = [id.index.0];
     let query = OffsetQuery {
-        group: GROUP,
+        group,
         stable: false,
         claim: Claim::OUTSIDER,
         topics: Some(vec![(TopicRef::Id(id.topic), &indexes[..])]),
     };
-    let mut fetched = broker.fetch_offsets(&caller(), &[query]).await.remove(0).ok()?;
-    let cursor = fetched.remove(0).partitions.remove(0).1.ok()?;
-    Some(cursor.map_or(Offset(-1), |cursor| cursor.offset))
+    let mut fetched = broker.fetch_offsets(&caller(), &[query]).await.remove(0)?;
+    let cursor = fetched.remove(0).partitions.remove(0).1?;
+    Ok(cursor.map_or(Offset(-1), |cursor| cursor.offset))
 }

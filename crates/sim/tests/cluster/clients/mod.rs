@@ -3,6 +3,7 @@
 
 pub mod admin;
 pub mod committer;
+pub mod members;
 pub mod producer;
 pub mod reader;
 pub mod subject;
