@@ -27,7 +27,7 @@ impl Writable {
     }
 
     pub(crate) fn is_replicated(&self) -> bool {
-        self.0.metadata.replication_factor() > 1
+        self.0.is_replicated
     }
 
     pub(crate) fn stamps_append_time(&self) -> bool {

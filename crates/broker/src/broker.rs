@@ -125,7 +125,7 @@ impl Broker {
             liveness: Liveness::new(id, &quorum.image()),
             links: Links::default(),
             trunks: Trunks::default(),
-            reconciler: Reconciler::new(quorum.image()),
+            reconciler: Reconciler::new(quorum.image(), &settings),
             peers,
             quorum,
             directories: Directories::new(disks, commit_runtimes, upkeep_runtime),
@@ -201,6 +201,7 @@ impl Broker {
         (self.budget.limit() / 4).min(64 << 20)
     }
 
+    /// What the node was started with. For topics and connections, see [`Self::current_settings`].
     pub fn settings(&self) -> &Settings {
         &self.settings
     }

@@ -1,5 +1,6 @@
 //! The node's data directories: opening their logs, and opening one anew after its disk failed.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -71,17 +72,27 @@ impl Directories {
 
     /// The logs in service, and whether that is all of them.
     pub fn in_service(&self) -> (Vec<Arc<Log>>, bool) {
-        let serving = |directory: &Directory| match &*directory.state.lock() {
-            State::InService(log) => Some(Arc::clone(log)),
-            _ => None,
-        };
-        let logs: Vec<_> = self.each.iter().filter_map(serving).collect();
+        let logs: Vec<_> = self.each.iter().filter_map(Directory::serving).collect();
         let all = logs.len() == self.each.len();
         (logs, all)
     }
 }
 
+impl Directory {
+    fn serving(&self) -> Option<Arc<Log>> {
+        match &*self.state.lock() {
+            State::InService(log) => Some(Arc::clone(log)),
+            _ => None,
+        }
+    }
+}
+
 impl Broker {
+    /// Each directory's path, the space that it may use, and its log if that is in service.
+    pub(crate) fn directories(&self) -> impl Iterator<Item = (&Path, u64, Option<Arc<Log>>)> {
+        self.directories.each.iter().map(|it| (it.disk.root(), self.space_bytes(it), it.serving()))
+    }
+
     /// Whether every data directory is in service, and the node is not stopping.
     pub fn is_ready(&self) -> bool {
         !self.stopping.is_cancelled() && self.directories.in_service().1
@@ -191,15 +202,22 @@ impl Broker {
         closed
     }
 
+    /// Each directory's share of `disk.capacity.bytes`.
+    fn capacity_bytes(&self) -> Option<u64> {
+        self.settings().disk_capacity_bytes.map(|bytes| bytes / self.directories.each.len() as u64)
+    }
+
+    fn space_bytes(&self, directory: &Directory) -> u64 {
+        directory.file_system_bytes.min(self.capacity_bytes().unwrap_or(u64::MAX))
+    }
+
     fn log_options(&self, directory: &Directory) -> Options {
         let (settings, count) = (self.settings(), self.directories.each.len());
-        let capacity_bytes = settings.disk_capacity_bytes.map(|bytes| bytes / count as u64);
-        let space_bytes = directory.file_system_bytes.min(capacity_bytes.unwrap_or(u64::MAX));
         Options {
             budget: self.budget.clone(),
             clock: self.clock(),
-            limits: Limits::new(settings.memory_max_bytes / count, space_bytes),
-            capacity_bytes,
+            limits: Limits::new(settings.memory_max_bytes / count, self.space_bytes(directory)),
+            capacity_bytes: self.capacity_bytes(),
             full_policy: match settings.disk_full_policy {
                 DiskFullPolicy::Reject => FullPolicy::Reject,
                 DiskFullPolicy::DeleteOldest => FullPolicy::DeleteOldest {
@@ -207,7 +225,7 @@ impl Broker {
                 },
             },
             retention_interval: settings.log_retention_check_interval,
-            compaction_interval: settings.log_cleaner_backoff,
+            compaction_interval: settings.log_cleaner_backoff.unwrap_or(Duration::MAX),
             producer_expiry_ms: settings.producer_id_expiration_ms,
             salt: self.random(),
             removed_topics: self

@@ -59,6 +59,14 @@ pub enum Error {
     InvalidRequest(String),
     #[error("topics cannot be deleted while delete.topic.enable is false")]
     DeletionDisabled,
+    #[error("{0}")]
+    Feature(String),
+    #[error("log.dirs has no such directory")]
+    UnknownDirectory,
+    #[error("this node has no replica of the partition")]
+    NoReplicaHere,
+    #[error("a replica cannot move to another directory of its node")]
+    OtherDirectory,
     #[error(transparent)]
     Controller(#[from] ProposeError),
 }
@@ -116,6 +124,10 @@ impl Error {
             Self::DiskFull | Self::Offline | Self::Damaged(_) => ResponseError::KafkaStorageError,
             Self::InvalidRequest(_) => ResponseError::InvalidRequest,
             Self::DeletionDisabled => ResponseError::TopicDeletionDisabled,
+            Self::Feature(_) => ResponseError::InvalidUpdateVersion,
+            Self::UnknownDirectory => ResponseError::LogDirNotFound,
+            Self::NoReplicaHere => ResponseError::ReplicaNotAvailable,
+            Self::OtherDirectory => ResponseError::PolicyViolation,
             Self::Controller(error) => error.code(),
         }
     }

@@ -2,6 +2,8 @@
 
 use millrace_metadata::{FeatureLevel, Image};
 
+use crate::{Broker, Caller, Error};
+
 /// Millrace supports one level of each feature.
 pub(crate) struct Feature {
     pub name: &'static str,
@@ -25,5 +27,37 @@ pub(crate) const FEATURES: &[Feature] = &[
 impl Feature {
     pub fn is_finalized(&self, image: &Image) -> bool {
         image.feature_level() >= self.since
+    }
+}
+
+impl Broker {
+    /// Finalizes the features at these levels, all or none, by raising the cluster's feature level.
+    pub async fn finalize_features(
+        &self,
+        caller: &Caller,
+        levels: &[(&str, i16)],
+        validate_only: bool,
+    ) -> Result<(), Error> {
+        let mut needed = FeatureLevel::default();
+        for &(name, level) in levels {
+            let feature = FEATURES.iter().find(|feature| feature.name == name);
+            let feature =
+                feature.ok_or_else(|| Error::Feature(format!("Millrace has no feature {name}")))?;
+            if level != feature.level {
+                let only = feature.level;
+                return Err(Error::Feature(format!(
+                    "Millrace supports only level {only} of {name}"
+                )));
+            }
+            needed = needed.max(feature.since);
+        }
+        let image = self.fresh_image(caller).await;
+        if let Some(node) = image.nodes().find(|node| node.supports < needed) {
+            return Err(Error::Feature(format!("node {} must be upgraded first", node.id)));
+        }
+        if validate_only || image.feature_level() >= needed {
+            return Ok(());
+        }
+        self.raise_feature_level(caller).await
     }
 }

@@ -11,11 +11,10 @@ use millrace_peer::Tcp;
 use millrace_settings::Settings;
 use rustix::process::{Resource, getrlimit};
 use tokio::runtime::{Builder, Handle};
-use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use crate::net::{Bound, accept};
+use crate::net::{Bound, Doorway, accept};
 use crate::{Broker, Platform, StartError};
 
 pub struct Node {
@@ -65,21 +64,19 @@ impl Node {
         // The other descriptors are for the logs and the quorum.
         let descriptors =
             getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
-        let places = Arc::new(Semaphore::new(
-            settings.max_connections.min(descriptors / 5 * 3).min(1 << 24),
-        ));
+        let doorway = Doorway::new(descriptors / 5 * 3);
         let broker = Broker::start(settings, endpoints, platform).await?;
 
         let listeners =
             bound.iter().map(|bound| (Arc::clone(&bound.name), bound.address)).collect();
         let (connections, closing) = (TaskTracker::new(), CancellationToken::new());
         for bound in bound {
-            let (broker, places) = (Arc::clone(&broker), Arc::clone(&places));
+            let (broker, doorway) = (Arc::clone(&broker), Arc::clone(&doorway));
             connections.spawn(accept(
                 bound,
                 broker,
                 network.clone(),
-                places,
+                doorway,
                 connections.clone(),
                 closing.clone(),
             ));

@@ -4,9 +4,11 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use millrace_log::Log;
 use millrace_metadata::{Image, Partition, Request};
+use millrace_settings::Settings;
 use millrace_wire::{PartitionId, TopicId};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot, watch};
@@ -14,15 +16,23 @@ use tokio::sync::{Notify, oneshot, watch};
 use crate::Broker;
 use crate::partitions::HostedTopic;
 
+const CONFIRMATION_PAUSE: Duration = Duration::from_millis(250);
+
 pub(crate) struct Reconciler {
     pub applied: watch::Sender<Arc<Image>>,
+    pub settings: watch::Sender<Arc<Settings>>,
     waiting: Mutex<Vec<oneshot::Sender<()>>>,
     asked: Notify,
 }
 
 impl Reconciler {
-    pub fn new(image: Arc<Image>) -> Self {
-        Self { applied: watch::Sender::new(image), waiting: Mutex::default(), asked: Notify::new() }
+    pub fn new(image: Arc<Image>, settings: &Settings) -> Self {
+        Self {
+            applied: watch::Sender::new(image),
+            settings: watch::Sender::new(Arc::new(settings.clone())),
+            waiting: Mutex::default(),
+            asked: Notify::new(),
+        }
     }
 }
 
@@ -37,8 +47,13 @@ impl Broker {
 
     /// Deleting files can take long, and a failover must not wait for it.
     pub(crate) async fn run_reconciler(&self) {
-        let images = self.images();
-        tokio::join!(biased; self.apply_images(), self.remove_deleted_topics(images));
+        let (topics, replicas) = (self.images(), self.images());
+        tokio::join!(
+            biased;
+            self.apply_images(),
+            self.remove_deleted_topics(topics),
+            self.remove_retired_replicas(replicas),
+        );
     }
 
     async fn apply_images(&self) {
@@ -55,11 +70,13 @@ impl Broker {
 
             image.topics_gone_since(&hosted).for_each(|topic| self.partitions.remove(topic));
             self.partitions.note_nodes(&image);
-            let before = if same_logs { hosted } else { Arc::default() };
+            let same_defaults = !self.adopt_settings(&image, &hosted);
+            let before = if same_logs && same_defaults { hosted } else { Arc::default() };
             hosted = Arc::clone(&image);
             let changed = image.topics_changed_since(&before);
+            let settings = self.current_settings();
             let changed: Vec<_> =
-                changed.map(|topic| HostedTopic::new(Arc::clone(topic), self.settings())).collect();
+                changed.map(|topic| HostedTopic::new(Arc::clone(topic), &settings)).collect();
             self.host(changed, &before, &logs, all_in_service).await;
             self.reconciler.applied.send_replace(image);
             waiting.into_iter().for_each(|done| _ = done.send(()));
@@ -120,6 +137,39 @@ impl Broker {
                 self.remove_files(topics).await;
             }
         }
+    }
+
+    /// Once its confirmation may have been committed, a partition may be here again. So nothing is
+    /// deleted from then until the outcome is known.
+    async fn remove_retired_replicas(&self, mut images: watch::Receiver<Arc<Image>>) {
+        while images.changed().await.is_ok() {
+            let replicas: Vec<_> =
+                images.borrow_and_update().moves().retired_on(self.id()).collect();
+            let ids: BTreeSet<_> = replicas.iter().map(|(id, _)| *id).collect();
+            if ids.is_empty() || !self.remove_replicas(ids).await {
+                continue;
+            }
+            let (node, incarnation) = (self.id(), self.incarnation());
+            let confirmation = Request::ConfirmRetirement { node, incarnation, replicas };
+            while let Err(error) = self.propose(confirmation.clone()).await {
+                tracing::debug!("cannot record that the files of moved replicas are gone: {error}");
+                tokio::time::sleep(CONFIRMATION_PAUSE).await;
+            }
+        }
+    }
+
+    /// Says whether no directory has them any more.
+    async fn remove_replicas(&self, ids: BTreeSet<PartitionId>) -> bool {
+        let (logs, mut all_gone) = self.directories.in_service();
+        self.read_faults.lock().retain(|partition, _| !ids.contains(partition));
+        for log in logs {
+            if let Some(held) = ids.iter().find(|id| log.holds(**id)) {
+                // What was to be cut from one of them must not be cut from its successor.
+                self.partitions.chores_done(&log, *held).await;
+            }
+            all_gone &= log.remove_partitions(ids.clone()).await.is_ok();
+        }
+        all_gone
     }
 
     async fn remove_files(&self, topics: BTreeSet<TopicId>) {

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use millrace_metadata::{
-    ConfigChange, Growth, NewTopic, Overrides, Refusal, Request, Response, Topic, TopicDefaults,
-    TopicRef, check_topic_name, is_internal_topic,
+    ConfigChange, Growth, NewTopic, Refusal, Request, Response, Topic, TopicDefaults, TopicRef,
+    check_topic_name, is_internal_topic,
 };
-use millrace_settings::{Description, Source, ValueType};
+use millrace_settings::{Description, Source};
 
 use crate::{Broker, Caller, Error};
 
 /// Kafka keeps this name for itself, though it is no topic.
-const RESERVED_NAME: &str = "__cluster_metadata";
+pub(crate) const METADATA_TOPIC: &str = "__cluster_metadata";
 
 /// The topic as an operation left it, or as it was when it was deleted.
 pub type TopicResult = Result<Arc<Topic>, Error>;
@@ -29,7 +29,7 @@ impl Broker {
             replication_factor: self.settings().default_replication_factor,
         };
         let screen = |topic: NewTopic| match topic.name.as_str() {
-            RESERVED_NAME => Err(Error::invalid(format!("the name {RESERVED_NAME} is reserved"))),
+            METADATA_TOPIC => Err(Error::invalid(format!("the name {METADATA_TOPIC} is reserved"))),
             // With a user's settings, retention could delete the cluster's own state.
             name if is_internal_topic(name) => Err(Error::InternalTopic),
             _ => Ok(topic),
@@ -96,7 +96,7 @@ impl Broker {
 
     /// [`Self::describe_topic_config`] of a topic that the caller has been given.
     pub fn settings_of(&self, topic: &Topic) -> Vec<Description> {
-        let mut keys = self.settings().describe_topic(&topic.overrides);
+        let mut keys = self.current_settings().describe_topic(&topic.overrides);
         // Its default depends on the topic's replicas, and on the other nodes.
         let is_derived = |key: &&mut Description| {
             key.name == "min.insync.replicas" && key.source == Source::Default
@@ -107,37 +107,41 @@ impl Broker {
         keys
     }
 
-    /// The topic keys that hold lists, each with the value that a topic inherits from this node.
-    pub(crate) fn inherited_lists(&self) -> Overrides {
-        let keys = self.settings().describe_topic(&Overrides::new()).into_iter();
-        let lists = keys.filter(|key| key.value_type == ValueType::List);
-        lists.map(|key| (key.name.to_owned(), key.value.unwrap_or_default())).collect()
-    }
-
     async fn decide<T>(
         &self,
         topics: Vec<T>,
         request: impl FnOnce(Vec<T>) -> Request,
     ) -> Vec<TopicResult> {
-        let count = topics.len();
+        let outcomes = |response| match response {
+            Response::Topics(outcomes) => outcomes,
+            other => unreachable!("a request about topics is not answered with {other:?}"),
+        };
+        self.decide_with(topics, request, outcomes).await
+    }
+
+    /// Makes one request of `items`. What fails that as a whole is the result of each.
+    pub(crate) async fn decide_with<T, R: Clone>(
+        &self,
+        items: Vec<T>,
+        request: impl FnOnce(Vec<T>) -> Request,
+        outcomes: impl FnOnce(Response) -> Vec<Result<R, Refusal>>,
+    ) -> Vec<Result<R, Error>> {
+        let count = items.len();
         if count == 0 {
             return Vec::new();
         }
-        match self.propose(request(topics)).await {
-            Ok(Response::Topics(outcomes)) => {
-                outcomes.into_iter().map(|topic| Ok(topic?)).collect()
-            }
-            Ok(other) => unreachable!("a request about topics is not answered with {other:?}"),
+        match self.propose(request(items)).await {
+            Ok(response) => outcomes(response).into_iter().map(|outcome| Ok(outcome?)).collect(),
             Err(error) => vec![Err(error.into()); count],
         }
     }
 }
 
 /// Runs `operation` once, on the items that are not refused already, and gives each item its result.
-pub(crate) async fn on_accepted<T, F: Future<Output = Vec<TopicResult>>>(
+pub(crate) async fn on_accepted<T, R, F: Future<Output = Vec<Result<R, Error>>>>(
     items: Vec<Result<T, Error>>,
     operation: impl FnOnce(Vec<T>) -> F,
-) -> Vec<TopicResult> {
+) -> Vec<Result<R, Error>> {
     let mut accepted = Vec::new();
     let refusals: Vec<_> =
         items.into_iter().map(|item| item.map(|item| accepted.push(item))).collect();

@@ -1,12 +1,18 @@
 //! The common requests, for one partition and valid at every version. Tests adjust them as they need.
 
 use bytes::Bytes;
+use kafka_protocol::messages::alter_partition_reassignments_request::{
+    ReassignablePartition, ReassignableTopic,
+};
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
-use kafka_protocol::messages::{FetchRequest, ListOffsetsRequest, MetadataRequest, ProduceRequest};
+use kafka_protocol::messages::{
+    AlterPartitionReassignmentsRequest, BrokerId, FetchRequest, ListOffsetsRequest,
+    MetadataRequest, ProduceRequest,
+};
 use uuid::Uuid;
 
 use crate::{PATIENCE, text};
@@ -76,6 +82,22 @@ pub fn list_offsets(topic: &Topic, partition: i32, time: i64) -> ListOffsetsRequ
         ListOffsetsTopic::default().with_name(text(&topic.name)).with_partitions(vec![partition]);
     ListOffsetsRequest::default()
         .with_replica_id((-1).into())
+        .with_timeout_ms(TIMEOUT_MS)
+        .with_topics(vec![topic])
+}
+
+/// `None` cancels.
+pub fn reassign(
+    topic: &Topic,
+    partition: i32,
+    nodes: Option<&[i32]>,
+) -> AlterPartitionReassignmentsRequest {
+    let replicas = nodes.map(|nodes| nodes.iter().copied().map(BrokerId).collect());
+    let partition =
+        ReassignablePartition::default().with_partition_index(partition).with_replicas(replicas);
+    let topic =
+        ReassignableTopic::default().with_name(text(&topic.name)).with_partitions(vec![partition]);
+    AlterPartitionReassignmentsRequest::default()
         .with_timeout_ms(TIMEOUT_MS)
         .with_topics(vec![topic])
 }

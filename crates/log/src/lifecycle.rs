@@ -6,8 +6,10 @@ use std::sync::Arc;
 use millrace_disk::{Op, path};
 use millrace_wire::{Offset, PartitionId, TopicId};
 
+use crate::catalog::Catalog;
+use crate::log::State;
 use crate::partition::{Partition, Record};
-use crate::segment::{SEGMENTS, topic_directory};
+use crate::segment::{SEGMENTS, owner_of, topic_directory};
 use crate::{Log, LogConfig, LogError};
 
 impl Log {
@@ -117,18 +119,38 @@ impl Log {
             return if is_here { Err(self.fail(overlay.cause.clone().into())) } else { Ok(()) };
         }
         self.detach(|log| async move {
-            let ids = log.freeze_topics(&topics);
+            let ids = log.freeze(|id| topics.contains(&id.topic));
             let _reshaping = log.reshaping.lock().await;
             let catalog = &mut *log.catalog.lock().await;
-            if !ids.is_empty() {
-                log.commit_catalog(catalog, ids.iter().map(|&id| (id, None)).collect()).await?;
-                let _sweeping = log.sweeping.lock().await;
-                log.forget(&ids);
-                // A round that is under way may still create one of their files.
-                log.synced_round().await?;
-            }
+            log.discard(catalog, &ids).await?;
             for topic in topics {
                 log.remove_topic_files(topic).await?;
+            }
+            log.measure_space().await
+        })
+        .await
+    }
+
+    /// Removes the partitions, and the files that an earlier attempt may have left of them. They may
+    /// be created anew once this has succeeded.
+    pub async fn remove_partitions(
+        self: &Arc<Self>,
+        doomed: BTreeSet<PartitionId>,
+    ) -> Result<(), LogError> {
+        self.detach(|log| async move {
+            let ids = log.freeze(|id| doomed.contains(&id));
+            let _reshaping = log.reshaping.lock().await;
+            let catalog = &mut *log.catalog.lock().await;
+            log.discard(catalog, &ids).await?;
+            let in_use: BTreeSet<_> = log.partitions().into_iter().map(|id| id.topic).collect();
+            for topic in doomed.iter().map(|id| id.topic).collect::<BTreeSet<_>>() {
+                if in_use.contains(&topic) {
+                    let is_doomed = |index| doomed.contains(&PartitionId { topic, index });
+                    log.remove_files_of(topic, |name| owner_of(name).is_some_and(is_doomed))
+                        .await?;
+                } else {
+                    log.remove_topic_files(topic).await?;
+                }
             }
             log.measure_space().await
         })
@@ -139,29 +161,55 @@ impl Log {
         if !self.watch(self.disk.list(&path(SEGMENTS))).await?.contains(&topic.to_string()) {
             return Ok(());
         }
+        self.remove_files_of(topic, |_| true).await?;
+        self.write(vec![Op::Remove(topic_directory(topic)), Op::SyncDir(path(SEGMENTS))]).await
+    }
+
+    async fn remove_files_of(
+        &self,
+        topic: TopicId,
+        is_doomed: impl Fn(&str) -> bool,
+    ) -> Result<(), LogError> {
         let directory = topic_directory(topic);
-        let names = self.watch(self.disk.list(&directory)).await?;
+        let mut names = self.watch(self.disk.list(&directory)).await?;
+        names.retain(|name| is_doomed(name));
         self.write_side_by_side(
             names.iter().map(|name| vec![Op::Remove(path(directory.join(name)))]),
         )
         .await?;
-        self.write(vec![
-            Op::SyncDir(directory.clone()),
-            Op::Remove(directory),
-            Op::SyncDir(path(SEGMENTS)),
-        ])
-        .await
+        self.write(vec![Op::SyncDir(directory)]).await
     }
 
-    /// Stops appends to the topics' partitions, and returns those.
-    fn freeze_topics(&self, topics: &BTreeSet<TopicId>) -> Vec<PartitionId> {
+    /// Stops appends to the chosen partitions, and returns those.
+    fn freeze(&self, is_chosen: impl Fn(PartitionId) -> bool) -> Vec<PartitionId> {
         let mut state = self.state.lock();
-        let chosen = state.partitions.values_mut().filter(|it| topics.contains(&it.id.topic));
+        let chosen = state.partitions.values_mut().filter(|it| is_chosen(it.id));
         let freeze = |partition: &mut Box<Partition>| {
             partition.frozen = true;
             partition.id
         };
         chosen.map(freeze).collect()
+    }
+
+    /// Takes frozen partitions out of the catalog and of memory. Nothing writes their files afterwards.
+    async fn discard(&self, catalog: &mut Catalog, ids: &[PartitionId]) -> Result<(), LogError> {
+        if ids.is_empty() {
+            return Ok(());
+        }
+        self.commit_catalog(catalog, ids.iter().map(|&id| (id, None)).collect()).await?;
+        let _sweeping = self.sweeping.lock().await;
+        self.forget(ids);
+        // A round that is under way may still create one of their files.
+        self.synced_round().await?;
+        // A partition that is created anew must not find itself listed.
+        let State { partitions, pending, unswept, cached, changed, damage_found, .. } =
+            &mut *self.state.lock();
+        pending.retain(|id| partitions.contains_key(id));
+        damage_found.retain(|id, _| partitions.contains_key(id));
+        for list in [unswept, cached, changed] {
+            list.retain(|id| partitions.contains_key(id));
+        }
+        Ok(())
     }
 
     fn forget(&self, ids: &[PartitionId]) {

@@ -200,6 +200,11 @@ impl Log {
         self.state.lock().used_bytes()
     }
 
+    /// The bytes that the directory may still grow by.
+    pub fn free_bytes(&self) -> u64 {
+        self.state.lock().room(&self.options)
+    }
+
     /// Sweeps, takes checkpoints, watches the space, expires and compacts, until the log ends.
     pub async fn run_upkeep(&self, replicas: &dyn Replicas) {
         if let Some(overlay) = &self.overlay {

@@ -1,7 +1,7 @@
 //! A segment: a file of Kafka v2 batches, exactly as consumers get them.
 
 use millrace_disk::{FilePath, Op, path};
-use millrace_wire::{BatchHeader, Offset, PartitionId, Timestamp, TopicId};
+use millrace_wire::{BatchHeader, Offset, PartitionId, PartitionIndex, Timestamp, TopicId};
 use serde::{Deserialize, Serialize};
 
 use crate::index::Index;
@@ -10,6 +10,11 @@ pub(crate) const SEGMENTS: &str = "segments";
 
 pub(crate) fn topic_directory(topic: TopicId) -> FilePath {
     path(format!("{SEGMENTS}/{topic}"))
+}
+
+/// The partition that a file in a topic's directory belongs to.
+pub(crate) fn owner_of(file_name: &str) -> Option<PartitionIndex> {
+    file_name.split_once('-')?.0.parse().ok().map(PartitionIndex)
 }
 
 /// Tells apart all the files that a partition ever has, so that a name is never used twice.

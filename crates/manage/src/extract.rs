@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{self, HttpBody};
+use axum::body::HttpBody;
 use axum::extract::{self, FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use futures_util::TryStreamExt;
+use millrace_budget::{Budget, Charge};
 use serde::de::DeserializeOwned;
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -65,18 +67,13 @@ pub(crate) struct Body<T> {
     pub json: T,
     /// Its share of [`Api::body_room`], held for as long as the body is.
     _room: OwnedSemaphorePermit,
+    _charge: Charge,
 }
 
 impl<T: DeserializeOwned> FromRequest<Arc<Api>> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, api: &Arc<Api>) -> Result<Self, ApiError> {
-        let too_large = || {
-            let detail = format!(
-                "A request's body may have {MAX_BODY_BYTES} bytes. Send fewer messages at a time."
-            );
-            ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
-        };
         let declared = request.body().size_hint().exact().unwrap_or(MAX_BODY_BYTES as u64);
         let size = usize::try_from(declared)
             .ok()
@@ -90,21 +87,16 @@ impl<T: DeserializeOwned> FromRequest<Arc<Api>> for Body<T> {
             .await
             .map_err(|_| ApiError::not_ready())?;
 
-        let bytes =
-            tokio::time::timeout(BODY_TIMEOUT, body::to_bytes(request.into_body(), MAX_BODY_BYTES))
-                .await
-                .map_err(|_| {
-                    ApiError::new(
-                        StatusCode::REQUEST_TIMEOUT,
-                        "The request's body took too long to arrive.",
-                    )
-                })?
-                .map_err(|error| match error.into_inner() {
-                    cause if cause.is::<http_body_util::LengthLimitError>() => too_large(),
-                    cause => {
-                        ApiError::bad_request(format!("Cannot read the request's body: {cause}"))
-                    }
-                })?;
+        let budget = api.ready()?.broker.budget();
+        let bytes = tokio::time::timeout(BODY_TIMEOUT, receive(request, budget)).await.map_err(
+            |_| {
+                ApiError::new(
+                    StatusCode::REQUEST_TIMEOUT,
+                    "The request's body took too long to arrive.",
+                )
+            },
+        )??;
+        let charge = budget.charge(bytes.len());
         // Windows editors start a file with a byte order mark.
         let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes);
         if !text.trim_ascii_start().starts_with(b"{") {
@@ -112,6 +104,48 @@ impl<T: DeserializeOwned> FromRequest<Arc<Api>> for Body<T> {
         }
         let json = axum::Json::from_bytes(text)
             .map_err(|rejection| ApiError::bad_request(rejection.body_text()))?;
-        Ok(Self { json: json.0, _room: room })
+        Ok(Self { json: json.0, _room: room, _charge: charge })
+    }
+}
+
+/// Takes memory as the bytes arrive, and waits when there is none. That charge ends here: it may hold
+/// the budget's overdraft, which checking the request's messages can need.
+async fn receive(request: Request, budget: &Budget) -> Result<Vec<u8>, ApiError> {
+    let unreadable =
+        |cause| ApiError::bad_request(format!("Cannot read the request's body: {cause}"));
+    let (mut chunks, mut charge) = (request.into_body().into_data_stream(), budget.charge(0));
+    let mut bytes = Vec::new();
+    while let Some(chunk) = chunks.try_next().await.map_err(unreadable)? {
+        if bytes.len() + chunk.len() > MAX_BODY_BYTES {
+            return Err(too_large());
+        }
+        charge.grow(chunk.len()).await;
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+fn too_large() -> ApiError {
+    let detail =
+        format!("A request's body may have {MAX_BODY_BYTES} bytes. Send fewer messages at a time.");
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_large_body_waits_for_room_in_the_memory_budget() {
+        let budget = Budget::new(1 << 20);
+        let overdraft = budget.reserve(2 << 20).now_or_never();
+        let mut receiving = pin!(receive(Request::new(vec![0; 100_000].into()), &budget));
+        assert!((&mut receiving).now_or_never().is_none());
+        drop(overdraft);
+        assert_eq!(receiving.now_or_never().and_then(Result::ok).map(|it| it.len()), Some(100_000));
     }
 }

@@ -55,7 +55,7 @@ impl Api {
         }
     }
 
-    fn ready(&self) -> Result<&Backend, ApiError> {
+    pub fn ready(&self) -> Result<&Backend, ApiError> {
         self.backend.get().ok_or_else(ApiError::not_ready)
     }
 }

@@ -40,7 +40,7 @@ pub(crate) async fn write_messages(
     let NewMessages { acks, messages } = &body.json;
     let topic = session.topic(&name).await?;
     let keyless = keyless_partitions(&topic);
-    let config = broker.settings().topic_config(&topic.overrides);
+    let config = broker.current_settings().topic_config(&topic.overrides);
     let mut plan = Plan {
         max_batch_bytes: config.max_message_bytes,
         now: broker.now(),

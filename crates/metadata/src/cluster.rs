@@ -98,6 +98,20 @@ pub struct Policy {
 }
 
 impl Policy {
+    pub(crate) const MIN_IN_SYNC_KEY: &str = "min.insync.replicas";
+    pub(crate) const UNCLEAN_KEY: &str = "unclean.leader.election.enable";
+
+    /// With the values that `changed` has for these keys.
+    pub(crate) fn under<'a>(self, changed: impl Fn(&str) -> Option<&'a str>) -> Self {
+        let minimum = changed(Self::MIN_IN_SYNC_KEY).map(|it| it.parse().unwrap_or(u16::MAX));
+        let unclean = changed(Self::UNCLEAN_KEY).map(|it| it.eq_ignore_ascii_case("true"));
+        Self {
+            min_in_sync: minimum.or(self.min_in_sync),
+            unclean_election: unclean.unwrap_or(self.unclean_election),
+            ..self
+        }
+    }
+
     pub(crate) fn safest(self, other: Self) -> Self {
         Self {
             min_in_sync: self.min_in_sync.max(other.min_in_sync),

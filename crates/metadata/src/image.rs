@@ -9,8 +9,8 @@ use millrace_wire::{NodeId, PartitionId, ProducerId, TopicId};
 
 use crate::topic::collision_key;
 use crate::{
-    ClusterId, FeatureLevel, Node, NodeState, Overrides, Partition, Partitioning, Policy, Record,
-    RemovedTopic, Scope, Topic,
+    ClusterId, FeatureLevel, Moves, Node, NodeState, Overrides, Partition, Partitioning, Policy,
+    Record, RemovedTopic, Scope, Topic,
 };
 
 /// The cluster's metadata at one moment.
@@ -30,6 +30,7 @@ pub struct Image {
     next_producer_id: ProducerId,
     /// None is empty.
     overrides: OrdMap<Scope, Arc<Overrides>>,
+    moves: Moves,
 }
 
 impl Image {
@@ -67,9 +68,10 @@ impl Image {
         self.node(id).is_some_and(|node| node.is_alive())
     }
 
-    /// The safest of the brokers' policies.
+    /// The safest of the brokers' policies, with what was changed at run time.
     pub fn policy(&self) -> Policy {
-        self.brokers().map(|node| node.policy).reduce(Policy::safest).unwrap_or_default()
+        let current = |node: &Arc<Node>| node.policy.under(|key| self.node_override(node.id, key));
+        self.brokers().map(current).reduce(Policy::safest).unwrap_or_default()
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
@@ -150,6 +152,16 @@ impl Image {
         self.overrides(&Scope::Group(group.into()))
     }
 
+    /// What was set at run time for the node, or else for all nodes.
+    pub fn node_override(&self, node: NodeId, key: &str) -> Option<&str> {
+        let scopes = [Scope::Node(node), Scope::Cluster];
+        scopes.iter().find_map(|scope| self.overrides(scope).get(key)).map(|value| value.trim())
+    }
+
+    pub fn moves(&self) -> &Moves {
+        &self.moves
+    }
+
     /// The scopes that have overrides.
     pub fn scopes(&self) -> impl ExactSizeIterator<Item = &Scope> {
         self.overrides.keys()
@@ -224,6 +236,16 @@ impl Image {
             Record::Configured { scope, overrides } => {
                 self.overrides.insert(scope.clone(), Arc::new(overrides.clone()));
             }
+            Record::ReassignmentChanged { partition, reassignment } => {
+                self.moves.set(*partition, reassignment.as_ref());
+            }
+            Record::ReplicaRetired { node, partition, epoch } => {
+                self.moves.retire(*node, *partition, *epoch)
+            }
+            Record::RetirementConfirmed { node, partition } => {
+                self.moves.confirm(*node, *partition)
+            }
+            Record::NodeRemoved { node } => self.remove_node(*node),
         }
     }
 
@@ -245,6 +267,7 @@ impl Image {
             scope: scope.clone(),
             overrides: self.overrides(scope).clone(),
         }));
+        records.extend(self.moves.to_records());
         records
     }
 
@@ -319,7 +342,15 @@ impl Image {
                 self.names_by_collision_key.remove(&key);
             }
         }
+        self.moves.forget_topic(removed.id);
         self.removed.insert(removed.id, removed.clone());
+    }
+
+    fn remove_node(&mut self, node: NodeId) {
+        self.nodes.remove(&node);
+        self.overrides.remove(&Scope::Node(node));
+        self.moves.forget_node(node);
+        self.removed.clone().keys().for_each(|topic| self.confirm_removal(*topic, node));
     }
 
     fn confirm_removal(&mut self, topic: TopicId, node: NodeId) {

@@ -9,6 +9,7 @@
 mod cluster;
 mod controller;
 mod image;
+mod moves;
 mod partition;
 mod ranges;
 mod record;
@@ -22,14 +23,15 @@ pub use cluster::{
 };
 pub use controller::{Decision, decide};
 pub use image::Image;
+pub use moves::{Moves, Reassignment};
 pub use partition::{LogEnd, Partition, PartitionEpoch, Replicas};
 pub use ranges::{Conversion, Partitioning, RangeFault, SealReport};
 pub use record::{FormatError, Record, decode, encode};
 pub use recovery::recover_from;
 pub use refusal::{AssignmentFault, Refusal};
 pub use request::{
-    ConfigChange, ConfigEdit, Growth, IsrChange, LogEndReport, NewTopic, Registration, Request,
-    Response, TopicDefaults, TopicOutcome, TopicRef,
+    ConfigChange, ConfigEdit, Election, Growth, IsrChange, LogEndReport, NewTopic, Registration,
+    Request, Response, TopicDefaults, TopicOutcome, TopicRef,
 };
 pub use topic::{
     OFFSETS_TOPIC, Overrides, RemovedTopic, TRANSACTIONS_TOPIC, Topic, check_topic_name,
@@ -42,5 +44,11 @@ pub const MAX_NEW_PARTITIONS: usize = 100_000;
 /// The most partitions that a cluster holds.
 pub const MAX_PARTITIONS: usize = 500_000;
 
-/// The longest value of a topic setting, which is what Kafka's older requests can carry.
+/// The most groups that have settings of their own.
+pub const MAX_CONFIGURED_GROUPS: usize = 10_000;
+
+/// The longest name of such a group.
+pub const MAX_CONFIGURED_NAME_BYTES: usize = 1024;
+
+/// The longest value of a setting, which is what Kafka's older requests can carry.
 pub const MAX_CONFIG_VALUE_BYTES: usize = i16::MAX as usize;

@@ -162,6 +162,24 @@ impl Partition {
         self.elect(leader);
     }
 
+    /// Keeps only the replicas in `target`. If the leader is not among them, one of them must be in sync.
+    pub(crate) fn settle_on(&mut self, target: &Replicas, minimum: u16) {
+        let loses_replicas = self.replicas.len() > target.len();
+        self.replicas.clone_from(target);
+        for nodes in [&mut self.isr, &mut self.eligible, &mut self.last_known] {
+            nodes.retain(|node| target.contains(node));
+        }
+        self.log_ends.retain(|(node, _)| target.contains(node));
+        if self.leader.is_some_and(|leader| !target.contains(&leader)) {
+            self.leader = target.iter().copied().find(|node| self.isr.contains(node));
+        }
+        if minimum != self.min_in_sync {
+            self.set_minimum(minimum);
+        }
+        // The leader must forget what they confirmed, for they may come back empty.
+        if loses_replicas { self.renew_leadership() } else { self.touch() }
+    }
+
     /// Takes `node` out of the ISR, and replaces it if it led.
     pub(crate) fn withdraw(&mut self, node: NodeId, is_active: impl Fn(NodeId) -> bool) {
         self.log_ends.retain(|(reporter, _)| *reporter != node);

@@ -10,12 +10,12 @@
 use std::sync::Arc;
 
 use millrace_range::{Reshape, Seal};
-use millrace_wire::{NodeId, PartitionIndex, ProducerId, TopicId};
+use millrace_wire::{LeaderEpoch, NodeId, PartitionId, PartitionIndex, ProducerId, TopicId};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     ClusterId, FeatureLevel, Node, NodeState, Overrides, Partition, Partitioning, Policy,
-    RemovedTopic, Scope, Topic,
+    Reassignment, RemovedTopic, Scope, Topic,
 };
 
 const FORMAT: u8 = 1;
@@ -100,6 +100,25 @@ pub enum Record {
         topic: TopicId,
         partition: PartitionIndex,
         seal: Seal,
+    },
+    /// `None` ends it. What it does to the partition is a record of its own.
+    ReassignmentChanged {
+        partition: PartitionId,
+        reassignment: Option<Reassignment>,
+    },
+    /// From this leader epoch on `node` has no replica of the partition, and is to delete its files.
+    ReplicaRetired {
+        node: NodeId,
+        partition: PartitionId,
+        epoch: LeaderEpoch,
+    },
+    RetirementConfirmed {
+        node: NodeId,
+        partition: PartitionId,
+    },
+    /// The node goes, with its overrides and all that it had yet to confirm.
+    NodeRemoved {
+        node: NodeId,
     },
 }
 

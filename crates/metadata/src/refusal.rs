@@ -6,7 +6,10 @@ use kafka_protocol::ResponseError;
 use millrace_wire::{NodeId, TopicId};
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterId, DirectoryId, FeatureLevel, MAX_NEW_PARTITIONS, MAX_PARTITIONS, RangeFault};
+use crate::{
+    ClusterId, DirectoryId, FeatureLevel, MAX_CONFIGURED_GROUPS, MAX_NEW_PARTITIONS,
+    MAX_PARTITIONS, RangeFault,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Refusal {
@@ -55,6 +58,26 @@ pub enum Refusal {
     NeedsFeatureLevel(FeatureLevel),
     #[error(transparent)]
     Range(#[from] RangeFault),
+    #[error("{0}")]
+    InvalidRequest(String),
+    #[error("at most {MAX_CONFIGURED_GROUPS} groups may have settings of their own")]
+    TooManyConfiguredGroups,
+    #[error("the topic or partition does not exist")]
+    UnknownPartition,
+    #[error("the partition is not being reassigned")]
+    NoReassignment,
+    #[error(
+        "the partition would go from {from} to {to} replica(s), which the request does not allow"
+    )]
+    Resizing { from: usize, to: usize },
+    #[error("the partition needs no such election")]
+    ElectionNotNeeded,
+    #[error("the preferred replica is not in sync")]
+    PreferredOutOfSync,
+    #[error("no replica is alive, or one has yet to report how much it holds")]
+    NoCandidate,
+    #[error("there is no node {0}")]
+    UnknownNode(NodeId),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -83,7 +106,16 @@ impl Refusal {
             Self::InvalidPartitionCount(_) | Self::NotAnIncrease { .. } => {
                 ResponseError::InvalidPartitions
             }
+            Self::InvalidRequest(_) => ResponseError::InvalidRequest,
+            Self::UnknownPartition => ResponseError::UnknownTopicOrPartition,
+            Self::NoReassignment => ResponseError::NoReassignmentInProgress,
+            Self::Resizing { .. } => ResponseError::InvalidReplicationFactor,
+            Self::ElectionNotNeeded => ResponseError::ElectionNotNeeded,
+            Self::PreferredOutOfSync => ResponseError::PreferredLeaderNotAvailable,
+            Self::NoCandidate => ResponseError::EligibleLeadersNotAvailable,
+            Self::UnknownNode(_) => ResponseError::BrokerIdNotRegistered,
             Self::TooManyNewPartitions
+            | Self::TooManyConfiguredGroups
             | Self::TooManyPartitions
             | Self::DeletionProtected(_)
             | Self::InternalTopic(_) => ResponseError::PolicyViolation,

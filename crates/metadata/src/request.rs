@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ClusterId, Conversion, DirectoryId, Endpoint, FeatureLevel, Incarnation, LogEnd, Overrides,
-    PartitionEpoch, Policy, Refusal, SealReport, Topic,
+    Partition, PartitionEpoch, Policy, Refusal, Scope, SealReport, Topic,
 };
 
 /// A request about several topics succeeds or fails for each by itself, in order, and is answered with
@@ -95,6 +95,28 @@ pub enum Request {
     },
     /// Only a partition's present leader is heard.
     ReportSeals(Vec<SealReport>),
+    /// Answered with [`Response::Outcomes`], as the next two are.
+    Configure {
+        changes: Vec<(Scope, ConfigChange)>,
+        validate_only: bool,
+    },
+    /// `None` cancels. Without `may_resize`, no partition may change its number of replicas.
+    Reassign {
+        targets: Vec<(PartitionId, Option<Vec<NodeId>>)>,
+        may_resize: bool,
+    },
+    Elect {
+        election: Election,
+        partitions: Vec<PartitionId>,
+    },
+    /// `node` has durably deleted its files of these [retired](crate::Moves::retired_on) replicas.
+    ConfirmRetirement {
+        node: NodeId,
+        incarnation: Incarnation,
+        replicas: Vec<(PartitionId, LeaderEpoch)>,
+    },
+    /// Only a fenced node without replicas can be removed.
+    RemoveNode(NodeId),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +125,26 @@ pub enum Response {
     Topics(Vec<TopicOutcome>),
     /// Ids that nobody else has been or will be given.
     ProducerIds(Range<ProducerId>),
+    /// For each item of the request, in order.
+    Outcomes(Vec<Result<(), Refusal>>),
+}
+
+/// An election that an administrator asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Election {
+    /// Of the first replica, if it is in sync.
+    Preferred,
+    /// Of the live replica with the longest log, which may lack committed messages.
+    Unclean,
+}
+
+impl Election {
+    pub fn is_needed(self, partition: &Partition) -> bool {
+        match self {
+            Self::Preferred => partition.leader.as_ref() != partition.replicas.first(),
+            Self::Unclean => partition.leader.is_none(),
+        }
+    }
 }
 
 /// The topic as the request left it, or as it was when the request deleted it.

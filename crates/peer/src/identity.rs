@@ -22,10 +22,12 @@ pub enum Service {
     Operations,
     /// Batches that one replica lends another, in place of damaged ones.
     Mending,
+    /// Asking the quorum's leader how far each member has come.
+    Census,
 }
 
 impl Service {
-    pub(crate) const ALL: [Self; 7] = [
+    pub(crate) const ALL: [Self; 8] = [
         Self::Admission,
         Self::Quorum,
         Self::Proposals,
@@ -33,6 +35,7 @@ impl Service {
         Self::Replication,
         Self::Operations,
         Self::Mending,
+        Self::Census,
     ];
 }
 

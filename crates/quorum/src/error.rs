@@ -46,6 +46,8 @@ pub enum Expulsion {
         .0.address
     )]
     LeftBehind(Contact),
+    #[error("an administrator has removed this node from the cluster")]
+    Removed,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -9,6 +9,7 @@
 //! the leader. `admission/` brings nodes in, `voters.rs` chooses who votes, and `store/` has the files.
 
 mod admission;
+mod census;
 mod elections;
 mod error;
 mod identity;
@@ -35,6 +36,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::DropGuard;
 
+pub use census::{Attendance, Census};
 pub use error::{Expulsion, IdentityError, ProposeError, StartError, StoreError};
 use member::Member;
 pub use raft::Term;
@@ -96,6 +98,11 @@ impl Quorum {
         let image = self.image();
         let voting = image.nodes().filter(|node| voters.contains(&raft::voter(node.directory)));
         voting.map(|node| node.id).collect()
+    }
+
+    /// `None` if no leader answers.
+    pub async fn census(&self) -> Option<Census> {
+        census::ask(&self.member).await
     }
 
     /// Has the leader decide, whichever node that is or becomes, and at most once. Returns once

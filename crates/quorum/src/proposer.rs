@@ -125,7 +125,9 @@ async fn judge(member: &Member, proposal: Proposal) -> Verdict {
         .is_some_and(|leader| leader.term == term && member.is_own(leader.contact.directory));
     let Some(running) = member.running().filter(|_| leads) else { return Verdict::NotLeading };
     let spare_bytes = match proposal.request {
-        Request::CreateTopics { .. } | Request::GrowTopics { .. } => RESERVE_BYTES,
+        Request::CreateTopics { .. } | Request::GrowTopics { .. } | Request::Reassign { .. } => {
+            RESERVE_BYTES
+        }
         Request::RegisterNode(_)
         | Request::Activate { .. }
         | Request::HandOver { .. }

@@ -23,7 +23,7 @@ use crate::member::{Member, when};
 use crate::network::{self, AddressBook};
 use crate::store::Store;
 use crate::{Applicant, Expulsion, ProposeError, Quorum, StartError};
-use crate::{proposer, recovery, sender, voters};
+use crate::{census, proposer, recovery, sender, voters};
 
 /// Proposals beyond these wait with their callers.
 const QUEUED_PROPOSALS: usize = 64;
@@ -112,6 +112,7 @@ impl Quorum {
         member.tasks.spawn(proposer::run(Arc::clone(&member), proposals));
         member.spawn(sender::run(Arc::clone(&member), requests));
         member.spawn(proposer::listen(Arc::clone(&member)));
+        member.spawn(census::listen(Arc::clone(&member)));
         member.spawn(network::listen(Arc::clone(&member)));
         member.spawn(scout::heed_recovery(Arc::clone(&member)));
         Self { _stop: member.stopping.clone().drop_guard(), member }

@@ -178,6 +178,11 @@ impl Replica {
         Some((lane.stream(own), lane.poll_push(own)?))
     }
 
+    /// Whether the watermark waits for `follower`.
+    pub fn counts_on(&mut self, follower: NodeId) -> bool {
+        self.lane(follower).is_some_and(|(lane, _)| lane.standing != Standing::Outside)
+    }
+
     /// Whether `follower` is to get a single batch, because it will probably refuse it.
     pub fn is_wary_of(&mut self, follower: NodeId) -> bool {
         self.lane(follower).is_some_and(|(lane, _)| lane.refusals > 0)

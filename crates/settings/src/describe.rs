@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use crate::changes::{self, RUN_TIME_KEYS};
+use crate::group::GROUP_KEYS;
 use crate::key::Key;
 use crate::topic_keys::TOPIC_KEYS;
+use crate::values::Values;
 use crate::{Settings, ValueType, node_keys};
 
 /// Where a value was set. The discriminants are DescribeConfigs' codes.
@@ -11,8 +14,14 @@ use crate::{Settings, ValueType, node_keys};
 #[repr(i8)]
 pub enum Source {
     Topic = 1,
+    /// For one node, at run time.
+    NodeChange = 2,
+    /// For all nodes, at run time.
+    ClusterChange = 3,
+    /// In what the node was started with.
     Node = 4,
     Default = 5,
+    Group = 8,
 }
 
 /// One place that gives a key a value.
@@ -55,29 +64,62 @@ impl Description {
 impl Settings {
     /// Every topic key. Its source is [`Source::Topic`] exactly when it is in `overrides`.
     pub fn describe_topic(&self, overrides: &BTreeMap<String, String>) -> Vec<Description> {
-        let values = self.topic_values(overrides);
+        self.describe_overridden(
+            TOPIC_KEYS,
+            &self.topic_values(overrides),
+            overrides,
+            Source::Topic,
+        )
+    }
+
+    /// Every group key. Its source is [`Source::Group`] exactly when it is in `overrides`.
+    pub fn describe_group(&self, overrides: &BTreeMap<String, String>) -> Vec<Description> {
+        self.describe_overridden(
+            GROUP_KEYS,
+            &self.group_values(overrides),
+            overrides,
+            Source::Group,
+        )
+    }
+
+    fn describe_overridden(
+        &self,
+        keys: &[&Key],
+        values: &Values,
+        overrides: &BTreeMap<String, String>,
+        source: Source,
+    ) -> Vec<Description> {
         let describe = |key: &&Key| {
             let mut synonyms = self.node_synonyms(&Key { name: key.node_name, ..**key });
             if let Some(value) = values.given(key).filter(|_| overrides.contains_key(key.name)) {
-                synonyms.insert(
-                    0,
-                    Synonym {
-                        name: key.name,
-                        value: Some(value.to_owned()),
-                        source: Source::Topic,
-                    },
-                );
+                synonyms
+                    .insert(0, Synonym { name: key.name, value: Some(value.to_owned()), source });
             }
             Description::new(key, values.value(key), synonyms, false)
         };
-        TOPIC_KEYS.iter().map(describe).collect()
+        keys.iter().map(describe).collect()
     }
 
-    /// Every node key that takes effect.
+    /// Every node key that takes effect, and the others that were set at run time.
     pub fn describe_node(&self) -> Vec<Description> {
-        let describe =
-            |key| Description::new(&key, self.values.value(&key), self.node_synonyms(&key), true);
-        node_keys::all().map(describe).collect()
+        let values = self.current_values();
+        let changed = RUN_TIME_KEYS.iter().filter(|key| values.given(key).is_some());
+        let describe = |key: Key| {
+            let is_fixed = changes::find(key.name).is_none();
+            Description::new(&key, values.value(&key), self.node_synonyms(&key), is_fixed)
+        };
+        node_keys::all().chain(changed.map(|key| **key)).map(describe).collect()
+    }
+
+    /// The keys that were set for all nodes at run time.
+    pub fn describe_cluster_defaults(&self) -> Vec<Description> {
+        let describe = |key: Key| {
+            let value = self.changes.cluster.given(&key)?;
+            let mut synonyms = self.node_synonyms(&key);
+            synonyms.retain(|synonym| synonym.source == Source::ClusterChange);
+            Some(Description::new(&key, Some(value), synonyms, false))
+        };
+        node_keys::all().chain(RUN_TIME_KEYS.iter().map(|key| **key)).filter_map(describe).collect()
     }
 
     /// The values given to `key` and its synonyms, then their defaults. As in Kafka, the list starts at the first
@@ -90,8 +132,14 @@ impl Settings {
             Some(synonyms) => synonyms.iter().map(|(synonym, _)| *synonym).collect(),
             None => vec![key],
         };
-        let given =
-            keys.iter().filter_map(|key| Some((key, self.values.given(key)?, Source::Node)));
+        let layers = [
+            (&self.changes.node, Source::NodeChange),
+            (&self.changes.cluster, Source::ClusterChange),
+            (&self.values, Source::Node),
+        ];
+        let given = layers.into_iter().flat_map(|(values, source)| {
+            keys.iter().filter_map(move |key| Some((key, values.given(key)?, source)))
+        });
         let defaults =
             keys.iter().filter_map(|key| Some((key, key.default_value()?, Source::Default)));
         given

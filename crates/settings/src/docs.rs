@@ -2,6 +2,7 @@
 
 use std::{env, fs};
 
+use crate::changes::RUN_TIME_KEYS;
 use crate::foreign_keys::{NO_EFFECT, REFUSED};
 use crate::group::GROUP_KEYS;
 use crate::key::{Key, Kind};
@@ -31,6 +32,8 @@ fn tables() -> String {
     let mut page =
         "\n## Node keys\n\n| key | default | values | meaning |\n|---|---|---|---|\n".to_owned();
     page.extend(NODE_KEYS.iter().map(|key| format!("{}\n", row(key))));
+    page += "\n## Node keys that are set only at run time\n\n| key | default | values | meaning |\n|---|---|---|---|\n";
+    page.extend(RUN_TIME_KEYS.iter().map(|key| format!("{}\n", row(key))));
     for (owner, keys) in [("Topic", TOPIC_KEYS), ("Group", GROUP_KEYS)] {
         page += &format!("\n## {owner} keys\n\n");
         page += "| key | default | values | meaning | node key for its default |\n|---|---|---|---|---|\n";

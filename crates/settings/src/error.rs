@@ -7,7 +7,7 @@ use crate::Address;
 /// The most characters of someone's input that a message repeats.
 const MAX_QUOTED_CHARS: usize = 120;
 
-/// A setting that cannot be used. To Kafka clients each of these is `INVALID_CONFIG`.
+/// A setting that cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SettingError {
     #[error("Invalid value {} for configuration {key}: {reason}", quote(value))]
@@ -21,6 +21,8 @@ pub enum SettingError {
          authenticate each other: give them all the same cluster.secret or cluster.secret.file"
     )]
     NeedsSecret { key: &'static str, address: Address },
+    #[error("Cannot update {} dynamically: edit the node's settings and restart it", quote(key))]
+    Fixed { key: String },
     #[error("{0}")]
     Syntax(String),
 }

@@ -8,10 +8,6 @@ pub(crate) const REFUSED: &[(&str, &str, &str)] = &[
     ("create.topic.policy.class.name", "", "a topic policy"),
     ("alter.config.policy.class.name", "", "a settings policy"),
     ("client.quota.callback.class", "", "quotas"),
-    ("*max.connections.per.ip", "2147483647", "a connection limit per address"),
-    ("max.connections.per.ip.overrides", "", "a connection limit per address"),
-    ("*max.connection.creation.rate", "2147483647", "a limit on the connection rate"),
-    ("listener.name.*.max.connections", "2147483647", "a connection limit per listener"),
     ("listener.name.*.allow", "", "an allow list"),
     ("security.inter.broker.protocol", "PLAINTEXT", "TLS or SASL"),
     ("http.ssl.*", "", "HTTPS"),
@@ -22,7 +18,6 @@ pub(crate) const REFUSED: &[(&str, &str, &str)] = &[
     ),
     ("config.providers", "", "settings from providers"),
     ("cordoned.log.dirs", "", "cordoned directories"),
-    ("log.cleaner.enable", "true", "a node that never compacts"),
     (
         "transaction.partition.verification.enable",
         "true",

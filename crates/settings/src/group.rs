@@ -127,11 +127,7 @@ impl Settings {
     }
 
     pub(crate) fn group_values(&self, overrides: &BTreeMap<String, String>) -> Values {
-        let mut values = defaults(&self.values);
-        for (key, value) in overrides.iter().filter_map(|(name, text)| parse(name, text).ok()) {
-            values.set(key, value);
-        }
-        values
+        defaults(&self.values).with_overrides(overrides, parse)
     }
 
     fn bounds_on(

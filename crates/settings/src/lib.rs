@@ -7,7 +7,9 @@
 //! Start reading at [`Settings::load`].
 
 mod address;
+mod changes;
 mod cluster;
+mod connections;
 mod describe;
 #[cfg(test)]
 mod docs;
@@ -21,12 +23,15 @@ mod node_keys;
 mod range;
 mod secret;
 mod sources;
+mod throttle;
 mod topic;
 mod topic_keys;
 mod values;
 
 pub use address::Address;
+pub use changes::check_node_overrides;
 pub use cluster::{ClusterSettings, Roles, Seed};
+pub use connections::{Capacity, ConnectionLimits};
 pub use describe::{Description, Source, Synonym};
 pub use error::{Notice, SettingError};
 pub use group::{GroupConfig, MemberTimes, check_group_overrides};
@@ -36,4 +41,5 @@ pub use node::{DiskFullPolicy, Settings};
 pub use range::RangeConfig;
 pub use secret::Secret;
 pub use sources::{read_environment, read_properties};
+pub use throttle::{ThrottleSide, ThrottledReplicas};
 pub use topic::{Compression, Durability, TopicConfig, check_topic_overrides, topic_key_type};

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
+use crate::changes::Changes;
+use crate::connections::ConnectionLimits;
 use crate::error::nearest;
 use crate::foreign_keys::{self, Treatment};
 use crate::group::{self, GroupConfig};
@@ -43,7 +45,7 @@ pub struct Settings {
     pub socket_receive_buffer_bytes: Option<usize>,
     pub socket_listen_backlog_size: u32,
     pub socket_request_max_bytes: usize,
-    pub max_connections: usize,
+    pub connections: ConnectionLimits,
     pub connections_max_idle: Option<Duration>,
     pub frame_stall_timeout: Duration,
     pub fetch_max_bytes: usize,
@@ -59,7 +61,8 @@ pub struct Settings {
     pub disk_full_policy: DiskFullPolicy,
     pub disk_high_watermark_percent: u8,
     pub log_retention_check_interval: Duration,
-    pub log_cleaner_backoff: Duration,
+    /// `None` when `log.cleaner.enable` is off.
+    pub log_cleaner_backoff: Option<Duration>,
     pub replica_lag_time_max: Duration,
     pub producer_id_expiration_ms: i64,
 
@@ -102,7 +105,9 @@ pub struct Settings {
     pub transaction_log_min_isr: Option<i32>,
     pub transaction_log_segment_bytes: u64,
 
+    /// What the node was started with.
     pub(crate) values: Values,
+    pub(crate) changes: Changes,
     /// What node keys have made of the topic keys' defaults.
     pub(crate) topic_defaults: Values,
     pub(crate) group_defaults: GroupConfig,
@@ -115,8 +120,9 @@ impl Settings {
     ) -> Result<(Self, Vec<Notice>), SettingError> {
         let pairs: BTreeMap<String, String> =
             pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        let (values, mut notices) = sort_keys(&pairs)?;
-        let settings = Self::from_values(values, &mut notices)?;
+        let mut connections = ConnectionLimits::default();
+        let (values, mut notices) = sort_keys(&pairs, &mut connections)?;
+        let settings = Self::from_values(values, connections, &mut notices)?;
         if pairs.contains_key("zookeeper.connect") && settings.cluster.seeds.is_empty() {
             notices.push(Notice::AloneWithoutZooKeeper);
         }
@@ -129,7 +135,11 @@ impl Settings {
         self.values.set(NODE_ID, id.to_string());
     }
 
-    fn from_values(mut values: Values, notices: &mut Vec<Notice>) -> Result<Self, SettingError> {
+    fn from_values(
+        mut values: Values,
+        mut connections: ConnectionLimits,
+        notices: &mut Vec<Notice>,
+    ) -> Result<Self, SettingError> {
         let node_id = node_id(&values)?;
         let node_id_is_default = values.given(NODE_ID).is_none()
             && values.get::<i32>(BROKER_ID) == -1
@@ -137,6 +147,9 @@ impl Settings {
         values.set(NODE_ID, node_id.to_string());
         let listeners = client_listeners(&values)?;
         values.check_order(GROUP_MIN_SESSION_MS, GROUP_MAX_SESSION_MS)?;
+        topic::check_defaults(&values)?;
+        ConnectionLimits::check(&values)?;
+        connections.read_node_wide(&values);
         values.check_below(GROUP_CONSUMER_HEARTBEAT_MS, GROUP_CONSUMER_SESSION_MS)?;
         values.check_below(GROUP_SHARE_HEARTBEAT_MS, GROUP_SHARE_SESSION_MS)?;
         let migration = values.text(GROUP_MIGRATION_POLICY);
@@ -158,7 +171,7 @@ impl Settings {
             socket_receive_buffer_bytes: positive(RECEIVE_BUFFER),
             socket_listen_backlog_size: values.get(LISTEN_BACKLOG),
             socket_request_max_bytes: values.get(REQUEST_MAX_BYTES),
-            max_connections: values.get(MAX_CONNECTIONS),
+            connections,
             connections_max_idle: positive(MAX_IDLE_MS).map(|_| values.millis(MAX_IDLE_MS)),
             frame_stall_timeout: values.millis(FRAME_STALL_MS),
             fetch_max_bytes: values.get(FETCH_MAX_BYTES),
@@ -175,7 +188,9 @@ impl Settings {
             },
             disk_high_watermark_percent: values.get(DISK_HIGH_WATERMARK),
             log_retention_check_interval: values.millis(RETENTION_CHECK_MS),
-            log_cleaner_backoff: values.millis(CLEANER_BACKOFF_MS),
+            log_cleaner_backoff: values
+                .get::<bool>(CLEANER_ENABLE)
+                .then(|| values.millis(CLEANER_BACKOFF_MS)),
             replica_lag_time_max: values.millis(REPLICA_LAG_MS),
             producer_id_expiration_ms: values.get(PRODUCER_EXPIRATION_MS),
 
@@ -224,7 +239,8 @@ impl Settings {
                 .map(|_| values.get(TRANSACTION_LOG_MIN_ISR)),
             transaction_log_segment_bytes: values.get(TRANSACTION_LOG_SEGMENT_BYTES),
 
-            topic_defaults: topic::defaults(&values)?,
+            changes: Changes::default(),
+            topic_defaults: topic::defaults(&values),
             group_defaults: GroupConfig::from_values(&group::defaults(&values)),
             values,
         })
@@ -232,11 +248,17 @@ impl Settings {
 }
 
 /// Checks the keys that take effect, and accounts for each of the others.
-fn sort_keys(pairs: &BTreeMap<String, String>) -> Result<(Values, Vec<Notice>), SettingError> {
+fn sort_keys(
+    pairs: &BTreeMap<String, String>,
+    connections: &mut ConnectionLimits,
+) -> Result<(Values, Vec<Notice>), SettingError> {
     let (mut values, mut notices, mut no_effect) = (Values::default(), Vec::new(), Vec::new());
     for (name, text) in pairs {
         if let Some(key) = node_keys::find(name) {
             values.set(&key, key.canonical(text, Case::Any)?);
+            continue;
+        }
+        if connections.read_for_listener(name, text)? {
             continue;
         }
         match foreign_keys::treatment(name, text) {

@@ -55,6 +55,10 @@ keys! { NODE_KEYS:
     LISTEN_BACKLOG = "socket.listen.backlog.size", Int(1), "1024", "Connections that may wait to be accepted.";
     REQUEST_MAX_BYTES = "socket.request.max.bytes", Int(1), "104857600", "The largest request.";
     MAX_CONNECTIONS = "max.connections", Int(0), "2147483647", "The most Kafka connections. The open-file limit caps them too.";
+    MAX_PER_ADDRESS = "max.connections.per.ip", Int(0), "2147483647", "The most Kafka connections from one address. Further ones are closed.";
+    MAX_BY_HOST = "max.connections.per.ip.overrides", Text, "", "`HOST:LIMIT` pairs that take the place of that limit.";
+    MAX_CONNECTION_RATE = "max.connection.creation.rate", Int(0), "2147483647",
+        "The most new Kafka connections per second. This and `max.connections` can also be set for one listener, after `listener.name.NAME.`.";
     MAX_IDLE_MS = "connections.max.idle.ms", Long(i64::MIN), "600000", "How long an idle connection stays open. -1 is no limit.";
     FRAME_STALL_MS = "frame.stall.timeout.ms", Long(1), "30000", "How long a frame may make no progress before its connection is dropped.";
     FETCH_MAX_BYTES = "fetch.max.bytes", Int(1024), "57671680", "The most bytes in a Fetch answer, unless its first batch is larger.";
@@ -81,6 +85,7 @@ keys! { NODE_KEYS:
     FLUSH_SCHEDULER_MS = "log.flush.scheduler.interval.ms", Long(0), "9223372036854775807",
         "The default of `flush.ms`, when `log.flush.interval.ms` is unset.";
     RETENTION_CHECK_MS = "log.retention.check.interval.ms", Long(1), "300000", "How often retention is applied.";
+    CLEANER_ENABLE = "log.cleaner.enable", Flag, "true", "Whether the node compacts. Without it, internal topics grow for ever.";
     CLEANER_BACKOFF_MS = "log.cleaner.backoff.ms", Long(0), "15000", "How long compaction rests when it has nothing to do.";
     PRODUCER_EXPIRATION_MS = "producer.id.expiration.ms", Int(1), "86400000", "How long an idle idempotent producer is remembered.";
 

@@ -51,6 +51,8 @@ pub struct TopicConfig {
     pub max_compaction_lag_ms: i64,
     pub min_cleanable_dirty_ratio: f64,
     pub compression: Compression,
+    /// The level for that codec, if one was chosen.
+    pub compression_level: Option<i32>,
     pub max_message_bytes: usize,
     pub max_decompressed_message_bytes: usize,
     /// `message.timestamp.type` is `LogAppendTime`.
@@ -94,6 +96,11 @@ impl TopicConfig {
                 "zstd" => Compression::Zstd,
                 _ => Compression::Producer,
             },
+            compression_level: match values.text(COMPRESSION_TYPE) {
+                "gzip" => values.optional(GZIP_LEVEL).filter(|level| *level != -1),
+                "zstd" => values.given(ZSTD_LEVEL).map(|_| values.get(ZSTD_LEVEL)),
+                _ => None,
+            },
             max_message_bytes: values.get(MAX_MESSAGE_BYTES),
             max_decompressed_message_bytes: values.get(MAX_DECOMPRESSED_BYTES),
             log_append_time: values.text(TIMESTAMP_TYPE) == "LogAppendTime",
@@ -119,11 +126,7 @@ impl Settings {
     }
 
     pub(crate) fn topic_values(&self, overrides: &BTreeMap<String, String>) -> Values {
-        let mut values = self.topic_defaults.clone();
-        for (key, value) in overrides.iter().filter_map(|(name, text)| parse(name, text).ok()) {
-            values.set(key, value);
-        }
-        values
+        self.topic_defaults.clone().with_overrides(overrides, parse)
     }
 }
 
@@ -148,7 +151,7 @@ pub(crate) fn node_name(name: &str) -> Option<&'static str> {
 }
 
 /// The defaults that a node's keys give to topic keys.
-pub(crate) fn defaults(node: &Values) -> Result<Values, SettingError> {
+pub(crate) fn defaults(node: &Values) -> Values {
     let mut defaults = Values::default();
     for key in TOPIC_KEYS {
         let value = match node_keys::synonyms(key.node_name) {
@@ -164,6 +167,11 @@ pub(crate) fn defaults(node: &Values) -> Result<Values, SettingError> {
             defaults.set(key, value);
         }
     }
+    defaults
+}
+
+pub(crate) fn check_defaults(node: &Values) -> Result<(), SettingError> {
+    let defaults = defaults(node);
     if defaults.text(RETENTION_MS) == "0" {
         let reason = "that would delete every message at once; -1 keeps messages for ever";
         return Err(SettingError::invalid(
@@ -177,8 +185,7 @@ pub(crate) fn defaults(node: &Values) -> Result<Values, SettingError> {
             SettingError::invalid(node_name(&key).unwrap_or(&key), value, reason)
         }
         other => other,
-    })?;
-    Ok(defaults)
+    })
 }
 
 pub(crate) fn is_compacted(values: &Values) -> bool {
@@ -216,6 +223,9 @@ fn check(values: &Values) -> Result<(), SettingError> {
     range::check(values)?;
     if values.text(GZIP_LEVEL) == "0" {
         return Err(values.invalid(GZIP_LEVEL, "expected -1, or a level from 1 to 9"));
+    }
+    if values.text(COMPRESSION_TYPE) == "lz4" && values.text(LZ4_LEVEL) != LZ4_LEVEL.default {
+        return Err(SettingError::unsupported(LZ4_LEVEL.name, "lz4's high compression"));
     }
     for key in [LEADER_THROTTLED, FOLLOWER_THROTTLED] {
         let digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());

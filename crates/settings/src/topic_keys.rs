@@ -9,14 +9,14 @@ keys! { TOPIC_KEYS:
     CLEANUP_POLICY = "cleanup.policy" or "log.cleanup.policy", SomeOf(&["compact", "delete"]), "delete",
         "`delete` drops old messages by age and size; `compact` keeps the last message of each key. Empty keeps everything.";
     GZIP_LEVEL = "compression.gzip.level" or "compression.gzip.level", Between(-1, 9), "-1",
-        "No effect: the node compresses at the codec's default level.";
+        "The level under `compression.type=gzip`.";
     LZ4_LEVEL = "compression.lz4.level" or "compression.lz4.level", Between(1, 17), "9",
-        "No effect: the node compresses at the codec's default level.";
+        "Under `compression.type=lz4`, any level but 9 is refused.";
     COMPRESSION_TYPE = "compression.type" or "compression.type",
         OneOf(&["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"]), "producer",
         "The codec that batches are stored in. `producer` keeps them as they were sent, and is the fastest.";
     ZSTD_LEVEL = "compression.zstd.level" or "compression.zstd.level", Between(-131_072, 22), "3",
-        "No effect: the node compresses at the codec's default level.";
+        "The level under `compression.type=zstd`.";
     DELETE_RETENTION_MS = "delete.retention.ms" or "log.cleaner.delete.retention.ms", Long(0), "86400000",
         "How long compaction keeps a tombstone.";
     DEAD_LETTER_ENABLE = "errors.deadletterqueue.group.enable", Flag, "false",
@@ -28,11 +28,11 @@ keys! { TOPIC_KEYS:
     FLUSH_MS = "flush.ms" or "log.flush.interval.ms", Long(0), "9223372036854775807",
         "Any lower value makes the topic sync every write, whatever `durability` says.";
     FOLLOWER_THROTTLED = "follower.replication.throttled.replicas", List, "",
-        "`PARTITION:NODE` pairs, or `*`. No effect on one node.";
+        "`PARTITION:NODE` pairs, or `*`: the replicas that `follower.replication.throttled.rate` applies to.";
     INDEX_INTERVAL_BYTES = "index.interval.bytes" or "log.index.interval.bytes", Int(0), "4096",
         "No effect: indexes size themselves.";
     LEADER_THROTTLED = "leader.replication.throttled.replicas", List, "",
-        "`PARTITION:NODE` pairs, or `*`. No effect on one node.";
+        "`PARTITION:NODE` pairs, or `*`: the replicas that `leader.replication.throttled.rate` applies to.";
     LOCAL_RETENTION_BYTES = "local.retention.bytes" or "log.local.retention.bytes", Long(-2), "-2",
         "No effect without cloud storage.";
     LOCAL_RETENTION_MS = "local.retention.ms" or "log.local.retention.ms", Long(-2), "-2",

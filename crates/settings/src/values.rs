@@ -1,5 +1,6 @@
 //! Checked text by key, and typed reads from it.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
@@ -15,6 +16,25 @@ pub(crate) struct Values(BTreeMap<&'static str, String>);
 impl Values {
     pub fn set(&mut self, key: &Key, canonical: String) {
         self.0.insert(key.name, canonical);
+    }
+
+    /// With the values of `upper` in place of these.
+    pub fn under(mut self, upper: &Self) -> Self {
+        self.0.extend(upper.0.clone());
+        self
+    }
+
+    /// With `overrides` that were checked when they were stored. One that a later release would not
+    /// take is passed over.
+    pub fn with_overrides<K: Borrow<Key>>(
+        mut self,
+        overrides: &BTreeMap<String, String>,
+        parse: fn(&str, &str) -> Result<(K, String), SettingError>,
+    ) -> Self {
+        for (key, value) in overrides.iter().filter_map(|(name, text)| parse(name, text).ok()) {
+            self.set(key.borrow(), value);
+        }
+        self
     }
 
     /// The value that was set, without falling back to the default.

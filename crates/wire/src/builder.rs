@@ -73,9 +73,13 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub(crate) fn new(header: BatchHeader) -> Self {
+        Self::at_level(header, None)
+    }
+
+    pub(crate) fn at_level(header: BatchHeader, level: Option<i32>) -> Self {
         Self {
             header: BatchHeader { record_count: 0, max_timestamp: Timestamp::NONE, ..header },
-            deflater: Deflater::new(header.codec, vec![0; BatchHeader::BYTES]),
+            deflater: Deflater::new(header.codec, level, vec![0; BatchHeader::BYTES]),
         }
     }
 

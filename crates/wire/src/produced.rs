@@ -31,6 +31,8 @@ pub struct BatchRules {
     pub timestamp_after_max_ms: i64,
     /// The codec to store batches in. `None` keeps the producer's.
     pub codec: Option<Codec>,
+    /// For batches that are compressed anew. `None` is the codec's default.
+    pub compression_level: Option<i32>,
 }
 
 /// Checks one partition's `records` from a Produce request, and gives the batch to store.
@@ -169,7 +171,7 @@ fn rewrite(
     rules: &BatchRules,
     limits: Limits,
 ) -> Result<Batch, BatchError> {
-    let mut writer = Writer::new(stored);
+    let mut writer = Writer::at_level(stored, rules.compression_level);
     record::read(sent, payload, limits, |record| {
         writer.push(&Record { offset: Offset(writer.header.record_count.into()), ..record });
         if writer.size() > rules.max_bytes {

@@ -50,7 +50,10 @@ impl RoutedBuilder {
     pub fn with_capacity(record_bytes: usize) -> Self {
         let mut bytes = Vec::with_capacity(BatchHeader::BYTES + record_bytes);
         bytes.resize(BatchHeader::BYTES, 0);
-        Self(Writer { header: BatchHeader::EMPTY, deflater: Deflater::new(Codec::None, bytes) })
+        Self(Writer {
+            header: BatchHeader::EMPTY,
+            deflater: Deflater::new(Codec::None, None, bytes),
+        })
     }
 
     /// Copies all of `record` but its offset, and says how many bytes that took.
@@ -75,7 +78,7 @@ impl RoutedBuilder {
         let Writer { header, deflater } = self.0;
         let mut bytes = deflater.finish();
         if codec != Codec::None {
-            let mut deflater = Deflater::new(codec, vec![0; BatchHeader::BYTES]);
+            let mut deflater = Deflater::new(codec, None, vec![0; BatchHeader::BYTES]);
             deflater.write(&bytes[BatchHeader::BYTES..]);
             bytes = deflater.finish();
         }

@@ -1,11 +1,12 @@
 //! What the handlers for topics, configs and the cluster have in common.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::{BufMut, Bytes};
-use kafka_protocol::messages::BrokerId;
+use kafka_protocol::messages::{BrokerId, TopicName};
 use kafka_protocol::protocol::{Encodable, StrBytes};
-use millrace_wire::NodeId;
+use millrace_metadata::{Image, Scope};
+use millrace_wire::{NodeId, PartitionId, PartitionIndex};
 
 use crate::Error;
 use crate::net::Close;
@@ -21,6 +22,50 @@ pub(super) mod resource {
     pub fn is_known(kind: i8) -> bool {
         [TOPIC, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP].contains(&kind)
     }
+}
+
+/// The scope that a resource stands for, unless it is a topic.
+pub(super) fn scope_of(kind: i8, name: &str) -> Result<Scope, Error> {
+    match kind {
+        resource::BROKER if name.is_empty() => Ok(Scope::Cluster),
+        resource::BROKER => match name.parse() {
+            Ok(id) => Ok(Scope::Node(NodeId(id))),
+            Err(_) => Err(Error::invalid(format!("'{name}' is not a node's id"))),
+        },
+        resource::GROUP => Ok(Scope::Group(name.into())),
+        resource::BROKER_LOGGER => {
+            Err(Error::invalid("a node has no loggers to configure: start it with --log-level"))
+        }
+        resource::CLIENT_METRICS => Err(Error::invalid("Millrace does not collect client metrics")),
+        _ => Err(Error::invalid(format!("there is no resource type {kind}"))),
+    }
+}
+
+/// Tells whether a partition is among those named. Without a list, all are.
+pub(super) fn chosen<'a>(
+    image: &Image,
+    topics: Option<impl Iterator<Item = (&'a TopicName, &'a Vec<i32>)>>,
+) -> impl Fn(PartitionId) -> bool {
+    let ids = topics.map(|topics| {
+        let known = topics.filter_map(|(name, indexes)| Some((image.topic(name)?.id, indexes)));
+        let ids = known.flat_map(|(topic, indexes)| {
+            indexes.iter().map(move |index| PartitionId { topic, index: PartitionIndex(*index) })
+        });
+        ids.collect::<BTreeSet<_>>()
+    });
+    move |id| ids.as_ref().is_none_or(|ids| ids.contains(&id))
+}
+
+/// Groups the entries of partitions under the names of their topics, as far as those exist.
+pub(super) fn by_topic<T>(
+    image: &Image,
+    entries: impl Iterator<Item = (PartitionId, T)>,
+) -> impl Iterator<Item = (TopicName, Vec<T>)> {
+    let mut topics = BTreeMap::<_, Vec<T>>::new();
+    entries.for_each(|(id, entry)| topics.entry(id.topic).or_default().push(entry));
+    topics
+        .into_iter()
+        .filter_map(|(id, entries)| Some((text(&*image.topic_by_id(id)?.name), entries)))
 }
 
 // With no authorizer, a caller may do all that applies. Bit N stands for Kafka's ACL operation N.

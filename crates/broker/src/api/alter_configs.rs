@@ -5,9 +5,9 @@ use kafka_protocol::protocol::StrBytes;
 use millrace_metadata::ConfigChange;
 
 use super::Call;
-use super::admin::{code_and_message, repeated, resource};
+use super::admin::{code_and_message, repeated, resource, scope_of};
 use crate::topics::on_accepted;
-use crate::{Broker, Error, TopicResult};
+use crate::{Broker, Error};
 
 /// A resource's type and name, and what is to become of its configs.
 pub(super) type Alteration<'a> = ((i8, &'a str), Result<ConfigChange, Error>);
@@ -47,19 +47,32 @@ pub(super) async fn alter(
     call: &Call,
     alterations: Vec<Alteration<'_>>,
     validate_only: bool,
-) -> Vec<TopicResult> {
+) -> Vec<Result<(), Error>> {
     let repeated = repeated(alterations.iter().map(|(target, _)| *target));
-    let topics = alterations.into_iter().map(|(target, change)| match target {
-        _ if repeated.contains(&target) => Err(Error::invalid("the request names this resource more than once")),
-        (resource::TOPIC, "") => Err(Error::invalid("the topic's name is missing")),
-        (resource::TOPIC, name) => Ok((name.to_owned(), change?)),
-        (resource::BROKER, _) => Err(Error::invalid(
-            "a node's settings cannot be changed while it runs: edit its properties file and restart it",
-        )),
-        _ => Err(Error::invalid("only the configs of topics can be changed")),
-    });
-    let topics = topics.collect();
-    on_accepted(topics, |topics| broker.configure_topics(&call.caller, topics, validate_only)).await
+    let kinds: Vec<_> = alterations.iter().map(|((kind, _), _)| *kind).collect();
+    let (mut topics, mut scopes) = (Vec::new(), Vec::new());
+    for (target @ (kind, name), change) in alterations {
+        let change = match target {
+            _ if repeated.contains(&target) => {
+                Err(Error::invalid("the request names this resource more than once"))
+            }
+            (resource::TOPIC, "") => Err(Error::invalid("the topic's name is missing")),
+            _ => change,
+        };
+        if kind == resource::TOPIC {
+            topics.push(change.map(|change| (name.to_owned(), change)));
+        } else {
+            scopes.push(scope_of(kind, name).and_then(|scope| Ok((scope, change?))));
+        }
+    }
+    let caller = &call.caller;
+    let topics =
+        on_accepted(topics, |topics| broker.configure_topics(caller, topics, validate_only)).await;
+    let scopes =
+        on_accepted(scopes, |scopes| broker.configure(caller, scopes, validate_only)).await;
+    let (mut topics, mut scopes) = (topics.into_iter().map(|it| it.map(drop)), scopes.into_iter());
+    let result = |kind| if kind == resource::TOPIC { topics.next() } else { scopes.next() };
+    kinds.into_iter().filter_map(result).collect()
 }
 
 pub(super) fn check_distinct<'a>(keys: impl Iterator<Item = &'a str>) -> Result<(), Error> {

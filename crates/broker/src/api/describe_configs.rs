@@ -9,7 +9,9 @@ use kafka_protocol::messages::describe_configs_response::{
 use millrace_settings::{Description, Source};
 
 use super::Call;
-use super::admin::{code_and_message, put, put_length, put_text, resource, text, with_flag_unset};
+use super::admin::{
+    code_and_message, put, put_length, put_text, resource, scope_of, text, with_flag_unset,
+};
 use super::decode::decode;
 use crate::net::{Close, Outbox};
 use crate::{Broker, Error};
@@ -61,15 +63,7 @@ fn describe(
 ) -> Result<Vec<Description>, Error> {
     match (asked.resource_type, asked.resource_name.as_str()) {
         (resource::TOPIC, name) => broker.describe_topic_config(&call.caller, name),
-        // The defaults that were set for all brokers while they ran. There is no way to set one.
-        (resource::BROKER, "") => Ok(Vec::new()),
-        (resource::BROKER, id) if id.parse() == Ok(broker.id().0) => {
-            Ok(broker.settings().describe_node())
-        }
-        (resource::BROKER, id) => {
-            Err(Error::invalid(format!("this is node {}, not '{id}'", broker.id())))
-        }
-        _ => Err(Error::invalid("only topics and brokers have configs")),
+        (kind, name) => broker.describe_config(&call.caller, &scope_of(kind, name)?),
     }
 }
 
@@ -108,10 +102,13 @@ fn config(request: &DescribeConfigsRequest, key: Description) -> DescribeConfigs
         .with_documentation(request.include_documentation.then(|| key.documentation.into()))
 }
 
-/// This version has no synonyms, and says only whether a value is a default: set elsewhere than on the
-/// resource itself.
+/// This version has no synonyms, and says only whether a value is a default, which for a topic means
+/// set elsewhere.
 fn put_version_0(buffer: &mut Vec<u8>, entry: &DescribeConfigsResult) -> Result<(), Close> {
-    let own = if entry.resource_type == resource::TOPIC { Source::Topic } else { Source::Node };
+    let is_default = |source| match entry.resource_type {
+        resource::TOPIC => source != Source::Topic as i8,
+        _ => source == Source::Default as i8,
+    };
     buffer.put_i16(entry.error_code);
     put_text(buffer, entry.error_message.as_deref())?;
     buffer.put_i8(entry.resource_type);
@@ -121,8 +118,7 @@ fn put_version_0(buffer: &mut Vec<u8>, entry: &DescribeConfigsResult) -> Result<
         put_text(buffer, Some(&config.name))?;
         put_text(buffer, config.value.as_deref())?;
         buffer.extend(
-            [config.read_only, config.config_source != own as i8, config.is_sensitive]
-                .map(u8::from),
+            [config.read_only, is_default(config.config_source), config.is_sensitive].map(u8::from),
         );
     }
     Ok(())

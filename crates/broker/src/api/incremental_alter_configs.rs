@@ -1,12 +1,15 @@
+use std::sync::LazyLock;
+
 use kafka_protocol::messages::incremental_alter_configs_request::{
     AlterConfigsResource, AlterableConfig,
 };
 use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 use millrace_metadata::{ConfigChange, ConfigEdit, Overrides, Refusal};
+use millrace_settings::{Description, ValueType};
 
 use super::Call;
-use super::admin::code_and_message;
+use super::admin::{code_and_message, resource};
 use super::alter_configs::{alter, check_distinct, required};
 use crate::{Broker, Error};
 
@@ -20,11 +23,13 @@ pub(super) async fn handle(
     call: &Call,
     request: IncrementalAlterConfigsRequest,
 ) -> IncrementalAlterConfigsResponse {
-    let lists = broker.inherited_lists();
-    let alterations = request
-        .resources
-        .iter()
-        .map(|asked| ((asked.resource_type, &*asked.resource_name), edits(asked, &lists)));
+    let settings = broker.current_settings();
+    let of_topics = LazyLock::new(|| lists(settings.describe_topic(&Overrides::new())));
+    let of_nodes = LazyLock::new(|| lists(settings.describe_node()));
+    let lists = |kind| if kind == resource::TOPIC { &*of_topics } else { &*of_nodes };
+    let alterations = request.resources.iter().map(|asked| {
+        ((asked.resource_type, &*asked.resource_name), edits(asked, lists(asked.resource_type)))
+    });
     let results = alter(broker, call, alterations.collect(), request.validate_only).await;
     let entries = results.iter().map(code_and_message).zip(request.resources).map(
         |((code, message), asked)| {
@@ -36,6 +41,12 @@ pub(super) async fn handle(
         },
     );
     IncrementalAlterConfigsResponse::default().with_responses(entries.collect())
+}
+
+/// The keys that hold lists, each with the value that it has where it is not overridden.
+fn lists(keys: Vec<Description>) -> Overrides {
+    let lists = keys.into_iter().filter(|key| key.value_type == ValueType::List);
+    lists.map(|key| (key.name.to_owned(), key.value.unwrap_or_default())).collect()
 }
 
 fn edits(asked: &AlterConfigsResource, lists: &Overrides) -> Result<ConfigChange, Error> {

@@ -1,12 +1,13 @@
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::list_config_resources_response::ConfigResource;
 use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
+use millrace_metadata::Scope;
 
 use super::Call;
 use super::admin::{resource, text};
 use crate::Broker;
 
-/// Only topics and brokers have configs. Version 0 asks for subscriptions to client metrics alone.
+/// Version 0 asks only for subscriptions to client metrics, of which there are none.
 pub(super) async fn handle(
     broker: &Broker,
     call: &Call,
@@ -21,8 +22,14 @@ pub(super) async fn handle(
         ConfigResource::default().with_resource_type(kind).with_resource_name(text(name))
     };
     let (image, mut resources) = (broker.image(), Vec::new());
+    if is_wanted(resource::GROUP) {
+        resources.extend(image.scopes().filter_map(|scope| match scope {
+            Scope::Group(name) => Some(entry(resource::GROUP, name.to_string())),
+            _ => None,
+        }));
+    }
     if is_wanted(resource::BROKER) {
-        resources.extend(image.nodes().map(|node| entry(resource::BROKER, node.id.to_string())));
+        resources.extend(image.brokers().map(|node| entry(resource::BROKER, node.id.to_string())));
     }
     if is_wanted(resource::TOPIC) {
         resources

@@ -4,6 +4,8 @@ mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod admin;
 mod alter_configs;
+mod alter_partition_reassignments;
+mod alter_replica_log_dirs;
 mod api_versions;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
@@ -16,9 +18,12 @@ mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
+mod describe_log_dirs;
 mod describe_producers;
+mod describe_quorum;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod elect_leaders;
 mod end_txn;
 mod fetch;
 mod find_coordinator;
@@ -41,6 +46,8 @@ mod produce;
 mod sync_group;
 mod transactional;
 mod txn_offset_commit;
+mod unregister_broker;
+mod update_features;
 mod write_txn_markers;
 
 use std::ops::RangeInclusive;
@@ -138,6 +145,13 @@ static APIS: &[Api] = &[
     api!(AlterConfigs, 0..=2, alter_configs),
     api!(CreatePartitions, 0..=3, create_partitions),
     api!(IncrementalAlterConfigs, 0..=1, incremental_alter_configs),
+    api!(AlterReplicaLogDirs, 1..=2, alter_replica_log_dirs),
+    api!(DescribeLogDirs, 1..=5, describe_log_dirs),
+    api!(ElectLeaders, 0..=2, elect_leaders),
+    api!(DescribeQuorum, 0..=2, describe_quorum),
+    api!(UpdateFeatures, 0..=2, update_features),
+    api!(UnregisterBroker, 0..=0, unregister_broker),
+    api!(AlterPartitionReassignments, 0..=1, alter_partition_reassignments),
     api!(ListPartitionReassignments, 0..=0, list_partition_reassignments),
     api!(DescribeCluster, 0..=2, describe_cluster),
     api!(ListConfigResources, 0..=1, list_config_resources),

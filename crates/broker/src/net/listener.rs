@@ -9,11 +9,10 @@ use millrace_settings::{Listener, Settings};
 use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::connection;
+use super::{Doorway, connection};
 use crate::{Broker, Caller, StartError};
 
 /// The pause after a failed accept, which usually means that file descriptors ran out.
@@ -55,15 +54,16 @@ fn bind(address: SocketAddr, settings: &Settings) -> io::Result<TcpListener> {
     TcpListener::from_std(socket.into())
 }
 
-/// Serves connections, each on the next of `threads`, until `stopping`. Each takes one of `places`.
+/// Serves connections, each on the next of `threads`, until `stopping`.
 pub(crate) async fn accept(
     bound: Bound,
     broker: Arc<Broker>,
     threads: Vec<Handle>,
-    places: Arc<Semaphore>,
+    doorway: Arc<Doorway>,
     connections: TaskTracker,
     stopping: CancellationToken,
 ) {
+    let mut usher = doorway.usher(broker.reconciler.settings.subscribe());
     let accept_forever = async {
         for thread in threads.iter().cycle() {
             let accepted = bound.socket.accept().await.and_then(|(stream, peer)| {
@@ -78,10 +78,12 @@ pub(crate) async fn accept(
                     continue;
                 }
             };
-            // As in Kafka, a connection over the limit waits for a place.
-            let place = Arc::clone(&places).acquire_owned().await;
             let caller =
                 Caller { host: peer.ip().to_canonical(), listener: Arc::clone(&bound.name) };
+            let Some(place) = usher.admit(&caller).await else {
+                tracing::debug!("closed a connection from {peer}, whose address has too many");
+                continue;
+            };
             let (broker, stopping) = (Arc::clone(&broker), stopping.child_token());
             let serve = async move {
                 let _place = place;

@@ -1,10 +1,12 @@
 //! Kafka's protocol over TCP: accepting connections, reading frames and writing answers.
 
 mod connection;
+mod doorway;
 mod frames;
 mod listener;
 mod outbox;
 
+pub(crate) use doorway::Doorway;
 pub(crate) use listener::{Bound, accept};
 pub(crate) use outbox::Outbox;
 

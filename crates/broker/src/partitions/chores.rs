@@ -7,7 +7,7 @@ use bytes::Bytes;
 use millrace_log::Log;
 use millrace_metadata::{IsrChange, LogEnd, LogEndReport, PartitionEpoch};
 use millrace_wire::{Offset, PartitionId};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 
 use super::agenda::{Agenda, Queue};
 use super::{Partitions, Slot, Table};
@@ -23,12 +23,22 @@ pub(crate) enum ChoreKind {
     Trim(Offset),
     Truncate(Offset),
     Install(Bytes),
+    /// Is dropped once the chores before it are done.
+    Signal(oneshot::Sender<()>),
 }
 
 impl Partitions {
     /// Waits for chores, and takes them all.
     pub async fn chores(&self) -> Vec<Chore> {
         self.take_all(|agenda| &mut agenda.chores).await
+    }
+
+    /// Waits for the chores that were queued for `log` so far.
+    pub async fn chores_done(&self, log: &Arc<Log>, partition: PartitionId) {
+        let (signal, done) = oneshot::channel();
+        let chore = Chore { partition, log: Arc::clone(log), kind: ChoreKind::Signal(signal) };
+        self.table.lock().agenda.chores.push(chore);
+        let _dropped = done.await;
     }
 
     /// Waits until damage is found, and says where.

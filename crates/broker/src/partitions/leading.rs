@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use super::hosted::{Hosted, Records};
-use super::{Partitions, Replied, Table};
+use super::{Partitions, Replied, Table, Throttle};
 
 /// A frame is closed at this size, which bounds how long the table is held and the follower waits.
 const CARGO_BYTES: usize = 1 << 20;
@@ -97,13 +97,14 @@ impl Partitions {
         follower: NodeId,
         cargo: &mut Cargo,
         behind: &mut impl Extend<Behind>,
+        throttle: &mut Throttle,
     ) -> Left {
         let Table { topics, agenda } = &mut *self.table.lock();
         while cargo.weight < CARGO_BYTES
             && let Some(id) = agenda.peer(follower).pushes.pop_front()
         {
             if let Ok(hosted) = topics.hosted(id) {
-                behind.extend(hosted.load(follower, cargo));
+                behind.extend(hosted.load(follower, cargo, throttle));
                 hosted.settle(agenda);
             }
         }
@@ -133,6 +134,11 @@ impl Partitions {
             }
             _ => {}
         });
+    }
+
+    /// Queues again the pushes that a throttle held back.
+    pub fn resume(&self, follower: NodeId, held: Vec<PartitionId>) {
+        held.into_iter().for_each(|id| self.table.lock().agenda.peer(follower).push(id));
     }
 
     /// Queues the marks that no batch has taken along since they moved.
@@ -197,14 +203,22 @@ impl Partitions {
 }
 
 impl Hosted {
-    fn load(&mut self, follower: NodeId, cargo: &mut Cargo) -> Option<Behind> {
+    fn load(
+        &mut self,
+        follower: NodeId,
+        cargo: &mut Cargo,
+        throttle: &mut Throttle,
+    ) -> Option<Behind> {
         let (id, first) = (self.id, cargo.batches.len());
         let (stream, push) = self.replica.poll_push(follower)?;
         let mut entry = Pushed::new(id, stream, push);
         if let Push::Append { from, .. } = push
             && self.replica.resting_end() != Some(from)
         {
-            let most = if self.replica.is_wary_of(follower) { 0 } else { CARGO_BYTES };
+            let mut most = if self.replica.is_wary_of(follower) { 0 } else { CARGO_BYTES };
+            if throttle.covers(id) && !self.replica.counts_on(follower) {
+                most = most.min(throttle.admit(id)?);
+            }
             let max_bytes = most.saturating_sub(cargo.weight);
             let mut read = Read { from, up_to: Offset(i64::MAX), max_bytes, at_least_one: true };
             // On a quiet node, memory may hold batches that are days old.
@@ -214,7 +228,7 @@ impl Hosted {
                 (entry.age, read.up_to) = dated;
             }
             match self.log.read_cached(id, read, &mut cargo.batches) {
-                Ok((_, true)) => {}
+                Ok((_, true)) => throttle.charge(id, &cargo.batches[first..]),
                 Ok((_, false)) => {
                     let (log, read) = (Arc::clone(&self.log), Read { max_bytes: most, ..read });
                     return Some(Behind { partition: id, log, read, stream });

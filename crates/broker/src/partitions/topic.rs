@@ -23,6 +23,8 @@ pub(crate) struct HostedTopic {
     pub config: TopicConfig,
     pub rules: BatchRules,
     pub log_config: Arc<LogConfig>,
+    /// Whether any of its partitions has a follower.
+    pub is_replicated: bool,
     stand_ins: StandIns,
 }
 
@@ -36,6 +38,7 @@ impl HostedTopic {
             id: metadata.id,
             rules: batch_rules(&config),
             log_config,
+            is_replicated: metadata.partitions.iter().any(|it| it.replicas.len() > 1),
             stand_ins,
             config,
             metadata,
@@ -69,6 +72,7 @@ fn batch_rules(config: &TopicConfig) -> BatchRules {
         log_append_time: config.log_append_time,
         timestamp_before_max_ms: config.timestamp_before_max_ms,
         timestamp_after_max_ms: config.timestamp_after_max_ms,
+        compression_level: config.compression_level,
         codec: match config.compression {
             Compression::Producer => None,
             Compression::Uncompressed => Some(Codec::None),

@@ -11,7 +11,7 @@ use futures_util::stream::FuturesUnordered;
 use millrace_wire::{Batch, NodeId};
 
 use crate::Broker;
-use crate::partitions::{Behind, Cargo};
+use crate::partitions::{Behind, Cargo, Throttle};
 
 /// Reads under way for one link.
 const READS: usize = 3;
@@ -50,9 +50,16 @@ impl<'a> CatchUp<'a> {
     }
 
     /// Adds what was read to the frame that will start at `sent`, and starts further reads.
-    pub fn load(&mut self, follower: NodeId, cargo: &mut Cargo, sent: u64, settled: u64) {
+    pub fn load(
+        &mut self,
+        follower: NodeId,
+        cargo: &mut Cargo,
+        throttle: &mut Throttle,
+        (sent, settled): (u64, u64),
+    ) {
         let (broker, first) = (self.broker, cargo.batches.len());
         for (behind, batches) in self.ready.drain(..) {
+            throttle.charge(behind.partition, &batches);
             broker.partitions.load_stored(follower, &behind, batches, cargo);
         }
         let bytes: u64 = cargo.batches[first..].iter().map(|batch| batch.size() as u64).sum();
@@ -67,6 +74,9 @@ impl<'a> CatchUp<'a> {
             && self.unsettled_bytes < self.window
             && let Some(behind) = self.waiting.pop_front()
         {
+            if throttle.admit(behind.partition).is_none() {
+                continue;
+            }
             self.reads.push(Box::pin(async move {
                 // A fault is logged, and damage reported, where it is found.
                 let stored = broker.read_stored(&behind.log, behind.partition, behind.read).await;

@@ -36,10 +36,11 @@ impl Broker {
     /// A log that fails is taken out of service, with its replicas, by its supervisor.
     async fn do_chores(&self, log: &Arc<Log>, chores: Vec<Chore>) {
         let (mut trims, mut cuts, mut snapshots) = (Vec::new(), Vec::new(), Vec::new());
-        let mut reshaped = Vec::new();
+        let (mut reshaped, mut signals) = (Vec::new(), Vec::new());
         for Chore { partition, kind, .. } in chores {
             match kind {
                 ChoreKind::Trim(start) => trims.push((partition, start)),
+                ChoreKind::Signal(signal) => signals.push(signal),
                 ChoreKind::Truncate(offset) => {
                     cuts.push((partition, offset));
                     reshaped.push(partition);
@@ -60,5 +61,6 @@ impl Broker {
         if is_done {
             reshaped.into_iter().for_each(|partition| self.partitions.reshaped(partition, log));
         }
+        drop(signals);
     }
 }

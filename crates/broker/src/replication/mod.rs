@@ -14,9 +14,11 @@ mod mending;
 mod outbound;
 mod reports;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use millrace_peer::Service;
+use millrace_wire::NodeId;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::Broker;
 
@@ -38,20 +40,27 @@ impl Broker {
 
     /// Links are there before they are needed, so that a failover does not wait for one.
     async fn open_links(&self) {
-        let (mut images, mut linked) = (self.images(), BTreeSet::from([self.id()]));
+        let (mut images, mut links) = (self.images(), BTreeMap::new());
         loop {
             let image = images.borrow_and_update().clone();
-            for follower in image.nodes().map(|node| node.id).filter(|&node| linked.insert(node)) {
-                let runtime = self.directories.runtime_for(follower);
-                self.spawn_on(
-                    runtime,
-                    |broker| async move { outbound::run(&broker, follower).await },
-                );
+            links.retain(|node, _| image.node(*node).is_some());
+            for follower in image.nodes().map(|node| node.id).filter(|&node| node != self.id()) {
+                links.entry(follower).or_insert_with(|| self.open_link(follower));
             }
             if images.changed().await.is_err() {
                 return;
             }
         }
+    }
+
+    /// Keeps a link until the guard drops.
+    fn open_link(&self, follower: NodeId) -> DropGuard {
+        let removed = CancellationToken::new();
+        let guard = removed.clone().drop_guard();
+        self.spawn_on(self.directories.runtime_for(follower), |broker| async move {
+            removed.run_until_cancelled(outbound::run(&broker, follower)).await;
+        });
+        guard
     }
 
     async fn accept_links(&self) {

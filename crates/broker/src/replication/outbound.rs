@@ -19,7 +19,7 @@ use super::frame::{self, Frame, Memory};
 use super::window_bytes;
 use crate::Broker;
 use crate::net::Outbox;
-use crate::partitions::{Cargo, Replied};
+use crate::partitions::{Cargo, Replied, Throttle};
 
 /// How often a link is probed, and its follower's progress looked at.
 const TICK: Duration = Duration::from_millis(200);
@@ -43,6 +43,7 @@ struct Link<'a> {
     out: Outbox,
     cargo: Cargo,
     catch_up: CatchUp<'a>,
+    throttle: Throttle,
     window: u64,
     sent: u64,
     /// The follower has stored all up to here.
@@ -108,7 +109,7 @@ impl Follower<'_> {
         let (broker, node, partitions) = (self.broker, self.node, &self.broker.partitions);
         let (reader, mut writer) = tokio::io::split(stream);
         let mut replies = pin!(frame::frames(reader, Memory::new(&broker.budget)));
-        let (mut link, wake) = (Link::new(broker), Arc::new(Notify::new()));
+        let (mut link, wake) = (Link::new(broker, node), Arc::new(Notify::new()));
         let mut woken = pin!(wake.notified());
         let (mut reminder, mut is_reminder_set) = (pin!(sleep(Duration::ZERO)), false);
         self.last_heard = self.awake;
@@ -144,6 +145,7 @@ impl Follower<'_> {
                 }
                 _ = self.ticks.tick() => {
                     self.tick(link.probe());
+                    partitions.resume(node, link.throttle.tick(TICK));
                     if self.awake - self.last_heard > self.patience().clamp(2 * TICK, MAX_SILENCE) {
                         return Err(io::ErrorKind::TimedOut.into());
                     }
@@ -171,12 +173,13 @@ impl Follower<'_> {
 }
 
 impl<'a> Link<'a> {
-    fn new(broker: &'a Broker) -> Self {
+    fn new(broker: &'a Broker, node: NodeId) -> Self {
         let window = window_bytes(broker);
         Self {
             out: Outbox::default(),
             cargo: Cargo::default(),
             catch_up: CatchUp::new(broker, window / 4),
+            throttle: Throttle::new((broker.id(), node), broker.quorum.watch()),
             window,
             sent: 0,
             settled: 0,
@@ -193,12 +196,22 @@ impl<'a> Link<'a> {
             self.put_frame()?;
         }
         if self.sent - self.settled < self.window {
+            self.throttle.follow_metadata();
             while self.has_pushes && self.cargo.entries.is_empty() {
-                let left =
-                    broker.partitions.load(node, &mut self.cargo, &mut self.catch_up.waiting);
+                let left = broker.partitions.load(
+                    node,
+                    &mut self.cargo,
+                    &mut self.catch_up.waiting,
+                    &mut self.throttle,
+                );
                 (self.has_pushes, has_reminders) = (left.pushes, left.reminders);
             }
-            self.catch_up.load(node, &mut self.cargo, self.sent, self.settled);
+            self.catch_up.load(
+                node,
+                &mut self.cargo,
+                &mut self.throttle,
+                (self.sent, self.settled),
+            );
             if !self.cargo.entries.is_empty() {
                 self.put_frame()?;
             }

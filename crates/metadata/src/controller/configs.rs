@@ -1,13 +1,14 @@
-//! Changes a topic's overrides. Reading, editing and checking them is one step here, so two
+//! Changes the overrides of topics, nodes and groups. Reading, editing and checking them is one step here, so two
 //! administrators who edit at once neither undo each other nor combine into something invalid.
 
 use std::collections::BTreeSet;
 
-use millrace_settings::check_topic_overrides;
+use millrace_settings::{check_group_overrides, check_node_overrides, check_topic_overrides};
 
 use super::Draft;
 use crate::{
-    ConfigChange, ConfigEdit, MAX_CONFIG_VALUE_BYTES, Overrides, Record, Refusal, TopicOutcome,
+    ConfigChange, ConfigEdit, FeatureLevel, MAX_CONFIG_VALUE_BYTES, MAX_CONFIGURED_GROUPS,
+    MAX_CONFIGURED_NAME_BYTES, Overrides, Policy, Record, Refusal, Response, Scope, TopicOutcome,
     check_topic_name,
 };
 
@@ -17,13 +18,8 @@ impl Draft {
     pub(super) fn configure(&mut self, name: String, change: ConfigChange) -> TopicOutcome {
         check_topic_name(&name)?;
         let topic = self.topic_named(&name);
-        let mut overrides = match change {
-            ConfigChange::Replace(overrides) => overrides,
-            ConfigChange::Edit(edits) => {
-                let current = topic.as_ref().map(|topic| topic.overrides.clone());
-                edits.into_iter().fold(current.unwrap_or_default(), edited)
-            }
-        };
+        let mut overrides =
+            change.applied_to(topic.as_ref().map_or(&Overrides::new(), |it| &it.overrides));
         if let Ok(topic) = &topic {
             self.keep_partitioning(topic, &mut overrides)?;
         }
@@ -46,14 +42,84 @@ impl Draft {
         }
         self.topic_named(&name)
     }
+
+    pub(super) fn configure_scopes(
+        &mut self,
+        changes: Vec<(Scope, ConfigChange)>,
+        validate_only: bool,
+    ) -> Result<Response, Refusal> {
+        self.require(FeatureLevel(2))?;
+        let policy = self.image.policy();
+        let outcomes =
+            changes.into_iter().map(|(scope, change)| self.configure_scope(scope, &change));
+        let outcomes = outcomes.collect();
+        if validate_only {
+            self.records.clear();
+        } else if self.image.policy() != policy {
+            self.follow_policy(policy);
+            self.elect_by_log_ends_everywhere();
+        }
+        Ok(Response::Outcomes(outcomes))
+    }
+
+    fn configure_scope(&mut self, scope: Scope, change: &ConfigChange) -> Result<(), Refusal> {
+        let current = self.image.overrides(&scope);
+        let overrides = change.applied_to(current);
+        check_lengths(&overrides)?;
+        if overrides == *current {
+            return Ok(());
+        }
+        match &scope {
+            Scope::Group(name) => self.check_group(name, &overrides)?,
+            Scope::Node(id) if self.image.node(*id).is_none() => Err(Refusal::UnknownNode(*id))?,
+            Scope::Node(_) if overrides.contains_key(Policy::MIN_IN_SYNC_KEY) => {
+                let fault =
+                    "min.insync.replicas can be set for the cluster or a topic, not for one node";
+                return Err(Refusal::InvalidConfig(fault.to_owned()));
+            }
+            // Kafka gives this code to every fault in a node's settings.
+            Scope::Cluster | Scope::Node(_) => check_node_overrides(&overrides)
+                .map_err(|error| Refusal::InvalidRequest(error.to_string()))?,
+        }
+        self.emit(Record::Configured { scope, overrides });
+        Ok(())
+    }
+
+    fn check_group(&self, name: &str, overrides: &Overrides) -> Result<(), Refusal> {
+        if name.len() > MAX_CONFIGURED_NAME_BYTES {
+            let fault =
+                format!("the group's name is longer than {MAX_CONFIGURED_NAME_BYTES} bytes");
+            return Err(Refusal::InvalidRequest(fault));
+        }
+        let of_nodes = self.image.scopes().take_while(|scope| !matches!(scope, Scope::Group(_)));
+        let groups = self.image.scopes().len() - of_nodes.count();
+        if groups >= MAX_CONFIGURED_GROUPS && self.image.group_overrides(name).is_empty() {
+            return Err(Refusal::TooManyConfiguredGroups);
+        }
+        check_group_overrides(overrides).map_err(|error| Refusal::InvalidConfig(error.to_string()))
+    }
+}
+
+impl ConfigChange {
+    pub fn applied_to(&self, current: &Overrides) -> Overrides {
+        match self {
+            Self::Replace(overrides) => overrides.clone(),
+            Self::Edit(edits) => edits.iter().cloned().fold(current.clone(), edited),
+        }
+    }
 }
 
 pub(super) fn check(overrides: &Overrides) -> Result<(), Refusal> {
+    check_lengths(overrides)?;
+    check_topic_overrides(overrides).map_err(|error| Refusal::InvalidConfig(error.to_string()))
+}
+
+fn check_lengths(overrides: &Overrides) -> Result<(), Refusal> {
     if let Some((key, _)) = overrides.iter().find(|(_, v)| v.len() > MAX_CONFIG_VALUE_BYTES) {
         let fault = format!("the value of {key} is longer than {MAX_CONFIG_VALUE_BYTES} bytes");
         return Err(Refusal::InvalidConfig(fault));
     }
-    check_topic_overrides(overrides).map_err(|error| Refusal::InvalidConfig(error.to_string()))
+    Ok(())
 }
 
 /// The value of a flag, if the topic sets it.

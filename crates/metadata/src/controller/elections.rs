@@ -4,7 +4,9 @@
 use millrace_wire::{NodeId, PartitionId};
 
 use super::{Draft, configs};
-use crate::{Image, Incarnation, LogEndReport, Partition, Record, Refusal, Response};
+use crate::{
+    Election, Image, Incarnation, LogEndReport, Partition, Policy, Record, Refusal, Response,
+};
 
 impl Draft {
     pub(super) fn return_leadership(&mut self, node: NodeId) -> Response {
@@ -14,6 +16,20 @@ impl Draft {
             self.emit(Record::LeadershipReturned { node });
         }
         Response::Done
+    }
+
+    pub(super) fn hold(&mut self, election: Election, partitions: Vec<PartitionId>) -> Response {
+        let winners: Vec<_> =
+            partitions.iter().map(|id| winner(&self.image, *id, election)).collect();
+        let won = partitions
+            .into_iter()
+            .zip(&winners)
+            .filter_map(|(id, it)| Some((id, *it.as_ref().ok()?)));
+        self.change_partitions(won, |_, _, partition, leader| match election {
+            Election::Preferred => partition.elect(leader),
+            Election::Unclean => partition.elect_unclean(leader),
+        });
+        Response::Outcomes(winners.into_iter().map(|winner| winner.map(drop)).collect())
     }
 
     pub(super) fn report_loss(&mut self, node: NodeId, partitions: Vec<PartitionId>) -> Response {
@@ -58,13 +74,26 @@ impl Draft {
             partitions.into_iter().map(|id| (id, ())),
             |image, id, partition, ()| {
                 let overrides = image.topic_by_id(id.topic).map(|topic| &topic.overrides);
-                let unclean =
-                    overrides.and_then(|set| configs::flag(set, "unclean.leader.election.enable"));
+                let unclean = overrides.and_then(|set| configs::flag(set, Policy::UNCLEAN_KEY));
                 if let Some(leader) = longest_log(image, partition, unclean.unwrap_or(by_default)) {
                     partition.elect_unclean(leader);
                 }
             },
         );
+    }
+}
+
+fn winner(image: &Image, id: PartitionId, election: Election) -> Result<NodeId, Refusal> {
+    let partition = image.partition(id).ok_or(Refusal::UnknownPartition)?;
+    if !election.is_needed(partition) {
+        return Err(Refusal::ElectionNotNeeded);
+    }
+    let is_fit = |node: &NodeId| image.is_active(*node) && partition.awaits_return_of(*node);
+    match election {
+        Election::Preferred => {
+            partition.replicas.first().copied().filter(is_fit).ok_or(Refusal::PreferredOutOfSync)
+        }
+        Election::Unclean => longest_log(image, partition, true).ok_or(Refusal::NoCandidate),
     }
 }
 

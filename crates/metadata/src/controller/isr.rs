@@ -20,7 +20,8 @@ impl Draft {
             partition.set_isr(isr);
             // After a topic has gained replicas, its minimum follows them as they catch up.
             if let Some(topic) = image.topic_by_id(id.topic) {
-                let wanted = wanted_minimum(policy, &topic.overrides, partition.replicas.len());
+                let replicas = image.moves().settled_count(id, partition);
+                let wanted = wanted_minimum(policy, &topic.overrides, replicas);
                 if partition.min_in_sync < wanted && partition.isr.len() >= wanted.into() {
                     partition.set_minimum(wanted);
                 }
@@ -40,17 +41,31 @@ impl Draft {
     }
 
     fn follow(&mut self, topic_before: &Topic, policy_before: Policy) {
-        let Some(topic) = self.image.topic_by_id(topic_before.id) else { return };
-        let replicas = topic.replication_factor();
-        let minimum = wanted_minimum(self.image.policy(), &topic.overrides, replicas);
-        if minimum != wanted_minimum(policy_before, &topic_before.overrides, replicas) {
-            self.emit(Record::MinimumChanged { topic: topic.id, minimum });
+        let image = self.image.clone();
+        let Some(topic) = image.topic_by_id(topic_before.id) else { return };
+        let policy = image.policy();
+        // After a reassignment, its partitions may differ in their number of replicas.
+        let changes = topic.partitions_with_ids().filter_map(|(id, partition)| {
+            let replicas = image.moves().settled_count(id, partition);
+            let minimum = wanted_minimum(policy, &topic.overrides, replicas);
+            let before = wanted_minimum(policy_before, &topic_before.overrides, replicas);
+            (minimum != before).then_some((id, minimum))
+        });
+        let changes: Vec<_> = changes.collect();
+        let Some(&(_, minimum)) = changes.first() else { return };
+        if changes.iter().filter(|(_, own)| *own == minimum).count() == topic.partitions.len() {
+            return self.emit(Record::MinimumChanged { topic: topic.id, minimum });
         }
+        self.change_partitions(changes, |_, _, partition, minimum| {
+            if partition.min_in_sync != minimum {
+                partition.set_minimum(minimum);
+            }
+        });
     }
 }
 
 pub(super) fn wanted_minimum(policy: Policy, overrides: &Overrides, replicas: usize) -> u16 {
-    let own = overrides.get("min.insync.replicas").and_then(|value| value.trim().parse().ok());
+    let own = overrides.get(Policy::MIN_IN_SYNC_KEY).and_then(|value| value.trim().parse().ok());
     let default = if replicas >= 3 { 2 } else { 1 };
     let wanted: usize = own.or(policy.min_in_sync.map(usize::from)).unwrap_or(default);
     u16::try_from(wanted.min(replicas).max(1)).unwrap_or(u16::MAX)

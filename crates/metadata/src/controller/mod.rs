@@ -6,6 +6,7 @@ mod isr;
 mod nodes;
 mod placement;
 mod ranges;
+mod reassignments;
 mod topics;
 
 use std::collections::BTreeMap;
@@ -69,7 +70,17 @@ pub fn decide(
         }
         Request::ReportSeals(reports) => draft.record_seals(reports),
         Request::AllocateProducerIds => draft.allocate_producer_ids(),
+        Request::Configure { changes, validate_only } => {
+            draft.configure_scopes(changes, validate_only)?
+        }
+        Request::Reassign { targets, may_resize } => draft.reassign(targets, may_resize)?,
+        Request::Elect { election, partitions } => draft.hold(election, partitions),
+        Request::ConfirmRetirement { node, incarnation, replicas } => {
+            draft.confirm_retirement(node, incarnation, replicas)?
+        }
+        Request::RemoveNode(node) => draft.remove_node(node)?,
     };
+    draft.advance_reassignments_since(image);
     Ok(Decision { records: draft.records, response })
 }
 

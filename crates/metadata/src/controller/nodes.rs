@@ -1,9 +1,11 @@
-//! The life of a node: it registers, becomes active, hands over and is fenced.
+//! The life of a node: it registers, becomes active, hands over, is fenced, and may be removed.
 
 use millrace_wire::{NodeId, PartitionId, TopicId};
 
 use super::Draft;
-use crate::{Incarnation, Node, NodeState, Policy, Record, Refusal, Registration, Response};
+use crate::{
+    FeatureLevel, Incarnation, Node, NodeState, Policy, Record, Refusal, Registration, Response,
+};
 
 impl Draft {
     pub(super) fn register(&mut self, registration: Registration) -> Result<Response, Refusal> {
@@ -101,6 +103,28 @@ impl Draft {
         }
         self.elect_by_log_ends_everywhere();
         Response::Done
+    }
+
+    pub(super) fn remove_node(&mut self, node: NodeId) -> Result<Response, Refusal> {
+        if self.image.node(node).ok_or(Refusal::UnknownNode(node))?.is_alive() {
+            return Err(Refusal::InvalidRequest(format!("node {node} is running: stop it first")));
+        }
+        let is_bound_for =
+            |id| self.image.moves().reassignment(id).is_some_and(|it| it.target.contains(&node));
+        let held = self
+            .image
+            .partitions()
+            .filter(|(id, it)| it.replicas.contains(&node) || is_bound_for(*id));
+        if let count @ 1.. = held.count() {
+            let fault = format!("node {node} has {count} replica(s): reassign them first");
+            return Err(Refusal::InvalidRequest(fault));
+        }
+        self.require(FeatureLevel(2))?;
+        let policy = self.image.policy();
+        self.emit(Record::NodeRemoved { node });
+        self.follow_policy(policy);
+        self.elect_by_log_ends_everywhere();
+        Ok(Response::Done)
     }
 
     /// The node, unless it has started again since it had `incarnation`.

@@ -15,12 +15,15 @@ impl Draft {
         let image = self.image.clone();
         let ring = alternating_racks(image.brokers().filter(|node| node.is_active()));
         let wanted = ring.len().min(image.policy().internal_replicas.into());
-        let narrow = image.topics().filter(|t| t.is_internal() && t.replication_factor() < wanted);
-        let partitions = narrow.flat_map(|topic| topic.partitions_with_ids());
-        self.change_partitions(partitions.map(|(id, _)| (id, ())), |image, id, partition, ()| {
+        let internal = image.topics().filter(|topic| topic.is_internal());
+        let narrow = internal.flat_map(|topic| topic.partitions_with_ids()).filter(|(id, it)| {
+            it.replicas.len() < wanted && image.moves().reassignment(*id).is_none()
+        });
+        self.change_partitions(narrow.map(|(id, _)| (id, ())), |image, id, partition, ()| {
             let (turn, replicas) = (id.index.0 as usize, &mut partition.replicas);
             let mut others = ring.clone();
             others.rotate_left(turn % ring.len());
+            others.retain(|node| image.moves().retirement(node.id, id).is_none());
             while replicas.len() < wanted {
                 let Some(added) = best_addition(image, replicas, &others) else { break };
                 // The newcomer is preferred for its share of the partitions.

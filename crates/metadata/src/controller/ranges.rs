@@ -53,7 +53,8 @@ impl Draft {
         lanes: usize,
         id: Uuid,
     ) -> TopicOutcome {
-        let placed = placement::spread(&self.image, lanes, topic.replication_factor())?;
+        let placed =
+            placement::spread(&self.image, lanes, self.image.moves().replication_factor(topic))?;
         let inlet = TopicId(id);
         self.emit(Record::TopicCreated(Arc::new(Topic {
             id: inlet,
@@ -145,7 +146,8 @@ impl Draft {
     }
 
     fn add_children(&mut self, topic: &Topic, count: usize) -> Result<(), Refusal> {
-        let placed = placement::spread(&self.image, count, topic.replication_factor())?;
+        let placed =
+            placement::spread(&self.image, count, self.image.moves().replication_factor(topic))?;
         let partitions = self.empty_partitions(placed, &topic.overrides);
         self.emit(Record::PartitionsAdded { topic: topic.id, partitions });
         Ok(())

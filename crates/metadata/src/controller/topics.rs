@@ -94,7 +94,7 @@ impl Draft {
         // A group is found by hashing its name over the partition count.
         refuse_internal(&topic)?;
         self.check_room(added)?;
-        let replicas = topic.replication_factor();
+        let replicas = self.image.moves().replication_factor(&topic);
         let placed = match growth.assignments {
             None => placement::spread(&self.image, added, replicas)?,
             Some(lists) if lists.len() == added => {
@@ -125,7 +125,7 @@ impl Draft {
     }
 
     fn remove(&mut self, topic: &Topic) {
-        let mut nodes = BTreeSet::<NodeId>::new();
+        let mut nodes = BTreeSet::from_iter(self.image.moves().former_hosts(topic.id));
         topic.partitions.iter().for_each(|partition| nodes.extend(&partition.replicas));
         self.emit(Record::TopicRemoved(RemovedTopic {
             id: topic.id,

@@ -1,4 +1,5 @@
-use millrace_metadata::{ConfigChange, ConfigEdit, NewTopic, Overrides, Refusal, Request};
+use millrace_metadata::{ConfigChange, ConfigEdit, NewTopic, Overrides, Refusal, Request, Scope};
+use millrace_wire::NodeId;
 
 use crate::scenario::{Cluster, overrides, topic};
 
@@ -56,4 +57,41 @@ fn lifting_the_protection_allows_deletion() {
     let mut cluster = with_orders(&[("deletion.protection", "true")]);
     configure(&mut cluster, edit("deletion.protection", ConfigEdit::Set("false".into()))).unwrap();
     assert!(cluster.delete("orders").is_ok());
+}
+
+fn set(cluster: &mut Cluster, scope: Scope, pairs: &[(&str, &str)]) -> Result<(), Refusal> {
+    let changes = vec![(scope, ConfigChange::Replace(overrides(pairs)))];
+    cluster.outcome(Request::Configure { changes, validate_only: false })
+}
+
+#[test]
+fn the_clusters_minimum_reaches_partitions_with_the_change_and_no_node_has_its_own() {
+    let mut cluster = Cluster::with_orders(&[]);
+    let three = [("min.insync.replicas", "3")];
+    assert!(matches!(
+        set(&mut cluster, Scope::Node(NodeId(1)), &three),
+        Err(Refusal::InvalidConfig(_))
+    ));
+    assert_eq!(
+        (set(&mut cluster, Scope::Cluster, &three), cluster.partition().min_in_sync),
+        (Ok(()), 3)
+    );
+    cluster.crash(&[3]);
+    assert!(cluster.partition().is_electable(NodeId(3)));
+    assert_eq!(
+        (set(&mut cluster, Scope::Cluster, &[]), cluster.partition().min_in_sync),
+        (Ok(()), 2)
+    );
+    assert!(!cluster.partition().is_electable(NodeId(3)), "the watermark moves on without it");
+}
+
+#[test]
+fn allowing_unclean_elections_for_the_cluster_ends_a_wait_at_once() {
+    let mut cluster = Cluster::with_orders(&[]);
+    cluster.crash(&[3, 2, 1]);
+    cluster.start(3);
+    cluster.report(3, 0, 5);
+    assert_eq!(cluster.leader(), None);
+    set(&mut cluster, Scope::Cluster, &[("unclean.leader.election.enable", "true")]).unwrap();
+    assert_eq!(cluster.leader(), Some(3));
 }

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use millrace_metadata::{
     ClusterId, DirectoryId, Endpoint, FeatureLevel, FormatError, Incarnation, LogEnd, Node,
-    NodeState, Partition, PartitionEpoch, Partitioning, Policy, Record, RemovedTopic, Scope, Topic,
-    decode, encode,
+    NodeState, Partition, PartitionEpoch, Partitioning, Policy, Reassignment, Record, RemovedTopic,
+    Scope, Topic, decode, encode,
 };
 use millrace_settings::{Address, Roles};
-use millrace_wire::{LeaderEpoch, NodeId, Offset, PartitionIndex, ProducerId, TopicId};
+use millrace_wire::{
+    LeaderEpoch, NodeId, Offset, PartitionId, PartitionIndex, ProducerId, TopicId,
+};
 use uuid::Uuid;
 
 use crate::scenario::{nodes, overrides};
@@ -51,6 +53,9 @@ fn every_record() -> Vec<(Record, &'static [u8])> {
         overrides: overrides.clone(),
         partitioning: Partitioning::Fixed,
     };
+    let partition = PartitionId { topic, index: PartitionIndex(3) };
+    let reassignment =
+        Some(Reassignment { original: nodes(&[1]).into(), target: nodes(&[2, 3]).into() });
     let removed = RemovedTopic { id: topic, partition_count: 3, nodes: nodes(&[1]).into() };
     vec![
         (
@@ -87,6 +92,10 @@ fn every_record() -> Vec<(Record, &'static [u8])> {
         (configured(Scope::Cluster), b"\x10\x00\x01\x01k\x01v"),
         (configured(Scope::Node(node)), b"\x10\x01\x02\x01\x01k\x01v"),
         (configured(Scope::Group("g".into())), b"\x10\x02\x01g\x01\x01k\x01v"),
+        (Record::ReassignmentChanged { partition, reassignment }, b"\x14\x100123456789abcdef\x06\x01\x01\x02\x02\x04\x06"),
+        (Record::ReplicaRetired { node, partition, epoch: LeaderEpoch(2) }, b"\x15\x02\x100123456789abcdef\x06\x04"),
+        (Record::RetirementConfirmed { node, partition }, b"\x16\x02\x100123456789abcdef\x06"),
+        (Record::NodeRemoved { node }, b"\x17\x02"),
     ]
 }
 

@@ -6,5 +6,6 @@ mod format;
 mod isr;
 mod nodes;
 mod placement;
+mod reassignments;
 mod scenario;
 mod topics;

@@ -55,6 +55,14 @@ impl Cluster {
         }
     }
 
+    /// Of a request about one thing.
+    pub fn outcome(&mut self, request: Request) -> Result<(), Refusal> {
+        match self.send(request)? {
+            Response::Outcomes(mut outcomes) => outcomes.remove(0),
+            other => panic!("not a list of outcomes: {other:?}"),
+        }
+    }
+
     pub fn create_all(&mut self, topics: Vec<NewTopic>) -> Vec<TopicOutcome> {
         self.outcomes(Request::CreateTopics { topics, defaults: DEFAULTS, validate_only: false })
     }

@@ -4,10 +4,11 @@ use kafka_protocol::ResponseError as E;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::{
     AlterConfigsRequest, DescribeConfigsRequest, IncrementalAlterConfigsRequest,
-    ListConfigResourcesRequest, alter_configs_request, incremental_alter_configs_request,
+    ListConfigResourcesRequest, MetadataRequest, alter_configs_request,
+    incremental_alter_configs_request,
 };
 use millrace_harness::requests::metadata;
-use millrace_harness::{Client, Node, text};
+use millrace_harness::{Client, Node, batch_of, text, wait_for_some};
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
@@ -92,7 +93,7 @@ fn the_older_request_replaces_all_overrides_unless_it_only_validates() {
 }
 
 #[test]
-fn a_nodes_settings_can_be_listed_and_read_but_not_changed() {
+fn a_nodes_settings_can_be_listed_and_read_and_some_cannot_be_changed() {
     let node = node_with_orders(&[("node.id", "7"), ("num.partitions", "4")]);
     let mut client = node.client();
     let listed = client.call(1, &ListConfigResourcesRequest::default()).config_resources;
@@ -104,6 +105,44 @@ fn a_nodes_settings_can_be_listed_and_read_but_not_changed() {
         Some(E::InvalidRequest)
     );
     assert!(set_by(&mut client, 4, (BROKER, "7"), FROM_FILE).contains(&"num.partitions=4".into()));
+}
+
+#[test]
+fn a_default_that_was_changed_at_run_time_holds_at_once_and_after_a_crash() {
+    let mut node = node_with_orders(&[]);
+    let topic = node.client().find_topic("orders").unwrap();
+    let offer = |node: &Node| {
+        E::try_from_code(node.client().offer(&topic, 0, batch_of(&[[7; 500]])).error_code)
+    };
+    assert_eq!(edit(&mut node.client(), (BROKER, ""), SET, "message.max.bytes", "200"), None);
+    assert_eq!(offer(&node), Some(E::MessageTooLarge));
+    node.kill();
+    node.restart();
+    assert_eq!(offer(&node), Some(E::MessageTooLarge));
+    assert_eq!(edit(&mut node.client(), (BROKER, "1"), SET, "message.max.bytes", "2000"), None);
+    assert_eq!(offer(&node), None);
+}
+
+#[test]
+fn a_connection_over_its_addresss_limit_is_closed_and_one_over_the_nodes_waits() {
+    let node = Node::start(env!("CARGO_BIN_EXE_millrace"), &[("max.connections.per.ip", "1")]);
+    let served = || {
+        let mut client = node.client();
+        client.try_call(1, &metadata(&[])).is_ok().then_some(client)
+    };
+    let mut first = wait_for_some(served);
+    assert!(served().is_none());
+
+    let own = (BROKER, "1");
+    assert_eq!(edit(&mut first, own, SET, "max.connections.per.ip.overrides", "127.0.0.1:9"), None);
+    let second = served().unwrap();
+    assert_eq!(edit(&mut first, own, SET, "max.connections", "2"), None);
+    let mut third = node.client();
+    third.send(1, &metadata(&["late"]));
+    assert_eq!(edit(&mut first, own, SET, "max.connections.per.ip", "2"), None);
+    assert!(first.find_topic("late").is_none());
+    drop(second);
+    assert_eq!(third.receive::<MetadataRequest>(1).topics[0].error_code, 0);
 }
 
 #[test]

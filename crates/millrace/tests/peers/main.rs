@@ -1,9 +1,11 @@
 //! Tests of the real binary that need the peers from `scripts/install-peers`.
 
+mod admin_tools;
 mod clients;
 mod connect;
 mod differential;
 mod group_tools;
+mod kafka_keys;
 mod spring;
 mod streams;
 mod transaction_tool;

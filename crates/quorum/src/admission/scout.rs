@@ -96,12 +96,13 @@ pub(crate) async fn heed_recovery(member: Arc<Member>) {
     member.expel(Expulsion::LeftBehind(successor.contact));
 }
 
-/// Expels this registered node once another directory is registered under its id.
+/// Expels this registered node once it is removed, or another directory is registered under its id.
 pub(crate) async fn heed_replacement(member: Arc<Member>) {
     let mut images = member.publisher.images();
-    let usurper = until(&mut images, |image| {
-        let node = image.node(member.own.node)?;
-        (!member.is_own(node.directory)).then(|| (&**node).into())
+    let expulsion = until(&mut images, |image| match image.node(member.own.node) {
+        Some(node) if member.is_own(node.directory) => None,
+        Some(usurper) => Some(Expulsion::IdInUse((&**usurper).into())),
+        None => Some(Expulsion::Removed),
     });
-    member.expel(Expulsion::IdInUse(usurper.await));
+    member.expel(expulsion.await);
 }

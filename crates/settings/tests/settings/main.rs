@@ -1,5 +1,6 @@
 //! Settings as their users give them: files, variables and topic overrides.
 
+mod changes;
 mod cluster;
 mod node;
 mod topic;

@@ -5,7 +5,7 @@ use millrace_settings::{Compression, Durability, Source, TopicConfig, check_topi
 use crate::load;
 
 /// From `KEY=VALUE` pairs with spaces between them.
-fn overrides(pairs: &str) -> BTreeMap<String, String> {
+pub fn overrides(pairs: &str) -> BTreeMap<String, String> {
     let pairs = pairs.split_whitespace().filter_map(|pair| pair.split_once('='));
     pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
 }
@@ -80,6 +80,23 @@ fn bad_values_and_missing_features_are_refused_by_name() {
         let message = check_topic_overrides(&overrides(pairs)).expect_err(pairs).to_string();
         assert!(message.contains(pairs.split_once('=').unwrap().0), "{message}");
     }
+}
+
+#[test]
+fn the_topics_of_streams_connect_and_debezium_are_accepted() {
+    let windowed = config(
+        "",
+        "cleanup.policy=compact,delete retention.ms=86460000 message.timestamp.type=CreateTime",
+    );
+    assert!(windowed.compact && windowed.delete);
+    let repartition = config("", "cleanup.policy=delete segment.bytes=52428800 retention.ms=-1");
+    assert_eq!((repartition.segment_bytes, repartition.retention_ms), (50 << 20, None));
+    assert_eq!(
+        config("", "cleanup.policy=compact min.compaction.lag.ms=86400000").min_compaction_lag_ms,
+        86_400_000
+    );
+    let history = config("", "retention.ms=9223372036854775807 retention.bytes=-1");
+    assert_eq!((history.retention_ms, history.retention_bytes), (Some(i64::MAX), None));
 }
 
 #[test]

@@ -174,10 +174,11 @@ impl Cluster {
         self.machines.values().filter_map(|machine| Some(machine.broker()?.image()))
     }
 
-    /// Whether every node serves, and sees all nodes active and all replicas in sync.
+    /// Whether every node serves, and sees all nodes active and all replicas in place and in sync.
     pub fn is_whole(&self) -> bool {
         let sees_all_well = |image: Arc<Image>| {
             self.machines.keys().all(|node| image.is_active(*node))
+                && image.moves().is_empty()
                 && image.partitions().all(|(_, it)| it.isr.len() == it.replicas.len())
         };
         self.machines.values().all(|machine| {
@@ -195,6 +196,7 @@ impl Cluster {
             let image = broker.image();
             let states: Vec<_> = image.nodes().map(|node| node.state).collect();
             lines.push(format!("node {node}, ready: {}, sees {states:?}", broker.is_ready()));
+            lines.push(format!("  {:?}", image.moves()));
             let ailing = image.partitions().filter(|(_, it)| it.isr.len() < it.replicas.len());
             lines.extend(ailing.map(|(id, partition)| format!("  {id}: {partition:?}")));
         }

@@ -13,6 +13,7 @@ mod entries;
 mod faults;
 mod losses;
 mod machine;
+mod moves;
 mod observe;
 mod replicas;
 mod runner;
@@ -56,6 +57,9 @@ fn run(seed: u64) -> Result<u64> {
     }
     if trial.cluster.random.random_ratio(1, 3) {
         trial.add_churn();
+    }
+    if seed % 5 >= 3 {
+        trial.add_moves()?;
     }
     storm::rage(&mut trial)?;
     trial.judge()

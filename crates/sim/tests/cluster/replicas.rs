@@ -26,6 +26,12 @@ pub fn inspect(
         let held = subjects.iter().filter(|subject| {
             image.partition(subject.id).is_some_and(|it| it.replicas.contains(&node))
         });
+        let files = machine.disk.files().into_keys().collect::<Vec<_>>();
+        for (id, _) in image.partitions().filter(|(_, it)| !it.replicas.contains(&node)) {
+            let start = format!("{}/{}-", id.topic, id.index);
+            let left = files.iter().find(|file| file.to_string_lossy().contains(&start));
+            ensure!(left.is_none(), "node {node} has kept {left:?} of a replica that has moved");
+        }
         let outcome = millrace_sim::run(read(node, machine.disk.now().kill(0), held));
         if damaged != Some(node) {
             outcome.with_context(|| format!("node {node}"))?;

@@ -66,6 +66,15 @@ impl Trial {
         self.clients.push(("each partition has an owner that commits", group));
     }
 
+    /// Keeps moving every replicated partition, and one more that shrinks to two replicas at times.
+    pub fn add_moves(&mut self) -> Result<()> {
+        self.add_topic(Kind::Wandering, 1, 2)?;
+        for subject in self.subjects.clone().iter().filter(|it| it.kind != Kind::Sole) {
+            self.add_client("reassignments have ended", subject, admin::reassign);
+        }
+        Ok(())
+    }
+
     pub fn add_churn(&mut self) {
         let lasting = Arc::clone(&self.subjects[0]);
         self.churn = Some(self.cluster.spawn(|client| admin::churn(client, lasting)));

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use lz4_flex::frame::{BlockSize, FrameEncoder, FrameInfo};
+use zstd::stream::raw::CParameter;
 
 use super::Codec;
 use super::snappy::XerialWriter;
@@ -31,18 +32,20 @@ impl Deflater {
     /// The memory that the largest compressor, zstd's, takes.
     pub(crate) const STATE_BYTES: usize = 4 << 20;
 
-    pub(crate) fn new(codec: Codec, out: Vec<u8>) -> Self {
+    /// `level` counts for gzip and zstd.
+    pub(crate) fn new(codec: Codec, level: Option<i32>, out: Vec<u8>) -> Self {
         let encoder = match codec {
             Codec::None => Encoder::Plain(out),
-            Codec::Gzip => Encoder::Gzip(GzEncoder::new(out, Compression::default()).into()),
+            Codec::Gzip => {
+                let level = level.map(|level| Compression::new(level.clamp(1, 9).unsigned_abs()));
+                Encoder::Gzip(GzEncoder::new(out, level.unwrap_or_default()).into())
+            }
             Codec::Snappy => Encoder::Snappy(XerialWriter::new(out).into()),
             Codec::Lz4 => {
                 let frame = FrameInfo::new().block_size(BlockSize::Max64KB);
                 Encoder::Lz4(FrameEncoder::with_frame_info(frame, out).into())
             }
-            Codec::Zstd => Encoder::Zstd(
-                zstd::Encoder::new(out, zstd::DEFAULT_COMPRESSION_LEVEL).expect(INFALLIBLE),
-            ),
+            Codec::Zstd => Encoder::Zstd(zstd_encoder(level, out).expect(INFALLIBLE)),
         };
         Self { encoder, run: Vec::new() }
     }
@@ -77,6 +80,19 @@ impl Deflater {
         }
         self.encoder.finish().expect(INFALLIBLE)
     }
+}
+
+/// A high level gets the time that it asks for, but not the memory, which would reach a gigabyte.
+fn zstd_encoder(level: Option<i32>, out: Vec<u8>) -> io::Result<zstd::Encoder<'static, Vec<u8>>> {
+    let level = level.unwrap_or(zstd::DEFAULT_COMPRESSION_LEVEL);
+    let mut encoder = zstd::Encoder::new(out, level)?;
+    if level > zstd::DEFAULT_COMPRESSION_LEVEL {
+        for bound in [CParameter::WindowLog(20), CParameter::HashLog(17), CParameter::ChainLog(17)]
+        {
+            encoder.set_parameter(bound)?;
+        }
+    }
+    Ok(encoder)
 }
 
 impl Encoder {

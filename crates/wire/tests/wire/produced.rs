@@ -161,6 +161,19 @@ fn a_topics_codec_is_imposed_only_when_it_differs() {
 }
 
 #[test]
+fn a_higher_compression_level_stores_the_same_records_in_fewer_bytes() {
+    let records = records(500);
+    for (codec, low, high) in [(Codec::Gzip, 1, 9), (Codec::Zstd, -20, 22)] {
+        let [low, high] = [low, high].map(|level| {
+            let rules = BatchRules { codec: Some(codec), compression_level: Some(level), ..RULES };
+            stored(build(Codec::None, &records), &rules)
+        });
+        assert!(high.size() < low.size(), "{codec:?}");
+        assert_eq!(contents(&high), records);
+    }
+}
+
+#[test]
 fn a_batch_that_outgrows_the_limit_when_decompressed_for_its_topic_is_refused_early() {
     let rules = BatchRules { codec: Some(Codec::None), ..RULES };
     let sent = zeros(Codec::Zstd, 600, 100_000);

@@ -21,6 +21,7 @@ pub const RULES: BatchRules = BatchRules {
     timestamp_before_max_ms: i64::MAX,
     timestamp_after_max_ms: 3_600_000,
     codec: None,
+    compression_level: None,
 };
 
 /// Gives a batch the length and checksum of its bytes, so that checks go on to what is inside.

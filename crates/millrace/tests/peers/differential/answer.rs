@@ -19,10 +19,12 @@ const IGNORED: &[&str] = &["error_message", "batch_index_error_message", "docume
 const IDENTIFYING: &[&str] = &[
     "name",
     "topic",
+    "topic_name",
     "topic_id",
     "index",
     "partition",
     "partition_index",
+    "partition_id",
     "resource_type",
     "resource_name",
     "group_id",

@@ -89,9 +89,13 @@ pub const INTENDED: &[Intended] = &[
         },
     },
     Intended {
-        what: "Broker configs are read-only, and there are no logger configs.",
-        steps: &["describe configs: this broker", "config resources: of kinds []"],
-        is: |it| it.is("read_only", "false", "true") || it.path == "config_resources[8 1]",
+        what: "Loggers and client metrics have no configs.",
+        steps: &[
+            "broker configs: loggers",
+            "broker configs: client metrics",
+            "config resources: of kinds []",
+        ],
+        is: |it| it.is("error_code", "0", "42") || it.path == "config_resources[8 1]",
     },
     Intended {
         what: "`NaN` is not a ratio.",

@@ -1,11 +1,12 @@
-//! An administrator, who creates and deletes topics and deletes records.
+//! An administrator, who creates and deletes topics, deletes records and moves replicas.
 
 use std::sync::Arc;
 
 use millrace_broker::{Broker, Error};
-use millrace_metadata::{ConfigChange, NewTopic, TopicRef};
+use millrace_metadata::{ConfigChange, Election, NewTopic, TopicRef};
 use millrace_wire::{NodeId, Offset, TopicId};
 use rand::RngExt;
+use rand::seq::SliceRandom;
 
 use super::subject::{Kind, Subject};
 use super::{Client, REQUEST_TIMEOUT, caller, producer, reader};
@@ -121,4 +122,24 @@ pub async fn set_minimum(client: &Client, node: NodeId, subject: &Subject, minim
     let request =
         async |broker: Arc<Broker>| broker.configure_topics(&caller(), change, false).await;
     client.call(node, request).await;
+}
+
+/// Reassigns the partition, cancels that, or elects its preferred leader, until the subject closes.
+pub async fn reassign(mut client: Client, subject: Arc<Subject>) {
+    let fewest = if subject.kind == Kind::Wandering { 2 } else { 3 };
+    while !subject.is_closing() {
+        let mut nodes: Vec<_> = client.doors.keys().copied().collect();
+        nodes.shuffle(&mut client.random);
+        nodes.truncate(client.random.random_range(fewest..=nodes.len().min(fewest + 1)));
+        let (node, id, choice) = (client.any_node(), subject.id, client.random.random_range(0..6));
+        let request = async move |broker: Arc<Broker>| match choice {
+            0 => broker.elect_leaders(&caller(), Election::Preferred, vec![id]).await,
+            1 => broker.reassign(&caller(), vec![(id, None)], true).await,
+            _ => broker.reassign(&caller(), vec![(id, Some(nodes))], true).await,
+        };
+        client.call(node, request).await;
+        // Often so soon that the next request finds the move under way.
+        let longest_ms = if client.random.random() { 100 } else { 3000 };
+        client.rest(longest_ms).await;
+    }
 }

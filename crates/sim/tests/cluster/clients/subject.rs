@@ -31,6 +31,8 @@ pub enum Kind {
     Demanding,
     /// It has one replica, from before the cluster grew.
     Sole,
+    /// It is safe with two replicas.
+    Wandering,
 }
 
 impl Kind {
@@ -47,6 +49,7 @@ impl Kind {
         let segments = ("segment.ms", "500".into());
         match self {
             Self::Plain | Self::Demanding | Self::Sole => vec![],
+            Self::Wandering => vec![("min.insync.replicas", "2".into())],
             Self::Buffered => vec![("durability", "buffered".into())],
             Self::Trimmed => vec![segments],
             Self::Expiring => vec![segments, ("retention.ms", RETENTION.as_millis().to_string())],

@@ -16,10 +16,14 @@ use crate::differential::build::{
 use crate::differential::probe::Probe;
 use crate::differential::run::Case;
 
+const GROUP: i8 = 32;
+
 pub const CASES: &[Case] = &[
     Case::written("describe configs", &[DescribeConfigs], describing),
     Case::written("alter configs", &[AlterConfigs], replacing),
     Case::written("incremental configs", &[IncrementalAlterConfigs], changing),
+    Case::alone("broker configs", of_brokers),
+    Case::written("group configs", &[], of_groups),
     Case::written("config values", &[], values),
     Case::written("config resources", &[ListConfigResources], resources),
 ];
@@ -147,6 +151,77 @@ fn changing(p: &mut Probe) {
     p.ask("the new limit is in force", &produce(&topic, 0, large(Codec::None, 200)));
 }
 
+fn of_brokers(p: &mut Probe) {
+    let topic = p.topic("t", 1, &[]);
+    let (size, policy, rate) =
+        ("message.max.bytes", "log.cleanup.policy", "leader.replication.throttled.rate");
+    let change = |broker, operation, key, value| {
+        change_configs(BROKER, broker, &[(operation, key, Some(value))])
+    };
+    let requests = [
+        ("validate only", change("", SET, size, "100").with_validate_only(true)),
+        ("for all", change("", SET, size, "200")),
+        ("for one", change("1", SET, size, "2000")),
+        ("for another", change("2", SET, size, "1")),
+        ("for no number", change("one", SET, size, "1")),
+        ("a bad value", change("1", SET, size, "big")),
+        ("a fixed key", change("1", SET, "num.partitions", "2")),
+        ("a fixed synonym", change("", SET, "log.retention.hours", "2")),
+        ("one node's minimum", change("1", SET, "min.insync.replicas", "1")),
+        ("a finer unit", change("", SET, "log.retention.ms", "86400000")),
+        ("append", change("1", APPEND, policy, "compact")),
+        ("append to a number", change("1", APPEND, size, "1")),
+        ("a throttle", change("1", SET, rate, "5")),
+        ("delete what is not set", change("1", DELETE, "nonsense", "")),
+    ];
+    for (what, request) in requests {
+        p.ask(what, &request);
+        for broker in ["", "1"] {
+            let keys =
+                describe_configs(BROKER, broker, Some(&[size, policy, rate, "log.retention.ms"]));
+            p.ask(&format!("after {what}, broker {broker:?}"), &keys.with_include_synonyms(true));
+        }
+        let keys = describe_configs(
+            TOPIC,
+            &topic.name,
+            Some(&["max.message.bytes", "cleanup.policy", "retention.ms"]),
+        );
+        p.ask(&format!("after {what}, a topic"), &keys.with_include_synonyms(true));
+    }
+    p.ask("clear one", &replace(BROKER, "1", &[]));
+    p.ask("the default is in force", &produce(&topic, 0, large(Codec::None, 200)));
+    p.ask(
+        "clear all",
+        &change_configs(BROKER, "", &[(DELETE, size, None), (DELETE, "log.retention.ms", None)]),
+    );
+    p.ask("it is no longer", &produce(&topic, 0, large(Codec::None, 200)));
+    p.ask("loggers", &describe_configs(8, "1", Some(&["nonsense"])));
+    p.ask("client metrics", &describe_configs(16, "metrics", Some(&["nonsense"])));
+}
+
+fn of_groups(p: &mut Probe) {
+    let name = p.name("g");
+    p.ask("an unknown key", &change_configs(GROUP, &name, &[(SET, "nonsense", Some("1"))]));
+    p.ask("no name", &change_configs(GROUP, "", &[(DELETE, "nonsense", None)]));
+    p.ask("describe no name", &describe_configs(GROUP, "", None));
+    let (session, heartbeat) = ("consumer.session.timeout.ms", "consumer.heartbeat.interval.ms");
+    for (what, change) in [
+        ("below the node's bound", (SET, session, Some("10"))),
+        ("not a number", (SET, session, Some("long"))),
+        ("set", (SET, session, Some("50000"))),
+        ("append", (APPEND, heartbeat, Some("6000"))),
+        ("delete", (DELETE, session, None)),
+    ] {
+        p.ask(what, &change_configs(GROUP, &name, &[change]));
+        let keys = describe_configs(GROUP, &name, Some(&[session, heartbeat, "nonsense"]));
+        p.ask(&format!("after {what}"), &keys.with_include_synonyms(true));
+        let groups = ListConfigResourcesRequest::default().with_resource_types(vec![GROUP]);
+        p.ask_with(&format!("listed after {what}"), &groups, |p, response| {
+            response.config_resources.retain(|it| p.owns(&it.resource_name));
+        });
+    }
+}
+
 fn values(p: &mut Probe) {
     let name = p.topic("t", 1, &[]).name;
     let candidates: &[(&str, &[&str])] = &[
@@ -194,9 +269,9 @@ fn resources(p: &mut Probe) {
     for kinds in [&[][..], &[TOPIC], &[BROKER, TOPIC, TOPIC], &[CLIENT_METRICS], &[99]] {
         let request = ListConfigResourcesRequest::default().with_resource_types(kinds.to_vec());
         p.ask_with(&format!("of kinds {kinds:?}"), &request, |p, response| {
-            response
-                .config_resources
-                .retain(|it| it.resource_type != TOPIC || p.owns(&it.resource_name));
+            response.config_resources.retain(|it| {
+                ![TOPIC, GROUP].contains(&it.resource_type) || p.owns(&it.resource_name)
+            });
         });
     }
 }

@@ -1,5 +1,6 @@
 //! The scripts. Each sends its requests to one broker, and knows nothing of the right answers.
 
+mod admin;
 mod bad_batches;
 mod cluster;
 mod configs;
@@ -24,6 +25,7 @@ pub fn all() -> impl Iterator<Item = &'static Case> {
         cluster::CASES,
         topics::CASES,
         configs::CASES,
+        admin::CASES,
         produce::CASES,
         bad_batches::CASES,
         idempotence::CASES,

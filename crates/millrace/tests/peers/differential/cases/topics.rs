@@ -1,16 +1,11 @@
 //! Creating, growing and deleting topics.
 
-use kafka_protocol::messages::ApiKey::{
-    CreatePartitions, CreateTopics, DeleteTopics, ListPartitionReassignments,
-};
+use kafka_protocol::messages::ApiKey::{CreatePartitions, CreateTopics, DeleteTopics};
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsAssignment;
 use kafka_protocol::messages::create_topics_request::{CreatableReplicaAssignment, CreatableTopic};
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
-use kafka_protocol::messages::list_partition_reassignments_request::ListPartitionReassignmentsTopics;
-use kafka_protocol::messages::{
-    BrokerId, CreateTopicsResponse, DeleteTopicsRequest, ListPartitionReassignmentsRequest,
-};
-use millrace_harness::requests::{TIMEOUT_MS, creatable, metadata, produce};
+use kafka_protocol::messages::{BrokerId, CreateTopicsResponse, DeleteTopicsRequest};
+use millrace_harness::requests::{creatable, metadata, produce};
 use millrace_harness::text;
 use uuid::Uuid;
 
@@ -27,7 +22,6 @@ pub const CASES: &[Case] = &[
     Case::written("create partitions", &[CreatePartitions], growing),
     Case::written("delete topics", &[DeleteTopics], deleting),
     Case::written("internal topics", &[], internal),
-    Case::written("reassignments", &[ListPartitionReassignments], reassignments),
 ];
 
 /// Partitions, each with the nodes that are to hold it.
@@ -225,16 +219,4 @@ fn internal(p: &mut Probe) {
     p.ask("delete records", &delete_records(&[(&topic, 0, 0)]));
     p.ask("grow", &grow(&[(&topic, 2)]).with_validate_only(true));
     p.ask("create", &create_topics([creatable(name, 1, &[])]));
-}
-
-fn reassignments(p: &mut Probe) {
-    let (topic, missing) = (p.topic("t", 1, &[]), p.missing_topic());
-    let all = ListPartitionReassignmentsRequest::default().with_timeout_ms(TIMEOUT_MS);
-    p.ask("all", &all);
-    let some = [topic, missing].map(|topic| {
-        ListPartitionReassignmentsTopics::default()
-            .with_name(text(&topic.name))
-            .with_partition_indexes(vec![0, 1])
-    });
-    p.ask("some", &all.with_topics(Some(some.to_vec())));
 }

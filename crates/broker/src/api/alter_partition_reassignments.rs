@@ -1,0 +1,44 @@
+use kafka_protocol::messages::alter_partition_reassignments_response::{
+    ReassignablePartitionResponse, ReassignableTopicResponse,
+};
+use kafka_protocol::messages::{
+    AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse,
+};
+
+use super::Call;
+use super::admin::{code_and_message, node_ids};
+use crate::Broker;
+use crate::placement::on_partitions;
+
+pub(super) async fn handle(
+    broker: &Broker,
+    call: &Call,
+    request: AlterPartitionReassignmentsRequest,
+) -> AlterPartitionReassignmentsResponse {
+    let (image, may_resize) =
+        (broker.fresh_image(&call.caller).await, request.allow_replication_factor_change);
+    let mut named = Vec::new();
+    for topic in &request.topics {
+        named.extend(topic.partitions.iter().map(|asked| {
+            (topic.name.as_str(), asked.partition_index, asked.replicas.as_deref().map(node_ids))
+        }));
+    }
+    let reassign = |targets| broker.reassign(&call.caller, targets, may_resize);
+    let mut outcomes = on_partitions(&image, named, reassign).await.into_iter();
+    let topics = request.topics.into_iter().map(|topic| {
+        let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
+            let (code, message) = code_and_message(&outcome);
+            ReassignablePartitionResponse::default()
+                .with_partition_index(asked.partition_index)
+                .with_error_code(code)
+                .with_error_message(message)
+        });
+        ReassignableTopicResponse::default()
+            .with_partitions(partitions.collect())
+            .with_name(topic.name)
+    });
+    AlterPartitionReassignmentsResponse::default()
+        .with_allow_replication_factor_change(may_resize)
+        .with_error_message(None)
+        .with_responses(topics.collect())
+}
