@@ -12,6 +12,7 @@ pub(crate) enum Metric {
     MegabytesPerSecond,
     ProducedMegabytesPerSecond,
     ConsumedMegabytesPerSecond,
+    TransactionsPerSecond,
     /// All that the machine spent on a record, but for the generator.
     CpuMicros,
     /// The part of that which the server's process spent.
@@ -39,6 +40,7 @@ impl Metric {
                 | MegabytesPerSecond
                 | ProducedMegabytesPerSecond
                 | ConsumedMegabytesPerSecond
+                | TransactionsPerSecond
                 | PercentOfDiskSpeed
         )
     }
@@ -56,6 +58,7 @@ impl fmt::Display for Metric {
             Self::MegabytesPerSecond => "MB/s",
             Self::ProducedMegabytesPerSecond => "produced MB/s",
             Self::ConsumedMegabytesPerSecond => "consumed MB/s",
+            Self::TransactionsPerSecond => "transactions/s",
             Self::CpuMicros => "CPU µs/record",
             Self::ServerCpuMicros => "server's own µs/record",
             Self::GeneratorCpuMicros => "generator's µs/record",

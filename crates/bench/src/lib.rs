@@ -19,6 +19,7 @@ mod stock;
 mod suite;
 mod system;
 mod table;
+mod transactions;
 
 use std::fs;
 use std::sync::atomic::Ordering::Relaxed;
@@ -60,7 +61,9 @@ pub fn run(options: Options) -> Result<()> {
             let is_new_work = last_row.replace(case.row) != Some(case.row);
             let trial = Trial { options: &options, interrupted: &interrupted, system, is_new_work };
             let mut measure = || {
-                if !is_warm && matches!(case.job, Job::Load(..) | Job::Stock(_)) {
+                if !is_warm
+                    && matches!(case.job, Job::Load(..) | Job::Stock(_) | Job::Transactions { .. })
+                {
                     cluster::warm_up(&trial, running)?;
                     is_warm = true;
                 }

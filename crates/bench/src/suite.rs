@@ -35,6 +35,7 @@ pub(crate) enum Job {
     CatchUp { consumers: usize },
     Stock(Tool),
     Settle(Protocol),
+    Transactions { producers: usize },
     Failover(Fault),
 }
 
@@ -102,6 +103,7 @@ fn one_node() -> Vec<Case> {
     for (point, protocol) in [("classic", Protocol::Classic), ("consumer", Protocol::Consumer)] {
         suite.add("settle", point, Job::Settle(protocol), &[(SettleMillis, Times(2.0))]);
     }
+    suite.transactions();
     suite.0
 }
 
@@ -128,6 +130,7 @@ fn three_nodes() -> Vec<Case> {
     let halves = [(P50Millis, Times(2.0)), (P99Millis, Times(2.0))];
     suite.add("latency-buffered", "5kB", load(Latency, Syncing::Neither), &halves);
     suite.stock();
+    suite.transactions();
     for (point, fault) in [("frozen", Fault::Freeze), ("killed", Fault::Kill)] {
         suite.add("failover", point, Job::Failover(fault), &[(StallMillis, Times(4.0))]);
     }
@@ -218,6 +221,18 @@ impl Suite {
                 (CpuMicros, Times(2.0)),
             ];
             self.add("stock", point, Job::Stock(tool), &goals);
+        }
+    }
+
+    fn transactions(&mut self) {
+        for producers in [1, 50] {
+            let goals = [(TransactionsPerSecond, Times(2.0))];
+            self.add(
+                "transactions",
+                format!("{producers}c"),
+                Job::Transactions { producers },
+                &goals,
+            );
         }
     }
 

@@ -31,6 +31,8 @@ const KAFKA_SETTINGS: &[(&str, &str)] = &[
     ("socket.send.buffer.bytes", "-1"),
     ("socket.receive.buffer.bytes", "-1"),
     ("group.initial.rebalance.delay.ms", "0"),
+    // By default a transaction that finds its predecessor still ending sleeps for 20 ms.
+    ("add.partitions.to.txn.retry.backoff.ms", "1"),
     // A deleted topic's files go at once, which bounds the disk, and not in the middle of a later round.
     ("log.segment.delete.delay.ms", "0"),
     ("log.initial.task.delay.ms", "0"),
