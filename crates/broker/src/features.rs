@@ -16,12 +16,16 @@ pub(crate) struct Feature {
 pub(crate) const GROUP_VERSION: Feature =
     Feature { name: "group.version", level: 1, since: FeatureLevel(2) };
 
+/// Transactions, whose markers an older node would not take.
+pub(crate) const TRANSACTION_VERSION: Feature =
+    Feature { name: "transaction.version", level: 2, since: FeatureLevel(2) };
+
 pub(crate) const FEATURES: &[Feature] = &[
     // Kafka calls this level 4.4-IV2. It says whose answers ours match, and nothing about formats.
     Feature { name: "metadata.version", level: 33, since: FeatureLevel(1) },
     Feature { name: "eligible.leader.replicas.version", level: 1, since: FeatureLevel(1) },
     GROUP_VERSION,
-    Feature { name: "transaction.version", level: 2, since: FeatureLevel(2) },
+    TRANSACTION_VERSION,
 ];
 
 impl Feature {

@@ -1,7 +1,7 @@
 //! The bound on the memory that clients can make a node's coordinators hold.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 /// The memory that all coordinators of a node may hold between them.
 ///
@@ -10,11 +10,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 pub struct Allowance {
     limit: usize,
     used: Arc<AtomicUsize>,
+    has_warned: Arc<AtomicBool>,
 }
 
 impl Allowance {
     pub fn new(limit_bytes: usize) -> Self {
-        Self { limit: limit_bytes, used: Arc::default() }
+        Self { limit: limit_bytes, used: Arc::default(), has_warned: Arc::default() }
     }
 
     pub fn limit_bytes(&self) -> usize {
@@ -23,6 +24,16 @@ impl Allowance {
 
     pub fn used_bytes(&self) -> usize {
         self.used.load(Relaxed)
+    }
+
+    /// True once each time that use climbs from under a half to over three quarters. Clients get a
+    /// bare error code at the limit, so the log should say why, ahead of time.
+    pub fn take_warning(&self) -> bool {
+        let used = self.used_bytes();
+        if used < self.limit / 2 {
+            self.has_warned.store(false, Relaxed);
+        }
+        used > self.limit / 4 * 3 && !self.has_warned.swap(true, Relaxed)
     }
 
     /// Whether a new group or member fits. These stop an eighth short of the limit, so that a flood

@@ -51,21 +51,31 @@ impl NewCursor<'_> {
 }
 
 impl Coordinator {
-    /// Commits cursors, and gives an outcome for each. An outsider's commit creates the group.
+    /// Commits cursors, and gives an outcome for each.
     pub fn commit(
         &mut self,
         now: Timestamp,
         commit: Commit,
         cursors: &[NewCursor],
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
+        self.prepare_commit(now, commit)?;
+        self.with_group(now, commit.group, |group, turn| group.commit(turn, commit, cursors))
+            .ok_or(GroupError::GroupNotFound)?
+    }
+
+    /// Checks the group's id. An outsider's commit creates the group.
+    pub(crate) fn prepare_commit(
+        &mut self,
+        now: Timestamp,
+        commit: Commit,
+    ) -> Result<(), GroupError> {
         if commit.group.len() > MAX_STRING_BYTES {
             return Err(GroupError::InvalidGroupId);
         }
         if commit.claim.generation < 0 && !self.ensure_group(now, commit.group) {
             return Err(GroupError::CommitTooLarge);
         }
-        self.with_group(now, commit.group, |group, turn| group.commit(turn, commit, cursors))
-            .ok_or(GroupError::GroupNotFound)?
+        Ok(())
     }
 
     /// Refuses to show cursors to a member that is out of date.

@@ -9,7 +9,6 @@ use std::sync::{Arc, Weak};
 
 use millrace_wire::{Marker, Outcome, ProducerId, Timestamp, TopicId};
 
-use crate::format::MAX_STRING_BYTES;
 use crate::group::Group;
 use crate::transactions::Producer;
 use crate::turn::Turn;
@@ -118,12 +117,7 @@ impl Coordinator {
         producer: Producer,
         cursors: &[NewCursor],
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
-        if commit.group.len() > MAX_STRING_BYTES {
-            return Err(GroupError::InvalidGroupId);
-        }
-        if commit.claim.generation < 0 && !self.ensure_group(now, commit.group) {
-            return Err(GroupError::CommitTooLarge);
-        }
+        self.prepare_commit(now, commit)?;
         let committed = self.with_group(now, commit.group, |group, turn| {
             let outcomes = group.commit_pending(turn, commit.claim, producer, cursors);
             outcomes.map(|outcomes| (Arc::clone(&group.id), outcomes))

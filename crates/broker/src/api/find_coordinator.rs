@@ -1,5 +1,8 @@
 //! FindCoordinator.
 
+use std::fmt::Display;
+use std::sync::Arc;
+
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
@@ -22,11 +25,18 @@ pub(super) async fn handle(
     request: FindCoordinatorRequest,
 ) -> FindCoordinatorResponse {
     let keys = if call.version < 4 { vec![request.key] } else { request.coordinator_keys };
+    let names: Vec<_> = keys.iter().map(StrBytes::as_str).collect();
     let refuse_all =
         |error, message: &'static str| vec![refusal(error, message.into()); keys.len()];
     let mut found = match request.key_type {
-        GROUP => find_groups(broker, call, &keys).await,
-        TRANSACTION => find_transactions(broker, call, &keys).await,
+        GROUP => {
+            let nodes = broker.find_group_coordinators(&call.caller, &names).await;
+            nodes.into_iter().map(|node| address(call, node, GroupError::code)).collect()
+        }
+        TRANSACTION => {
+            let nodes = broker.find_transaction_coordinators(&call.caller, &names).await;
+            nodes.into_iter().map(|node| address(call, node, TransactionError::code)).collect()
+        }
         SHARE => refuse_all(
             ResponseError::UnsupportedVersion,
             "this release of Millrace has no share groups",
@@ -47,29 +57,24 @@ pub(super) async fn handle(
     }
 }
 
-async fn find_groups(broker: &Broker, call: &Call, keys: &[StrBytes]) -> Vec<Coordinator> {
-    let groups: Vec<_> = keys.iter().map(StrBytes::as_str).collect();
-    let nodes = broker.find_group_coordinators(&call.caller, &groups).await;
-    let found = nodes.into_iter().map(|node| address(&*node?, &call.caller.listener));
-    found
-        .map(|found| found.unwrap_or_else(|error| refusal(error.code(), error.to_string().into())))
-        .collect()
-}
-
-async fn find_transactions(broker: &Broker, call: &Call, keys: &[StrBytes]) -> Vec<Coordinator> {
-    let ids: Vec<_> = keys.iter().map(StrBytes::as_str).collect();
-    let nodes = broker.find_transaction_coordinators(&call.caller, &ids).await;
-    let found = nodes.into_iter().map(|node| address(&*node.ok()?, &call.caller.listener).ok());
-    let error = TransactionError::Unavailable;
-    found.map(|it| it.unwrap_or_else(|| refusal(error.code(), error.to_string().into()))).collect()
-}
-
-fn address(node: &Node, listener: &str) -> Result<Coordinator, GroupError> {
-    let endpoint = node.endpoint(listener).ok_or(GroupError::Unavailable)?;
-    Ok(Coordinator::default()
+/// Where the caller reaches a coordinator. `code` is that of the error if none was found.
+fn address<E: Display + Copy>(
+    call: &Call,
+    found: Result<Arc<Node>, E>,
+    code: impl Fn(E) -> ResponseError,
+) -> Coordinator {
+    let node = match found {
+        Ok(node) => node,
+        Err(error) => return refusal(code(error), error.to_string().into()),
+    };
+    let Some(endpoint) = node.endpoint(&call.caller.listener) else {
+        let message = "the coordinator lacks this listener";
+        return refusal(ResponseError::CoordinatorNotAvailable, message.into());
+    };
+    Coordinator::default()
         .with_node_id(BrokerId(node.id.0))
         .with_host(text(&*endpoint.host))
-        .with_port(endpoint.port.into()))
+        .with_port(endpoint.port.into())
 }
 
 fn refusal(error: ResponseError, message: StrBytes) -> Coordinator {

@@ -8,7 +8,6 @@ mod offsets;
 mod pending;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use millrace_coordinator::{Allowance, Assignor, Config, Coordinator, GroupError};
 use millrace_metadata::Node;
@@ -30,8 +29,6 @@ pub(crate) struct Groups {
     config: Config,
     allowance: Allowance,
     shards: Shards<Coordinator>,
-    /// Whether the log has said that the allowance is running out.
-    warned_of_memory: AtomicBool,
 }
 
 impl Groups {
@@ -55,20 +52,12 @@ impl Groups {
             max_write_bytes: MAX_WRITE_BYTES,
         };
         let allowance = Allowance::new(settings.memory_max_bytes / 2);
-        Self {
-            config,
-            allowance,
-            shards: Shards::default(),
-            warned_of_memory: AtomicBool::new(false),
-        }
+        Self { config, allowance, shards: Shards::default() }
     }
 
-    /// Clients get a bare error code when groups are out of memory, so the log says why, ahead of time.
     fn watch_memory(&self) {
-        let (used, limit) = (self.allowance.used_bytes(), self.allowance.limit_bytes());
-        if used < limit / 2 {
-            self.warned_of_memory.store(false, Relaxed);
-        } else if used > limit / 4 * 3 && !self.warned_of_memory.swap(true, Relaxed) {
+        if self.allowance.take_warning() {
+            let (used, limit) = (self.allowance.used_bytes(), self.allowance.limit_bytes());
             tracing::warn!(
                 "groups hold {used} of the {limit} bytes that they may, and new groups, members and \
                  offsets will soon be refused; delete groups or raise memory.max.bytes"

@@ -11,7 +11,6 @@ mod machine;
 mod producing;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use millrace_coordinator::Allowance;
@@ -24,6 +23,7 @@ use tokio::time::{Instant, timeout_at};
 
 use self::ending::Marking;
 use self::enlist::Enlistment;
+use crate::features::TRANSACTION_VERSION;
 use crate::shards::Shards;
 use crate::{Broker, Caller};
 
@@ -40,8 +40,6 @@ pub(crate) struct Transactions {
     config: Config,
     allowance: Allowance,
     shards: Shards<Coordinator>,
-    /// Whether the log has said that the allowance is running out.
-    warned_of_memory: AtomicBool,
 }
 
 impl Transactions {
@@ -55,16 +53,12 @@ impl Transactions {
             config,
             allowance: Allowance::new(settings.memory_max_bytes / 4),
             shards: Shards::default(),
-            warned_of_memory: AtomicBool::new(false),
         }
     }
 
-    /// Clients get a bare error code when ids are out of memory, so the log says why, ahead of time.
     fn watch_memory(&self) {
-        let (used, limit) = (self.allowance.used_bytes(), self.allowance.limit_bytes());
-        if used < limit / 2 {
-            self.warned_of_memory.store(false, Relaxed);
-        } else if used > limit / 4 * 3 && !self.warned_of_memory.swap(true, Relaxed) {
+        if self.allowance.take_warning() {
+            let (used, limit) = (self.allowance.used_bytes(), self.allowance.limit_bytes());
             tracing::warn!(
                 "transactional ids hold {used} of the {limit} bytes that they may, and new ones will \
                  soon be refused; lower transactional.id.expiration.ms or raise memory.max.bytes"
@@ -103,7 +97,15 @@ impl Broker {
         _caller: &Caller,
         ids: &[&str],
     ) -> Vec<Result<Arc<Node>, TransactionError>> {
-        self.find_coordinators::<Coordinator>(ids).await
+        match self.check_transactions() {
+            Ok(()) => self.find_coordinators::<Coordinator>(ids).await,
+            Err(error) => vec![Err(error); ids.len()],
+        }
+    }
+
+    fn check_transactions(&self) -> Result<(), TransactionError> {
+        let is_finalized = TRANSACTION_VERSION.is_finalized(&self.image());
+        if is_finalized { Ok(()) } else { Err(TransactionError::NeedsUpgrade) }
     }
 
     /// Puts a request to an id's coordinator, and returns the answer once it is safe to tell. It is
@@ -114,6 +116,7 @@ impl Broker {
         id: &str,
         request: impl Fn(&mut Coordinator, Timestamp, Option<ProducerId>) -> Result<T, TransactionError>,
     ) -> Result<T, TransactionError> {
+        self.check_transactions()?;
         let shard = self.shard_for::<Coordinator>(id).await?;
         let (mut spare, patience) = (None, Instant::now() + ENDING_PATIENCE);
         loop {

@@ -34,6 +34,8 @@ pub enum TransactionError {
     NotAttempted,
     #[error("the answer would be too large; ask for less at a time")]
     AnswerTooLarge,
+    #[error("the cluster's feature level is too low; run `millrace cluster upgrade`")]
+    NeedsUpgrade,
     #[error("another node coordinates this transactional id")]
     NotCoordinator,
     #[error("the transaction's coordinator is still loading")]
@@ -63,6 +65,7 @@ impl TransactionError {
             Self::Full => ResponseError::PolicyViolation,
             Self::UnknownPartition => ResponseError::UnknownTopicOrPartition,
             Self::NotAttempted => ResponseError::OperationNotAttempted,
+            Self::NeedsUpgrade => ResponseError::UnsupportedVersion,
             Self::NotCoordinator => ResponseError::NotCoordinator,
             Self::Loading | Self::NeedsProducerId => ResponseError::CoordinatorLoadInProgress,
             Self::Unavailable => ResponseError::CoordinatorNotAvailable,
