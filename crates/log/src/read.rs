@@ -13,6 +13,8 @@ use crate::{Log, ReadError};
 
 /// The most that one read takes from a segment, unless a single batch is larger.
 const MAX_STORED_BYTES: usize = 4 << 20;
+/// The most that empty batches add to a read's first batch.
+const MAX_BARE_BYTES: usize = 4 << 10;
 /// Below this, sending from the file saves less than it costs.
 const MIN_FILE_RANGE_BYTES: usize = 32 << 10;
 
@@ -152,7 +154,9 @@ impl Log {
             reader.skip(&header);
         };
         let (position, mut len, mut batches) = (reader.position(), 0, Vec::new());
-        while read.admits(len, header.size, header.end_offset()) {
+        // Some consumers never get past an answer of empty batches alone, so those do not count as the one.
+        let mut is_bare = read.at_least_one;
+        while read.admits(if is_bare { 0 } else { len }, header.size, header.end_offset()) {
             match reader.take(&header).await {
                 Ok(batch) => batches.push(batch),
                 // What comes before damage is still good. The next read reports it.
@@ -160,7 +164,8 @@ impl Log {
                 Err(error) => return Err(error),
             }
             len += header.size;
-            if !reader.has_buffered(BatchHeader::BYTES) {
+            is_bare &= header.record_count == 0 && len < MAX_BARE_BYTES;
+            if !is_bare && !reader.has_buffered(BatchHeader::BYTES) {
                 break;
             }
             let Some(next) = reader.peek().await.ok().flatten().filter(is_inside) else { break };

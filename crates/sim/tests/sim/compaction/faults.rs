@@ -101,6 +101,10 @@ fn a_flipped_offset_in_a_compacted_segment_is_damage() {
         *rig.owner.ceiling.lock() = None;
         idle(20).await;
         assert_eq!(rig.offsets(A).await, [4, 13]);
+        // Nor do the empty batches in the gaps keep a record from a reader with little room.
+        let least = Read { from: Offset(5), up_to: Offset(14), max_bytes: 0, at_least_one: true };
+        let batches = rig.log.read(A, least).await.unwrap().batches;
+        assert!(batches.iter().map(|batch| batch.header().record_count).eq([0, 1]));
         (rig.disk.now(), rig.segments(A).into_keys().next().unwrap())
     });
     let mut position = 0;
