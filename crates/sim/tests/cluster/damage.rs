@@ -67,6 +67,7 @@ fn replicas_whose_journals_are_damaged_in_different_places_mend_each_other() -> 
     trial.cluster.run_for(10 * SECOND)?;
     // It knows the batch that it had lost, too.
     ensure!(trial.partition().leader == Some(A));
+    trial.write(A, 1, Acks::All)?;
     trial.send(A, &batches, Acks::All)?;
     trial.judge().map(drop)
 }

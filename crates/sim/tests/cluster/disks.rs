@@ -1,8 +1,8 @@
-//! Stories of disks that hang or are full.
+//! Stories of disks that fail, hang or are full.
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use millrace_broker::{Acks, Error};
 use millrace_disk::{Op, path};
 use millrace_sim::SimDisk;
@@ -11,8 +11,29 @@ use crate::clients::admin;
 use crate::clients::subject::Kind;
 use crate::cluster::SECOND;
 use crate::faults::{Fault, hang};
-use crate::stage::{A, B, C};
+use crate::replicas;
+use crate::stage::{A, B, C, placement};
 use crate::trial::Trial;
+
+/// Peers would mend such damage, and no client would know.
+#[test]
+fn storage_rule_4_a_power_cut_at_any_step_damages_no_replica() -> Result<()> {
+    let mut trial = Trial::staged(Kind::Plain)?;
+    let disk = trial.cluster.machine(C).disk.clone();
+    trial.add_load(&trial.subject());
+    disk.record();
+    for fault in [Fault::Kill(C), Fault::Kill(C), Fault::FailingDisk(C)] {
+        trial.cluster.run_for(3 * SECOND)?;
+        trial.cluster.inflict(&fault);
+        trial.cluster.run_for(2 * SECOND)?;
+        trial.cluster.lift(&fault);
+    }
+    for (moment, seed) in disk.moments().iter().zip(0..) {
+        replicas::check_sound(moment.power_cut(seed))
+            .with_context(|| format!("step {}", moment.step))?;
+    }
+    trial.judge().map(drop)
+}
 
 #[test]
 fn storage_rule_6_a_leader_whose_disk_hangs_hands_over_within_seconds() -> Result<()> {
@@ -40,7 +61,7 @@ fn a_followers_hung_directory_holds_up_no_replica_in_its_other_one() -> Result<(
         trial.offer(Arc::clone(&stalled), A, &batch, Acks::Leader)?;
     }
     trial.cluster.run_for(4 * SECOND)?;
-    ensure!(!crate::stage::placement(&trial.cluster, &stalled).isr.contains(&B));
+    ensure!(!placement(&trial.cluster, &stalled).isr.contains(&B));
     ensure!(trial.partition() == before, "the sound replica left its ISR");
     Ok(())
 }

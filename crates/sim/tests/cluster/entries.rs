@@ -60,7 +60,9 @@ fn rule_1_the_watermark_waits_for_a_follower_whose_entry_the_leader_has_not_hear
 #[test]
 fn rule_2_a_delayed_entry_is_refused_once_the_partition_has_changed() -> Result<()> {
     let (mut trial, cut, delay) = with_an_entry_delayed()?;
+    // The leader gives up on it, and stops waiting for it once the partition has changed.
     trial.cluster.inflict(&cut);
+    trial.cluster.run_for(3 * SECOND)?;
     let subject = trial.subject();
     let change = trial
         .cluster

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use millrace_budget::Budget;
 use millrace_log::{Clock, FullPolicy, Limits, Log, Options, Read};
 use millrace_sim::SimDisk;
-use millrace_wire::{NodeId, Offset, Timestamp};
+use millrace_wire::{Batch, NodeId, Offset, PartitionId, Timestamp};
 
 use crate::clients::subject::Subject;
 use crate::cluster::Cluster;
@@ -50,6 +50,30 @@ pub fn check_complete(cluster: &Cluster, subject: &Subject, node: NodeId) -> Res
     Ok(())
 }
 
+/// Whatever `disk` holds must be readable without the help of a peer.
+pub fn check_sound(disk: SimDisk) -> Result<()> {
+    millrace_sim::run(async {
+        let log = open(disk).await?;
+        for id in log.partitions() {
+            read_all(&log, id).await?;
+        }
+        Ok(())
+    })
+}
+
+async fn read_all(log: &Log, id: PartitionId) -> Result<Vec<Batch>> {
+    let (start, mut batches) = (log.extent(id).context("it is gone")?.start, Vec::new());
+    loop {
+        let from = batches.last().map_or(start, Batch::end_offset);
+        let read = Read { from, up_to: Offset(i64::MAX), max_bytes: 1 << 20, at_least_one: true };
+        let more = log.read(id, read).await?.batches;
+        if more.is_empty() {
+            return Ok(batches);
+        }
+        batches.extend(more);
+    }
+}
+
 async fn open(disk: SimDisk) -> Result<Arc<Log>> {
     let options = Options {
         budget: Budget::new(MEMORY_BYTES),
@@ -77,15 +101,7 @@ async fn read(
         ensure!(extent.damage.is_none(), "{} is damaged: {:?}", subject.id, extent.damage);
         let promised = subject.promised_start();
         ensure!(extent.start >= promised, "{} is not deleted below {promised}", subject.id);
-        let (mut from, mut found) = (extent.start, Vec::new());
-        loop {
-            let read =
-                Read { from, up_to: Offset(i64::MAX), max_bytes: 1 << 20, at_least_one: true };
-            let batches = log.read(subject.id, read).await?.batches;
-            let Some(last) = batches.last() else { break };
-            found.extend(subject.messages(&batches, from));
-            from = last.end_offset();
-        }
+        let found = subject.messages(&read_all(&log, subject.id).await?, extent.start);
         subject.history.lock().remains(&format!("node {node}"), found);
     }
     Ok(())
