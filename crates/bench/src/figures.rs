@@ -29,6 +29,8 @@ pub(crate) enum Metric {
     PercentReadFromDisk,
     QuietP99Millis,
     P99Growth,
+    PercentOfOrdinary,
+    AddedP50Millis,
 }
 
 impl Metric {
@@ -42,6 +44,7 @@ impl Metric {
                 | ConsumedMegabytesPerSecond
                 | TransactionsPerSecond
                 | PercentOfDiskSpeed
+                | PercentOfOrdinary
         )
     }
 
@@ -72,6 +75,8 @@ impl fmt::Display for Metric {
             Self::PercentOfDiskSpeed => "% of the disk's speed",
             Self::PercentReadFromDisk => "% read from disk",
             Self::QuietP99Millis => "p99 ms without catch-up",
+            Self::PercentOfOrdinary => "% of an ordinary topic's",
+            Self::AddedP50Millis => "p50 ms above an ordinary topic's",
             Self::P99Growth => "live p99, times as long",
         })
     }

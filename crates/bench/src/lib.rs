@@ -9,6 +9,7 @@ mod cluster;
 mod direct;
 mod figures;
 mod goal;
+mod inlet;
 mod least_work;
 mod machine;
 mod options;
@@ -62,7 +63,10 @@ pub fn run(options: Options) -> Result<()> {
             let trial = Trial { options: &options, interrupted: &interrupted, system, is_new_work };
             let mut measure = || {
                 if !is_warm
-                    && matches!(case.job, Job::Load(..) | Job::Stock(_) | Job::Transactions { .. })
+                    && matches!(
+                        case.job,
+                        Job::Load(..) | Job::Inlet(_) | Job::Stock(_) | Job::Transactions { .. }
+                    )
                 {
                     cluster::warm_up(&trial, running)?;
                     is_warm = true;

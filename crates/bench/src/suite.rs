@@ -32,6 +32,7 @@ pub(crate) enum Job {
     Start,
     Idle,
     Load(Shape, Syncing),
+    Inlet(Shape),
     CatchUp { consumers: usize },
     Stock(Tool),
     Settle(Protocol),
@@ -95,6 +96,7 @@ fn one_node() -> Vec<Case> {
     suite.throughput();
     suite.variations_of_typical();
     suite.latency();
+    suite.inlet();
     for consumers in [1, 4] {
         let goals = [(PercentOfDiskSpeed, Value(80.0)), (P99Growth, Value(2.0))];
         suite.add("catch-up", format!("{consumers}c"), Job::CatchUp { consumers }, &goals);
@@ -129,6 +131,7 @@ fn three_nodes() -> Vec<Case> {
     suite.add("latency-syncing", "5kB", load(Latency, Syncing::Both), &[(P99Millis, Times(3.0))]);
     let halves = [(P50Millis, Times(2.0)), (P99Millis, Times(2.0))];
     suite.add("latency-buffered", "5kB", load(Latency, Syncing::Neither), &halves);
+    suite.inlet();
     suite.stock();
     suite.transactions();
     for (point, fault) in [("frozen", Fault::Freeze), ("killed", Fault::Kill)] {
@@ -211,6 +214,13 @@ impl Suite {
         }
         let job = Job::Load(typical, Syncing::Both);
         self.add("typical-syncing", "16kB", job, &[(MegabytesPerSecond, TimesOrLimit(10.0))]);
+    }
+
+    fn inlet(&mut self) {
+        let goals = [(MegabytesPerSecond, Times(1.0)), (PercentOfOrdinary, Value(40.0))];
+        self.add("inlet", "typical", Job::Inlet(Workload::Typical.shape()), &goals);
+        let goals = [(AddedP50Millis, Value(5.0))];
+        self.add("inlet", "latency", Job::Inlet(Workload::Latency.shape()), &goals);
     }
 
     fn stock(&mut self) {

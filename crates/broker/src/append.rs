@@ -38,6 +38,9 @@ impl Writable {
         if self.0.log_config.internal {
             return Err(Error::InternalTopic);
         }
+        if self.0.config.range.is_some() {
+            return Err(Error::RangeTransaction);
+        }
         // A stand-in would put part of a transaction where none of its markers goes.
         if self.0.config.stand_ins { Err(Error::UnorderedTransaction) } else { Ok(()) }
     }
@@ -46,6 +49,11 @@ impl Writable {
 impl Broker {
     pub fn writable(&self, _caller: &Caller, topic: TopicKey<'_>) -> Result<Writable, Error> {
         self.partitions.topic(topic).map(Writable)
+    }
+
+    /// Remembers that a Kafka client writes to `topic`, in case that is converted to a range topic.
+    pub(crate) fn note_writer(&self, caller: &Caller, client_id: &[u8], topic: &Writable) {
+        self.ranges.writers.note(topic.0.id, caller.host, client_id, self.now());
     }
 
     /// Checks one batch and gives it its offsets. Nobody may be told so before [`Self::acknowledge`].
@@ -133,15 +141,24 @@ impl Broker {
         records: Bytes,
         now: Timestamp,
     ) -> Result<Batch, BatchError> {
+        let (topic, bytes) = (Arc::clone(topic), check_memory_bytes(&records, &topic.rules));
+        self.off_thread(bytes, move || check_produced(records, &topic.rules, now)).await
+    }
+
+    /// Does `work`, which may take this much memory, where it holds up no connection.
+    pub(crate) async fn off_thread<T: Send + 'static>(
+        &self,
+        memory_bytes: usize,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
         let turn = Arc::clone(&self.heavy_checks).acquire_owned().await;
-        let charge = self.budget.charge(check_memory_bytes(&records, &topic.rules));
-        let topic = Arc::clone(topic);
-        let check = tokio::task::spawn_blocking(move || {
+        let charge = self.budget.charge(memory_bytes);
+        let working = tokio::task::spawn_blocking(move || {
             let _held = (turn, charge);
-            check_produced(records, &topic.rules, now)
+            work()
         });
-        match check.await {
-            Ok(checked) => checked,
+        match working.await {
+            Ok(outcome) => outcome,
             // The node is stopping, and this request with it.
             Err(_) => std::future::pending().await,
         }

@@ -30,6 +30,7 @@ use crate::groups::Groups;
 use crate::liveness::Liveness;
 use crate::partitions::Partitions;
 use crate::producer_ids::ProducerIds;
+use crate::range::Ranges;
 use crate::reconcile::Reconciler;
 use crate::shards;
 use crate::transactions::Transactions;
@@ -72,6 +73,7 @@ pub struct Broker {
     pub(crate) directories: Directories,
     pub(crate) partitions: Partitions,
     pub(crate) producer_ids: ProducerIds,
+    pub(crate) ranges: Ranges,
     pub(crate) sessions: Sessions,
     pub(crate) groups: Groups,
     pub(crate) transactions: Transactions,
@@ -136,6 +138,7 @@ impl Broker {
             wide_requests: Budget::new(memory_bytes / 2),
             heavy_checks: Arc::new(Semaphore::new(settings.network_threads)),
             producer_ids: ProducerIds::default(),
+            ranges: Ranges::default(),
             read_faults: Mutex::default(),
             settings,
             clock,
@@ -155,6 +158,7 @@ impl Broker {
         broker.reconciled().await;
         broker.start_replication();
         broker.spawn(|broker| async move { broker.serve_forwarded().await });
+        broker.start_ranges();
         if let Err(error) = broker.enter_service().await {
             broker.stop().await;
             return Err(millrace_quorum::StartError::Registration(error).into());

@@ -67,7 +67,11 @@ impl Directories {
 
     /// Where the links to and from `node` run.
     pub fn runtime_for(&self, node: NodeId) -> &Handle {
-        &self.network_runtimes[node.0.unsigned_abs() as usize % self.network_runtimes.len()]
+        self.network_runtime(node.0.unsigned_abs() as usize)
+    }
+
+    pub fn network_runtime(&self, turn: usize) -> &Handle {
+        &self.network_runtimes[turn % self.network_runtimes.len()]
     }
 
     /// The logs in service, and whether that is all of them.

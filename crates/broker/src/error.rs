@@ -1,9 +1,13 @@
 //! Why an operation failed, and the Kafka code for each reason.
 
+use std::sync::Arc;
+
 use kafka_protocol::ResponseError;
 use millrace_disk::DiskError;
 use millrace_log::{AppendError, Damage, LogError, ReadError};
+use millrace_metadata::Topic;
 use millrace_quorum::ProposeError;
+use millrace_range::INLET_PREFIX;
 use millrace_replica::Refusal;
 use millrace_wire::{BatchError, Offset};
 
@@ -15,6 +19,16 @@ pub enum Error {
     UnknownTopicId,
     #[error("only the node itself may change an internal topic")]
     InternalTopic,
+    #[error("'{0}' is a range topic: write to its inlet, '{INLET_PREFIX}{0}'")]
+    PastInlet(Arc<str>),
+    #[error(
+        "this is the inlet of range topic '{0}', and is only written to: use '{0}' for all else"
+    )]
+    Inlet(Arc<str>),
+    #[error("range topics take no transactional writes: use an idempotent producer")]
+    RangeTransaction,
+    #[error("the partition is sealed")]
+    Sealed,
     #[error(transparent)]
     Replica(#[from] Refusal),
     #[error(transparent)]
@@ -90,11 +104,20 @@ impl Error {
         }
     }
 
+    /// An inlet is only written to.
+    pub fn refuse_inlet(topic: &Topic) -> Result<(), Self> {
+        topic.inlet_for().map_or(Ok(()), |name| Err(Self::Inlet(name.into())))
+    }
+
     pub fn code(&self) -> ResponseError {
         match self {
             Self::UnknownPartition => ResponseError::UnknownTopicOrPartition,
             Self::UnknownTopicId => ResponseError::UnknownTopicId,
-            Self::InternalTopic => ResponseError::InvalidTopicException,
+            Self::InternalTopic | Self::PastInlet(_) | Self::Sealed => {
+                ResponseError::InvalidTopicException
+            }
+            // Every consumer reports this one and stops, which it does on no other.
+            Self::Inlet(_) => ResponseError::TopicAuthorizationFailed,
             Self::Replica(Refusal::NotLeader | Refusal::Deposed) => {
                 ResponseError::NotLeaderOrFollower
             }
@@ -110,7 +133,7 @@ impl Error {
             Self::InvalidAcks => ResponseError::InvalidRequiredAcks,
             Self::ZstdTooOld => ResponseError::UnsupportedCompressionType,
             Self::NoTransactionalId => ResponseError::TransactionalIdAuthorizationFailed,
-            Self::UnorderedTransaction => ResponseError::InvalidRecord,
+            Self::UnorderedTransaction | Self::RangeTransaction => ResponseError::InvalidRecord,
             Self::SeveralProducers => ResponseError::InvalidProducerIdMapping,
             Self::NotInTransaction | Self::TransactionOpen => ResponseError::InvalidTxnState,
             // Every producer retries on this, and does not look for another leader.

@@ -2,8 +2,9 @@
 
 use std::fmt::Display;
 
-use millrace_metadata::Refusal;
+use millrace_metadata::{RangeFault, Refusal};
 use millrace_quorum::ProposeError;
+use millrace_range::ReshapeError;
 use millrace_replica::Refusal as ReplicaRefusal;
 use millrace_wire::BatchError;
 use serde::{Deserialize, Serialize};
@@ -46,6 +47,14 @@ impl From<Error> for Fault {
                 | Refusal::NameCollision(_)
                 | Refusal::DeletionProtected(_) => FaultKind::Conflict,
                 Refusal::InternalTopic(_) => FaultKind::Forbidden,
+                Refusal::Range(RangeFault::Reshape(ReshapeError::Unknown { .. })) => {
+                    FaultKind::NotFound
+                }
+                Refusal::Range(
+                    RangeFault::Reshape(ReshapeError::Sealed { .. } | ReshapeError::Opening(_))
+                    | RangeFault::Converted(_)
+                    | RangeFault::InletTaken(_),
+                ) => FaultKind::Conflict,
                 _ => FaultKind::Invalid,
             },
             Error::UnknownPartition | Error::UnknownTopicId => FaultKind::NotFound,

@@ -254,6 +254,7 @@ impl Broker {
                     Some(before) if before <= led.high_watermark => before,
                     _ => led.end().map(|end| before.unwrap_or(end))?,
                 };
+                Error::refuse_inlet(&topic.metadata)?;
                 if topic.log_config.internal {
                     return Err(Error::InternalTopic);
                 } else if topic.config.compact && !topic.config.delete {

@@ -6,6 +6,7 @@ use millrace_metadata::{
     ConfigChange, Growth, NewTopic, Refusal, Request, Response, Topic, TopicDefaults, TopicRef,
     check_topic_name, is_internal_topic,
 };
+use millrace_range::INLET_PREFIX;
 use millrace_settings::{Description, Source};
 
 use crate::{Broker, Caller, Error};
@@ -45,8 +46,13 @@ impl Broker {
         if !self.settings().auto_create_topics_enable || self.is_cut_off() {
             return names.iter().map(|name| self.describe_topic(caller, name)).collect();
         }
-        let topics = names.iter().copied().map(NewTopic::named).collect();
-        let results = self.create_topics(caller, topics, false).await;
+        // It would swallow what is meant for a range topic that is yet to be created, and keep that from it.
+        let screen = |name: &&str| match name.starts_with(INLET_PREFIX) {
+            true => Err(Refusal::UnknownTopic((*name).to_owned()).into()),
+            false => Ok(NewTopic::named(*name)),
+        };
+        let topics = names.iter().map(screen).collect();
+        let results = on_accepted(topics, |topics| self.create_topics(caller, topics, false)).await;
         // Many clients may ask for the same new topic at once, and all of them get it.
         let image = self.image();
         let settled = |(name, result): (&&str, _)| image.topic(name).cloned().map_or(result, Ok);
@@ -107,7 +113,7 @@ impl Broker {
         keys
     }
 
-    async fn decide<T>(
+    pub(crate) async fn decide<T>(
         &self,
         topics: Vec<T>,
         request: impl FnOnce(Vec<T>) -> Request,

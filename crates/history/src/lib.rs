@@ -156,6 +156,11 @@ impl History {
         self.acknowledged.iter().map(|&(offset, _)| offset).max()
     }
 
+    /// A message comes once for each time that it was acknowledged.
+    pub fn acknowledged_messages(&self) -> impl Iterator<Item = Message> {
+        self.acknowledged.iter().map(|(_, message)| *message)
+    }
+
     fn next_tick(&mut self) -> Tick {
         self.tick += 1;
         self.tick

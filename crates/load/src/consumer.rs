@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use bytes::BufMut;
 use kafka_protocol::messages::ApiKey;
+use millrace_wire::Routed;
 use mio::event::Event;
 use mio::{Registry, Token};
 
@@ -13,7 +14,7 @@ use crate::broker::{frame_start, seal_frame};
 use crate::fetched::{Item, MALFORMED, Walk};
 use crate::ledger::{Ledger, Sighting};
 use crate::link::Link;
-use crate::topic::{Leader, Topic};
+use crate::topic::{Leader, Topic, put_as_only_topic};
 use crate::{LoadError, Violation};
 
 const MAX_WAIT_MS: i32 = 500;
@@ -30,6 +31,7 @@ pub(crate) trait Sink {
         partition: usize,
         offsets: Range<i64>,
         batch: Sighting,
+        routed: Option<Routed>,
     ) -> Result<(), LoadError>;
 }
 
@@ -43,8 +45,12 @@ impl Sink for Ledger {
         partition: usize,
         offsets: Range<i64>,
         batch: Sighting,
+        routed: Option<Routed>,
     ) -> Result<(), LoadError> {
-        self.fetched(partition, offsets, batch)
+        match routed {
+            Some(routed) => self.fetched_routed(routed, offsets.end - offsets.start, batch),
+            None => self.fetched(partition, offsets, batch),
+        }
     }
 }
 
@@ -128,7 +134,7 @@ impl Session {
         head.put_i32(MAX_BYTES);
         head.put_i8(0); // Read uncommitted.
         let mut name = Vec::new();
-        topic.put_as_only_topic(&mut name);
+        put_as_only_topic(&topic.name, &mut name);
         Self {
             head,
             topic: name,
@@ -190,7 +196,7 @@ impl Session {
                     return Err(Violation::NeverSent(high_watermark).on(partition));
                 }
             }
-            Item::Batch { offsets, fingerprint } => {
+            Item::Batch { offsets, fingerprint, routed } => {
                 let Cursor { partition, next_offset } = &mut self.cursors[self.current];
                 let (expected, found) = (*next_offset, offsets.start);
                 match found.cmp(&expected) {
@@ -205,7 +211,7 @@ impl Session {
                 if self.moved.last() != Some(&self.current) {
                     self.moved.push(self.current);
                 }
-                sink.take(*partition, offsets, Sighting { fingerprint, at: now })?;
+                sink.take(*partition, offsets, Sighting { fingerprint, at: now }, routed)?;
             }
             Item::End => self.answered = true,
         }

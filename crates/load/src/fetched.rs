@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Buf;
 use crc_fast::{CrcAlgorithm, Digest};
 use kafka_protocol::messages::ApiKey;
-use millrace_wire::{BatchHeader, crc32c};
+use millrace_wire::{BatchHeader, Routed, crc32c};
 
 use crate::error::accepted;
 use crate::payload::{CRC, Fingerprint};
@@ -31,6 +31,7 @@ pub(crate) enum Item {
     Batch {
         offsets: Range<i64>,
         fingerprint: Fingerprint,
+        routed: Option<Routed>,
     },
     End,
 }
@@ -169,7 +170,11 @@ impl Walk {
         if crc != fingerprint.crc {
             return Err(Violation::Corrupt(header.base_offset.0).on(self.partition));
         }
-        Ok(Some(Item::Batch { offsets: header.base_offset.0..header.end_offset().0, fingerprint }))
+        Ok(Some(Item::Batch {
+            offsets: header.base_offset.0..header.end_offset().0,
+            fingerprint,
+            routed: header.routed,
+        }))
     }
 }
 

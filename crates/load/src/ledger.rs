@@ -3,6 +3,9 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
+use millrace_wire::Routed;
+
+use crate::lanes::Lane;
 use crate::payload::Fingerprint;
 use crate::report::Delays;
 use crate::{LoadError, Violation};
@@ -10,7 +13,11 @@ use crate::{LoadError, Violation};
 /// All batches hold the same number of records, so a partition's `n`th batch has a known offset.
 pub(crate) struct Ledger {
     records_per_batch: i64,
+    /// Those that are written to.
     partitions: Vec<Account>,
+    /// One for each of them if they are an inlet's lanes, or else none.
+    lanes: Vec<Lane>,
+    sent_records: i64,
     pub(crate) tally: Tally,
 }
 
@@ -53,22 +60,29 @@ impl Tally {
 }
 
 impl Ledger {
-    pub(crate) fn new(partitions: usize, records_per_batch: usize) -> Self {
+    pub(crate) fn new(partitions: usize, records_per_batch: usize, are_lanes: bool) -> Self {
         Self {
             records_per_batch: records_per_batch as i64,
             partitions: vec![Account::default(); partitions],
+            lanes: vec![Lane::default(); if are_lanes { partitions } else { 0 }],
+            sent_records: 0,
             tally: Tally::new(),
         }
     }
 
     pub(crate) fn sent(&mut self, partition: usize) {
         self.partitions[partition].sent += 1;
+        self.sent_records += self.records_per_batch;
         self.tally.sent += 1;
     }
 
-    /// Where the partition ends once all that was sent is stored.
+    /// Where the partition ends once all that was sent is stored. Behind an inlet, it may get anything.
     pub(crate) fn end_offset(&self, partition: usize) -> i64 {
-        self.partitions[partition].sent * self.records_per_batch
+        if self.lanes.is_empty() {
+            self.partitions[partition].sent * self.records_per_batch
+        } else {
+            self.sent_records
+        }
     }
 
     pub(crate) fn acknowledged(
@@ -96,6 +110,24 @@ impl Ledger {
             .map_err(|it| it.on(partition))
     }
 
+    /// A batch that was sent to a lane counts as fetched with the last of its records.
+    pub(crate) fn fetched_routed(
+        &mut self,
+        routed: Routed,
+        records: i64,
+        fetched: Sighting,
+    ) -> Result<(), LoadError> {
+        let (lane, size) = (usize::from(routed.lane), self.records_per_batch);
+        let mut enter_all = || {
+            let never_sent = Violation::NeverSent(routed.mark.offset.0);
+            let complete = self.lanes.get_mut(lane).ok_or(never_sent)?.take(routed, records)?;
+            (complete.start / size..complete.end / size).try_for_each(|batch| {
+                self.enter(lane, batch * size, fetched, |entry| &mut entry.fetched)
+            })
+        };
+        enter_all().map_err(|it| it.on(lane))
+    }
+
     fn enter(
         &mut self,
         partition: usize,
@@ -120,7 +152,7 @@ impl Ledger {
             return Err(taken);
         }
         if let Entry { due: Some(due), fetched: Some(fetched) } = entry {
-            if !due.fingerprint.may_be(fetched.fingerprint) {
+            if self.lanes.is_empty() && !due.fingerprint.may_be(fetched.fingerprint) {
                 return Err(Violation::Replaced(offset));
             }
             self.tally.settled += 1;

@@ -15,6 +15,7 @@ mod command;
 mod consumer;
 mod error;
 mod fetched;
+mod lanes;
 mod ledger;
 mod link;
 mod load;

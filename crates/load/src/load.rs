@@ -31,7 +31,8 @@ impl Load {
     pub fn prepare(plan: &Plan) -> Result<Self, LoadError> {
         let shape = &plan.shape;
         let topic = Topic::create(plan)?;
-        let leaders = &topic.leaders;
+        let leaders = &topic.entrance.1;
+        let partitions = leaders.iter().map(|leader| leader.partitions.len()).sum();
         let poll = Poll::new()?;
         let consumers = Consumer::connect_all(&topic, poll.registry())?;
         let count = shape.connections.max(leaders.len());
@@ -45,8 +46,8 @@ impl Load {
             consumers,
             alarm: Alarm::new(poll.registry())?,
             poll,
-            payload: Payload::new(shape),
-            ledger: Ledger::new(shape.partitions, shape.records_per_batch()),
+            payload: Payload::new(shape, plan.is_ranged()),
+            ledger: Ledger::new(partitions, shape.records_per_batch(), plan.is_ranged()),
             topic,
         })
     }

@@ -67,7 +67,7 @@ pub(crate) struct Template {
 }
 
 impl Payload {
-    pub(crate) fn new(shape: &Shape) -> Self {
+    pub(crate) fn new(shape: &Shape, has_keys: bool) -> Self {
         let mut random = SmallRng::seed_from_u64(0);
         let mut payload = Self { bytes: Vec::new(), templates: Vec::new() };
         let mut value = Vec::new();
@@ -78,7 +78,13 @@ impl Payload {
                 while value.len() < shape.record_bytes {
                     write_event(&mut value, &mut random);
                 }
-                batch.push(Timestamp(0), None, Some(&value[..shape.record_bytes]), &[]);
+                let key = has_keys.then(|| format!("{:016x}", random.random::<u64>()));
+                batch.push(
+                    Timestamp(0),
+                    key.as_deref().map(str::as_bytes),
+                    Some(&value[..shape.record_bytes]),
+                    &[],
+                );
             }
             payload.add(&batch.finish());
         }
@@ -177,7 +183,7 @@ mod tests {
     #[test]
     fn a_restamped_batch_has_the_checksum_of_its_bytes() {
         for workload in [Workload::Small, Workload::Typical, Workload::Bulk] {
-            let payload = Payload::new(&workload.shape());
+            let payload = Payload::new(&workload.shape(), false);
             let template = payload.template(3);
             let stamp = Stamp { time: Timestamp(1 << 40), producer: 7, epoch: 2, sequence: 90 };
             let batch =
@@ -192,7 +198,8 @@ mod tests {
     fn records_compress_about_as_well_as_logs_do() {
         for compression in [Compression::Lz4, Compression::Zstd] {
             let shape = Shape { compression, ..Workload::Typical.shape() };
-            let ratio = shape.values_per_batch() as f64 / Payload::new(&shape).mean_batch_bytes();
+            let ratio =
+                shape.values_per_batch() as f64 / Payload::new(&shape, false).mean_batch_bytes();
             assert!((2.0..8.0).contains(&ratio), "{compression:?} gives {ratio}");
         }
     }

@@ -160,6 +160,11 @@ impl Plan {
             timeout: Duration::from_secs(60),
         }
     }
+
+    /// Whether its topic is one of Millrace's range topics. Its records then have keys, and go to the inlet.
+    pub(crate) fn is_ranged(&self) -> bool {
+        self.topic_config.iter().any(|(key, value)| key == "partitioning" && value == "range")
+    }
 }
 
 /// A round stops sending at whichever of these comes first.

@@ -16,7 +16,7 @@ use crate::error::accepted;
 use crate::ledger::{Ledger, Sighting};
 use crate::link::{Link, READ_BYTES};
 use crate::payload::{Fingerprint, Payload, Stamp};
-use crate::topic::{Leader, Topic};
+use crate::topic::{Leader, Topic, put_as_only_topic};
 
 const MALFORMED: LoadError = LoadError::Malformed(ApiKey::Produce);
 const ACKS_ALL: i16 = -1;
@@ -67,7 +67,7 @@ impl Producer {
         head.put_i16(-1); // No transaction.
         head.put_i16(ACKS_ALL);
         head.put_i32(topic.timeout_ms());
-        topic.put_as_only_topic(&mut head);
+        put_as_only_topic(&topic.entrance.0, &mut head);
         head.put_i32(batches_per_request as i32);
         Ok(Self {
             link: Link::new(broker.stream, registry, token)?,

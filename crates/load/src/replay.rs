@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use millrace_wire::Routed;
 use mio::{Events, Poll};
 
 use crate::consumer::{Consumer, Sink};
@@ -58,6 +59,7 @@ impl Sink for Countdown<'_> {
         partition: usize,
         offsets: Range<i64>,
         batch: Sighting,
+        _: Option<Routed>,
     ) -> Result<(), LoadError> {
         if offsets.is_empty() || offsets.end > self.end_offset(partition) {
             return Err(Violation::NeverSent(offsets.end).on(partition));

@@ -24,7 +24,15 @@ pub(crate) fn address_of(metadata: &MetadataResponse, node: BrokerId) -> Option<
     Some(if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
 }
 
+/// Opens a list of topics that holds only this one.
+pub(crate) fn put_as_only_topic(name: &TopicName, out: &mut Vec<u8>) {
+    out.put_i32(1);
+    out.put_i16(name.len() as i16);
+    out.put_slice(name.as_bytes());
+}
+
 /// A broker and the partitions that it leads, in rising order.
+#[derive(Clone)]
 pub(crate) struct Leader {
     pub(crate) address: String,
     pub(crate) partitions: Vec<usize>,
@@ -34,6 +42,8 @@ pub(crate) struct Leader {
 pub struct Topic {
     pub(crate) name: TopicName,
     pub(crate) leaders: Vec<Leader>,
+    /// Where producers write: the topic itself, or its inlet.
+    pub(crate) entrance: (TopicName, Vec<Leader>),
     pub(crate) plan: Plan,
     may_exist: bool,
 }
@@ -43,8 +53,13 @@ impl Topic {
     pub fn create(plan: &Plan) -> Result<Self, LoadError> {
         plan.shape.check()?;
         let name = StrBytes::from(format!("{CLIENT_ID}-{}", Uuid::new_v4().simple()));
-        let mut topic =
-            Self { name: name.into(), leaders: Vec::new(), plan: plan.clone(), may_exist: false };
+        let mut topic = Self {
+            name: name.into(),
+            leaders: Vec::new(),
+            entrance: Default::default(),
+            plan: plan.clone(),
+            may_exist: false,
+        };
         let configs = plan.topic_config.iter().cloned().map(|(key, value)| {
             CreatableTopicConfig::default().with_name(key.into()).with_value(Some(value.into()))
         });
@@ -62,7 +77,14 @@ impl Topic {
         let answer = controller.call(&request)?;
         let result = answer.topics.first().ok_or(LoadError::Malformed(ApiKey::CreateTopics))?;
         explained(ApiKey::CreateTopics, result.error_code, result.error_message.as_deref())?;
-        topic.leaders = topic.find_leaders()?;
+        topic.leaders = topic.find_leaders(&topic.name, Some(plan.shape.partitions))?;
+        topic.entrance = if plan.is_ranged() {
+            let inlet = StrBytes::from(format!("inlet.{}", topic.name())).into();
+            let leaders = topic.find_leaders(&inlet, None)?;
+            (inlet, leaders)
+        } else {
+            (topic.name.clone(), topic.leaders.clone())
+        };
         Ok(topic)
     }
 
@@ -72,13 +94,6 @@ impl Topic {
 
     pub(crate) fn timeout_ms(&self) -> i32 {
         self.plan.timeout.as_millis().try_into().unwrap_or(i32::MAX)
-    }
-
-    /// Opens a list of topics that holds only this one.
-    pub(crate) fn put_as_only_topic(&self, out: &mut Vec<u8>) {
-        out.put_i32(1);
-        out.put_i16(self.name.len() as i16);
-        out.put_slice(self.name.as_bytes());
     }
 
     pub(crate) fn connect(&self, addresses: &str) -> Result<Broker, LoadError> {
@@ -93,22 +108,30 @@ impl Topic {
             .map_or(Ok(first), |address| self.connect(&address))
     }
 
-    fn find_leaders(&self) -> Result<Vec<Leader>, LoadError> {
+    /// Of `count` partitions, or else of all that there are.
+    fn find_leaders(
+        &self,
+        name: &TopicName,
+        count: Option<usize>,
+    ) -> Result<Vec<Leader>, LoadError> {
         let mut first = self.connect(&self.plan.bootstrap)?;
         until_ready(self.plan.timeout, || {
-            let leaders = self.leaders_in(&first.metadata(Some(&self.name))?)?;
-            leaders.iter().try_for_each(|leader| self.check_served_by(leader))?;
+            let leaders = Self::leaders_in(&first.metadata(Some(name))?, count)?;
+            leaders.iter().try_for_each(|leader| self.check_served_by(name, leader))?;
             Ok(leaders)
         })
     }
 
-    fn leaders_in(&self, metadata: &MetadataResponse) -> Result<Vec<Leader>, LoadError> {
+    fn leaders_in(
+        metadata: &MetadataResponse,
+        count: Option<usize>,
+    ) -> Result<Vec<Leader>, LoadError> {
         let topic = metadata.topics.first().ok_or(LoadError::Malformed(ApiKey::Metadata))?;
         accepted(ApiKey::Metadata, topic.error_code)?;
         let nodes: BTreeMap<_, _> =
             topic.partitions.iter().map(|it| (it.partition_index as usize, it.leader_id)).collect();
         let mut led = BTreeMap::<_, Vec<_>>::new();
-        for partition in 0..self.plan.shape.partitions {
+        for partition in 0..count.unwrap_or(nodes.len().max(1)) {
             let address = nodes.get(&partition).and_then(|node| address_of(metadata, *node));
             let address = address.ok_or_else(|| LoadError::no_leader(partition))?;
             led.entry(address).or_default().push(partition);
@@ -116,15 +139,14 @@ impl Topic {
         Ok(led.into_iter().map(|(address, partitions)| Leader { address, partitions }).collect())
     }
 
-    fn check_served_by(&self, leader: &Leader) -> Result<(), LoadError> {
+    fn check_served_by(&self, name: &TopicName, leader: &Leader) -> Result<(), LoadError> {
         let ends = leader.partitions.iter().map(|&index| {
             ListOffsetsPartition::default()
                 .with_partition_index(index as i32)
                 .with_timestamp(LATEST)
         });
-        let topic = ListOffsetsTopic::default()
-            .with_name(self.name.clone())
-            .with_partitions(ends.collect());
+        let topic =
+            ListOffsetsTopic::default().with_name(name.clone()).with_partitions(ends.collect());
         let request =
             ListOffsetsRequest::default().with_replica_id((-1).into()).with_topics(vec![topic]);
         let answer = self.connect(&leader.address)?.call(&request)?;

@@ -123,6 +123,8 @@ pub struct LogConfig {
     pub internal: bool,
     /// Whether a producer's batches are taken whatever their sequence. Retries are still recognized.
     pub sequence_gaps: bool,
+    /// A lane has the only copy of what is not routed yet, so it is never deleted from for space.
+    pub is_lane: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -145,6 +147,7 @@ impl Default for LogConfig {
             compaction: None,
             internal: true,
             sequence_gaps: false,
+            is_lane: false,
         }
     }
 }

@@ -226,11 +226,11 @@ impl Partition {
     }
 
     fn start_afresh(&mut self, snapshot: Snapshot) -> Offset {
-        let Snapshot { start, epochs, producers, transactions } = snapshot;
+        let Snapshot { start, epochs, producers, transactions, marks } = snapshot;
         let stored = &mut self.stored;
         stored.garbage.extend(stored.segments.drain(..).map(|segment| segment.name));
         (stored.start, stored.epochs, stored.producers) = (start, epochs, producers);
-        stored.compacted = Compacted::default();
+        (stored.compacted, stored.marks) = (Compacted::default(), marks);
         match &mut stored.transactions {
             Some(own) => own.restart(*transactions.unwrap_or_default()),
             None => stored.transactions = transactions,

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::marks::LaneMarks;
 use crate::producers::{LastMarkers, Producers};
 use crate::transactions::Transactions;
 
@@ -13,6 +14,7 @@ use crate::transactions::Transactions;
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Extension {
     Transactions(Box<Transactions>, LastMarkers),
+    Marks(LaneMarks),
 }
 
 impl Extension {
@@ -21,6 +23,10 @@ impl Extension {
         producers: &Producers,
     ) -> Option<Self> {
         Some(Self::Transactions(Box::new(transactions?.clone()), producers.last_markers()))
+    }
+
+    pub fn of_marks(marks: &LaneMarks) -> Option<Self> {
+        (!marks.is_empty()).then(|| Self::Marks(marks.clone()))
     }
 }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::epochs::Epochs;
 use crate::extension::{self, Extension};
+use crate::marks::LaneMarks;
 use crate::producers::Producers;
 use crate::transactions::Transactions;
 use crate::{AppendError, Log};
@@ -19,6 +20,9 @@ pub struct Snapshot {
     /// Sent as an [`Extension`].
     #[serde(skip)]
     pub(crate) transactions: Option<Box<Transactions>>,
+    /// Likewise.
+    #[serde(skip)]
+    pub(crate) marks: LaneMarks,
 }
 
 /// For how long a leader has had some records. A replica that copies them dates them back by it, or
@@ -39,7 +43,7 @@ impl Snapshot {
     pub fn encode(&self) -> Bytes {
         let transactions =
             Extension::of_transactions(self.transactions.as_deref(), &self.producers);
-        extension::encode(self, transactions)
+        extension::encode(self, transactions.into_iter().chain(Extension::of_marks(&self.marks)))
     }
 
     pub fn decode(bytes: &[u8]) -> Option<Self> {
@@ -50,6 +54,7 @@ impl Snapshot {
                     snapshot.transactions = Some(transactions);
                     snapshot.producers.restore(markers);
                 }
+                Extension::Marks(marks) => snapshot.marks = marks,
             }
         }
         (snapshot.start >= Offset(0)).then_some(snapshot)
@@ -65,7 +70,9 @@ impl Log {
             epochs.truncate(start);
             producers.truncate(start);
             let transactions = stored.transactions.as_ref().map(|it| Box::new(it.below(start)));
-            Snapshot { start, epochs, producers, transactions }
+            let mut marks = stored.marks.clone();
+            marks.truncate(start);
+            Snapshot { start, epochs, producers, transactions, marks }
         })
     }
 

@@ -37,6 +37,7 @@ mod journal;
 mod lifecycle;
 mod loan;
 mod log;
+mod marks;
 mod mend;
 mod overlay;
 mod partition;

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::compaction::Compacted;
 use crate::epochs::Epochs;
 use crate::extension::{self, Extension};
+use crate::marks::LaneMarks;
 use crate::producers::Producers;
 use crate::segment::{Segment, SegmentName};
 use crate::tail::Tail;
@@ -46,6 +47,9 @@ pub(crate) struct Record {
     /// `None` until the first transactional batch. Stored as an [`Extension`].
     #[serde(skip)]
     pub transactions: Option<Box<Transactions>>,
+    /// Stored as an [`Extension`].
+    #[serde(skip)]
+    pub marks: LaneMarks,
 }
 
 pub(crate) struct Partition {
@@ -108,14 +112,16 @@ impl Record {
             buffered,
             may_have_lost: false,
             transactions: None,
+            marks: LaneMarks::default(),
         }
     }
 
-    /// Takes the next batch into what it knows of producers and transactions.
+    /// Takes the next batch into what it knows of producers, lanes and transactions.
     #[inline]
     pub fn derive_from(&mut self, header: &BatchHeader, batch: &Batch, now: Timestamp) {
         let marker = if header.control { batch.marker() } else { None };
         self.producers.note(header, marker, now);
+        self.marks.note(header);
         if header.transactional {
             self.transactions.get_or_insert_default().note(header, marker);
         }
@@ -124,6 +130,7 @@ impl Record {
     /// Undoes that for the batches from `end` on.
     pub fn underive(&mut self, end: Offset, reopened: OpenSet) {
         self.producers.truncate(end);
+        self.marks.truncate(end);
         if let Some(transactions) = &mut self.transactions {
             transactions.truncate(end, reopened);
         }
@@ -132,7 +139,7 @@ impl Record {
     pub fn encode(&self) -> Bytes {
         let transactions =
             Extension::of_transactions(self.transactions.as_deref(), &self.producers);
-        extension::encode(self, transactions)
+        extension::encode(self, transactions.into_iter().chain(Extension::of_marks(&self.marks)))
     }
 
     pub fn decode(bytes: &[u8]) -> Option<Self> {
@@ -143,6 +150,7 @@ impl Record {
                     record.transactions = Some(transactions);
                     record.producers.restore(markers);
                 }
+                Extension::Marks(marks) => record.marks = marks,
             }
         }
         Some(record)

@@ -192,7 +192,8 @@ impl Log {
         for id in self.partitions() {
             let committed = replicas.committed(id);
             self.inspect(id, |partition| {
-                if partition.config.internal || partition.config.compaction.is_some() {
+                let config = &partition.config;
+                if config.internal || config.is_lane || config.compaction.is_some() {
                     return;
                 }
                 // A segment goes only with those before it, even if the clock was set back between them.

@@ -99,6 +99,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<Api>> for Body<T> {
         let charge = budget.charge(bytes.len());
         // Windows editors start a file with a byte order mark.
         let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes);
+        let text = if text.is_empty() { b"{}" } else { text };
         if !text.trim_ascii_start().starts_with(b"{") {
             return Err(ApiError::bad_request("The request's body must be a JSON object."));
         }

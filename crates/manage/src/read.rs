@@ -54,6 +54,7 @@ pub(crate) async fn read_messages(
     })?;
     let deadline = Instant::now() + wait;
     let topic = session.topic(&name).await?;
+    millrace_broker::Error::refuse_inlet(&topic)?;
     let mut scan = Scan::new(&session, &topic, &query);
     let mut cursors = requested_cursors(&topic, &query)?;
     if let Some(time) = query.time {

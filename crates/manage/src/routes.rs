@@ -22,7 +22,7 @@ use utoipa_axum::routes;
 
 use crate::error::ApiError;
 use crate::guard::{Hosts, Token};
-use crate::{cluster, consumers, groups, openapi, read, topics, write};
+use crate::{cluster, consumers, groups, openapi, ranges, read, topics, write};
 
 /// The bytes of large request bodies that may be in memory at once, and likewise of large answers.
 const ROOM_BYTES: usize = 32 << 20;
@@ -94,6 +94,9 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
         .routes(routes!(cluster::upgrade_cluster))
         .routes(routes!(topics::list_topics, topics::create_topic))
         .routes(routes!(topics::describe_topic, topics::change_topic, topics::delete_topic))
+        .routes(routes!(ranges::split_partition))
+        .routes(routes!(ranges::merge_partitions))
+        .routes(routes!(ranges::convert_topic))
         .routes(routes!(read::read_messages, write::write_messages))
         .routes(routes!(groups::list_groups_of_topic))
         .routes(routes!(groups::list_groups))

@@ -13,9 +13,10 @@ use millrace_wire::{NodeId, PartitionId};
 use crate::error::ApiError;
 use crate::extract::{Body, NoParams, Params, TopicName};
 use crate::model::{
-    ConfigValue, NewTopic, PageQuery, Partition, PartitionState, Topic, TopicChange, TopicPage,
-    TopicSummary,
+    ConfigValue, KeyRange, NewTopic, PageQuery, Partition, PartitionState, Topic, TopicChange,
+    TopicPage, TopicSummary,
 };
+use crate::ranges;
 use crate::routes::Session;
 
 pub(crate) const DEFAULT_PAGE: usize = 1000;
@@ -152,7 +153,14 @@ fn only(mut results: Vec<TopicResult>) -> Result<Arc<metadata::Topic>, ApiError>
     Ok(results.pop().expect("an operation answers for each topic")?)
 }
 
-async fn describe(Session { broker, caller }: &Session, topic: &metadata::Topic) -> Json<Topic> {
+async fn describe(session: &Session, topic: &metadata::Topic) -> Json<Topic> {
+    let Session { broker, caller } = session;
+    // What the controller answers with has no lineage.
+    let image = broker.image();
+    let topic = image.topic_by_id(topic.id).map_or(topic, |known| known);
+    let lineage = topic.lineage();
+    // First, so that a lag of zero means that the offsets below count every message.
+    let routing = ranges::routing(session, topic).await;
     let ids = |nodes: &[NodeId]| nodes.iter().map(|node| node.0).collect();
     let indexes: Vec<_> = topic.partitions_with_ids().map(|(id, _)| id.index).collect();
     let extents = broker.extents(caller, topic.id, indexes).await;
@@ -171,9 +179,18 @@ async fn describe(Session { broker, caller }: &Session, topic: &metadata::Topic)
                 Ok(offsets) => offsets.damage.clone(),
                 Err(error) => Some(error.to_string()),
             },
-            state: PartitionState::Open,
-            parents: Vec::new(),
-            range: (),
+            state: match lineage {
+                Some(lineage) if !lineage.is_open(id.index) => PartitionState::Sealed,
+                _ => PartitionState::Open,
+            },
+            parents: lineage
+                .into_iter()
+                .flat_map(|it| it.parents(id.index))
+                .map(|it| it.0)
+                .collect(),
+            range: lineage
+                .and_then(|lineage| lineage.range(id.index))
+                .map(|range| KeyRange { from: range.from.to_string(), to: range.to.to_string() }),
         }
     };
     let config = broker.settings_of(topic).into_iter();
@@ -182,6 +199,7 @@ async fn describe(Session { broker, caller }: &Session, topic: &metadata::Topic)
         config: config.map(|key| (key.name.to_owned(), key.value.unwrap_or_default())).collect(),
         overrides: topic.overrides.keys().cloned().collect(),
         tags: Default::default(),
+        routing,
         partition_replicas: topic.partitions.iter().map(|partition| partition.replicas.len()).sum(),
         partitions: topic
             .partitions_with_ids()

@@ -10,8 +10,9 @@ use axum::{Extension, Json};
 use bytes::Bytes;
 use millrace_broker as broker;
 use millrace_metadata::Topic;
+use millrace_range::inlet_name;
 use millrace_wire::{
-    BatchBuilder, Codec, PartitionIndex, RecordFault, Timestamp, murmur2_partition,
+    BatchBuilder, Codec, Offset, PartitionIndex, RecordFault, Timestamp, murmur2_partition,
 };
 
 use crate::error::ApiError;
@@ -26,7 +27,8 @@ const RECORD_FRAMING_BYTES: usize = 32;
 
 /// Write messages
 ///
-/// All are checked before any is stored. Those of one partition keep their order.
+/// All are checked before any is stored. Those of one partition keep their order. A range topic's go
+/// through its inlet, and the answer gives their lanes and their offsets there.
 #[utoipa::path(post, path = "/api/v1/topics/{topic}/messages", tag = "messages",
     params(("topic" = String, Path)), request_body = NewMessages, responses((status = OK, body = Stored)))]
 pub(crate) async fn write_messages(
@@ -38,7 +40,15 @@ pub(crate) async fn write_messages(
 ) -> Result<Json<Stored>, ApiError> {
     let Session { broker, caller } = &session;
     let NewMessages { acks, messages } = &body.json;
-    let topic = session.topic(&name).await?;
+    let mut topic = session.topic(&name).await?;
+    if topic.inlet().is_some() {
+        if let Some(number) = messages.iter().position(|message| message.partition.is_some()) {
+            return Err(ApiError::bad_request(format!(
+                "messages[{number}]: in a range topic the key chooses the partition; leave partition out."
+            )));
+        }
+        topic = session.topic(&inlet_name(&name)).await?;
+    }
     let keyless = keyless_partitions(&topic);
     let config = broker.current_settings().topic_config(&topic.overrides);
     let mut plan = Plan {
@@ -77,10 +87,16 @@ pub(crate) async fn write_messages(
             }
         }
     }
-    match outcomes.into_iter().flatten().find_map(Result::err) {
-        Some(error) => Err(ApiError::from(error).with_stored(positions)),
-        None => Ok(Json(Stored { messages: positions.into_iter().flatten().collect() })),
+    if let Some(error) = outcomes.into_iter().flatten().find_map(Result::err) {
+        return Err(ApiError::from(error).with_stored(positions));
     }
+    let messages: Vec<_> = positions.into_iter().flatten().collect();
+    if topic.is_inlet() && acks == broker::Acks::All {
+        // As with any topic, whoever has this answer can read the messages.
+        let places = messages.iter().map(|it| (PartitionIndex(it.partition), Offset(it.offset)));
+        broker.await_routing(caller, topic.id, places.collect()).await;
+    }
+    Ok(Json(Stored { messages }))
 }
 
 /// Those that have a leader, unless none has.

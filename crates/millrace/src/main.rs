@@ -11,6 +11,7 @@ mod group;
 mod heap;
 mod output;
 mod produce;
+mod ranges;
 mod serve;
 mod topic;
 

@@ -4,7 +4,7 @@ use millrace_manage::model::{ConfigValue, NewTopic, PageQuery, Topic, TopicChang
 use reqwest::Method;
 
 use crate::client::{Client, topic_name};
-use crate::{key_value, output};
+use crate::{key_value, output, ranges};
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
@@ -46,6 +46,8 @@ pub enum Verb {
         #[arg(value_parser = topic_name)]
         name: String,
     },
+    #[command(flatten)]
+    Range(ranges::Verb),
 }
 
 #[derive(clap::Args)]
@@ -64,6 +66,7 @@ pub struct Shape {
 pub async fn run(client: &Client, verb: Verb) -> anyhow::Result<()> {
     match verb {
         Verb::List => list(client).await,
+        Verb::Range(verb) => ranges::run(client, verb).await,
         Verb::Describe { name, all } => {
             let topic = client.topic(&name).await?;
             if client.json { output::json(&topic) } else { describe(&topic, all) }
@@ -132,11 +135,11 @@ fn report(client: &Client, done: &str, topic: &Topic) -> anyhow::Result<()> {
     if client.json {
         return output::json(topic);
     }
-    output::line(format_args!(
-        "{done} topic {}, with {}.",
-        topic.name,
-        output::count(topic.partitions.len(), "partition")
-    ))
+    let partitions = output::count(topic.partitions.len(), "partition");
+    let advice =
+        topic.routing.as_ref().map(|it| format!(" Kafka producers write to {}.", it.inlet));
+    let (name, advice) = (&topic.name, advice.unwrap_or_default());
+    output::line(format_args!("{done} topic {name}, with {partitions}.{advice}"))
 }
 
 fn describe(topic: &Topic, all: bool) -> anyhow::Result<()> {
@@ -161,6 +164,9 @@ fn describe(topic: &Topic, all: bool) -> anyhow::Result<()> {
         .filter_map(|partition| Some((partition.id, partition.error.as_ref()?)))
     {
         output::line(format_args!("Partition {id}: {error}"))?;
+    }
+    if let Some(routing) = &topic.routing {
+        ranges::describe(topic, routing)?;
     }
 
     if !all && topic.overrides.is_empty() {

@@ -63,12 +63,12 @@ impl Leadership {
         1 + self.lanes.iter().filter(|lane| lane.standing == Standing::Member).count()
     }
 
-    fn has_minimum(&self) -> bool {
+    pub(crate) fn has_minimum(&self) -> bool {
         self.members() >= self.min_in_sync
     }
 
     /// The followers that the controller has, or may have, in the ISR.
-    fn counted(&self) -> impl Iterator<Item = &Lane> {
+    pub(crate) fn counted(&self) -> impl Iterator<Item = &Lane> {
         self.lanes.iter().filter(|lane| lane.standing != Standing::Outside)
     }
 
@@ -242,7 +242,7 @@ impl Replica {
         }
     }
 
-    fn serving(&self) -> Result<&Leadership, Refusal> {
+    pub(crate) fn serving(&self) -> Result<&Leadership, Refusal> {
         match &self.role {
             Role::Leader(leadership) if !leadership.is_cut_off && !self.own.is_reshaping => {
                 Ok(leadership)

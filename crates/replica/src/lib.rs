@@ -18,6 +18,7 @@ mod lane;
 mod leader;
 mod messages;
 mod replica;
+mod seal;
 
 use millrace_wire::{LeaderEpoch, NodeId, Offset};
 

@@ -11,7 +11,6 @@ use crate::{RangeConfig, SettingError, Settings, ValueType, node_keys, range};
 /// Keys that ask, with any value but their default, for a feature that is not provided.
 const ONLY_DEFAULT: &[(&Key, &str)] = &[
     (DEAD_LETTER_ENABLE, "share groups"),
-    (PARTITIONING, "range topics"),
     (REMOTE_STORAGE_ENABLE, "cloud storage"),
     (STORAGE_ENGINE, "cloud storage"),
 ];

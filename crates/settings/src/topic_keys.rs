@@ -92,7 +92,7 @@ keys! { TOPIC_KEYS:
     MESSAGE_ORDER = "message.order", OneOf(&["partition", "normal"]), "partition",
         "With `partition`, a partition without a leader takes no writes. With `normal`, a sibling takes them meanwhile, out of order.";
     PARTITIONING = "partitioning", OneOf(&["fixed", "range"]), "fixed",
-        "`fixed` is Kafka's partitioning. `range` is refused.";
+        "`fixed` is Kafka's partitioning. With `range`, partitions [split and merge](range-topics.md).";
     RANGE_COOLDOWN_MS = "range.cooldown.ms", Int(100), "10000",
         "How long a partition must stay over its limit to be split. A merge waits three times as long.";
     RANGE_LANES = "range.lanes", Between(1, 256), "8",

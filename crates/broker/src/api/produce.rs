@@ -77,6 +77,9 @@ pub(crate) async fn start_produce(
     for topic in request.topic_data.into_iter().filter(|topic| !topic.partition_data.is_empty()) {
         let key = key(version, &topic.name, topic.topic_id);
         let writable = broker.writable(caller, key);
+        if let Ok(topic) = &writable {
+            broker.note_writer(caller, header.client_id.as_deref().unwrap_or_default(), topic);
+        }
         let stamps_time = writable.as_ref().is_ok_and(|topic| topic.stamps_append_time());
         is_replicated |= writable.as_ref().is_ok_and(|topic| topic.is_replicated());
         let mut partitions = Vec::with_capacity(topic.partition_data.len());

@@ -14,11 +14,12 @@ use tokio::time::{sleep, timeout};
 use super::RETRY_PAUSE;
 use super::groups::GroupJob;
 use super::operations::{Append, Await, Describe, FindTime, Operation, Read};
+use super::ranges::{Deliver, Survey};
 use super::trunk::Opening;
 use crate::{Broker, Caller};
 
-/// Idle connections that are kept to each node.
-const MAX_IDLE: usize = 8;
+/// Idle connections that are kept to each node. Every round of a router needs one.
+const MAX_IDLE: usize = 48;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
@@ -31,6 +32,9 @@ pub(super) enum Request {
     /// The rest of the connection is a trunk.
     Trunk(Opening),
     Group(GroupJob),
+    Deliver(Job<Deliver>),
+    Survey(Job<Survey>),
+    Writers(TopicId),
 }
 
 /// One operation on some partitions of a topic. It is answered with an outcome for each.
@@ -145,6 +149,9 @@ impl Broker {
                 Request::Append(job) => self.serve_job(stream, job).await?,
                 Request::Trunk(opening) => return self.serve_trunk(stream, opening).await,
                 Request::Group(job) => Box::pin(self.serve_group_job(stream, job)).await?,
+                Request::Deliver(job) => self.serve_job(stream, job).await?,
+                Request::Survey(job) => self.serve_job(stream, job).await?,
+                Request::Writers(topic) => send(stream, &self.ranges.writers.of(topic)).await?,
             }
         }
     }

@@ -8,6 +8,7 @@
 mod groups;
 mod link;
 mod operations;
+mod ranges;
 mod trunk;
 
 use std::collections::BTreeMap;
@@ -24,6 +25,7 @@ pub(crate) use self::link::Links;
 use self::link::{Job, Request, Step};
 use self::operations::{Append, Await, Describe, FindTime, Operation, Read};
 pub use self::operations::{Extent, Page};
+pub(crate) use self::ranges::Survey;
 pub(crate) use self::trunk::Trunks;
 use crate::partitions::HostedTopic;
 use crate::{Broker, Caller, Error, Fault, FaultKind, Isolation, TopicKey};

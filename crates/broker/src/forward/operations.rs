@@ -95,7 +95,7 @@ pub struct Page {
     pub batches: Vec<Batch>,
 }
 
-mod wire_form {
+pub(super) mod wire_form {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serializer};
 

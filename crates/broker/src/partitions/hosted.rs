@@ -16,6 +16,8 @@ pub(super) struct Hosted {
     pub log: Arc<Log>,
     pub replica: Replica,
     pub watchers: Watchers,
+    /// The name of its topic, if only routers may write to that.
+    pub range_topic: Option<Arc<str>>,
     waiters: Vec<(Goal, Waker)>,
 }
 
@@ -53,6 +55,7 @@ impl Hosted {
             log,
             replica,
             watchers: Watchers::default(),
+            range_topic: None,
             waiters: Vec::new(),
         }))
     }

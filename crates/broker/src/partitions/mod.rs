@@ -11,6 +11,7 @@ mod chores;
 mod following;
 mod hosted;
 mod leading;
+mod ranges;
 mod serving;
 mod throttle;
 mod topic;
@@ -33,6 +34,7 @@ pub(crate) use chores::{Chore, ChoreKind};
 pub(crate) use following::{Absorbing, Inbound, Replied};
 use hosted::Hosted;
 pub(crate) use leading::{Behind, Cargo, Pushed};
+pub(crate) use ranges::Ending;
 pub use serving::Receipt;
 pub(crate) use serving::{Led, Wanted};
 pub(crate) use throttle::Throttle;
@@ -125,6 +127,7 @@ impl Partitions {
                 continue;
             }
             if let Slot::Hosted(hosted) = slot {
+                hosted.range_topic = metadata.lineage().map(|_| Arc::clone(&metadata.name));
                 hosted.assign(topic.assignment(placement), agenda);
             }
             let is_sound = placement.leader.is_some() && matches!(slot, Slot::Hosted(_));

@@ -83,6 +83,11 @@ impl Hosted {
         now: Timestamp,
     ) -> Result<Appended, Error> {
         match self.replica.leads(expected).and_then(|_| self.replica.admit(acks)) {
+            // A retry of what was written before a conversion must not be sent to the inlet too.
+            Ok(_) if let Some(name) = &self.range_topic => self
+                .log
+                .refused(self.id, batch.header().producer, now)
+                .ok_or_else(|| Error::PastInlet(Arc::clone(name))),
             Ok(epoch) => {
                 let append = Append { epoch, now, notice_when_written: acks == Acks::Leader };
                 Ok(self.log.append_guarded(self.id, batch, append, guard)?)
@@ -225,7 +230,9 @@ impl Partitions {
         batches: &mut Vec<Batch>,
     ) -> Result<Seen, Error> {
         let Table { topics, agenda } = &mut *self.table.lock();
-        let hosted = topics.entry(key)?.hosted(wanted.index)?;
+        let entry = topics.entry(key)?;
+        Error::refuse_inlet(&entry.topic.metadata)?;
+        let hosted = entry.hosted(wanted.index)?;
         let Wanted { epoch, from, max_bytes, at_least_one, .. } = wanted;
         // A follower that has lost its leader would keep its readers waiting for ever.
         let leader = hosted.replica.leader();

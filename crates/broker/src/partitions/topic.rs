@@ -10,6 +10,11 @@ use millrace_wire::{BatchRules, Codec, PartitionIndex, TopicId};
 
 use crate::stand_in::{StandIn, StandIns};
 
+/// A lane's space comes back a segment at a time.
+const LANE_SEGMENT_BYTES: u64 = 16 << 20;
+/// A router holds a whole record at a time. It may be this large decompressed, or as large as a batch.
+const LANE_RECORD_BYTES: usize = 16 << 20;
+
 /// How a caller names a topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TopicKey<'a> {
@@ -30,8 +35,11 @@ pub(crate) struct HostedTopic {
 
 impl HostedTopic {
     pub fn new(metadata: Arc<Topic>, settings: &Settings) -> Self {
-        let config = settings.topic_config(&metadata.overrides);
-        let log_config = Arc::new(log_config(&config, metadata.is_internal()));
+        let mut config = settings.topic_config(&metadata.overrides);
+        if metadata.is_inlet() {
+            config = for_lanes(config);
+        }
+        let log_config = Arc::new(log_config(&config, &metadata));
         let stand_ins =
             if config.stand_ins { StandIns::of(&metadata) } else { StandIns::default() };
         Self {
@@ -64,6 +72,17 @@ impl HostedTopic {
     }
 }
 
+/// A lane keeps its records until they are routed, and no longer.
+fn for_lanes(config: TopicConfig) -> TopicConfig {
+    let most = LANE_RECORD_BYTES.max(config.max_message_bytes);
+    TopicConfig {
+        delete: false,
+        segment_bytes: config.segment_bytes.min(LANE_SEGMENT_BYTES),
+        max_decompressed_message_bytes: config.max_decompressed_message_bytes.min(most),
+        ..config
+    }
+}
+
 fn batch_rules(config: &TopicConfig) -> BatchRules {
     BatchRules {
         max_bytes: config.max_message_bytes,
@@ -84,7 +103,8 @@ fn batch_rules(config: &TopicConfig) -> BatchRules {
     }
 }
 
-fn log_config(config: &TopicConfig, internal: bool) -> LogConfig {
+fn log_config(config: &TopicConfig, topic: &Topic) -> LogConfig {
+    let internal = topic.is_internal();
     LogConfig {
         sync: internal || config.durability == Durability::Fsync,
         segment_bytes: config.segment_bytes.min(i32::MAX as u64) as u32,
@@ -99,5 +119,6 @@ fn log_config(config: &TopicConfig, internal: bool) -> LogConfig {
         }),
         internal,
         sequence_gaps: config.stand_ins,
+        is_lane: topic.is_inlet(),
     }
 }

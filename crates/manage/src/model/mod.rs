@@ -3,6 +3,7 @@
 mod groups;
 mod messages;
 mod payload;
+mod ranges;
 mod topics;
 
 pub use groups::{
@@ -15,6 +16,9 @@ pub use messages::{
     NewMessages, Position, Positions, Stored,
 };
 pub use payload::Payload;
+pub use ranges::{
+    Children, Conversion, Converted, HotKey, KeyRange, Merge, Overload, Producer, Routing, Split,
+};
 use serde::{Deserialize, Deserializer, Serialize};
 pub use topics::{
     ConfigValue, NewTopic, PageQuery, Partition, PartitionState, Topic, TopicChange, TopicPage,

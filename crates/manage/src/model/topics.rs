@@ -7,6 +7,8 @@ use std::num::NonZeroUsize;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::{KeyRange, Routing};
+
 /// A setting's value. Numbers and booleans mean the same as their text.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(untagged, expecting = "a setting's value is a string, a number or a boolean")]
@@ -74,7 +76,11 @@ pub struct Topic {
     pub tags: BTreeMap<String, String>,
     /// The replicas of all partitions together.
     pub partition_replicas: usize,
+    /// A range topic's sealed ones are among them.
     pub partitions: Vec<Partition>,
+    /// Only a range topic has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub routing: Option<Routing>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -95,14 +101,15 @@ pub struct Partition {
     /// Empty under fixed partitioning.
     pub parents: Vec<i32>,
     /// Null under fixed partitioning.
-    #[schema(value_type = Option<Object>)]
-    pub range: (),
+    pub range: Option<KeyRange>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum PartitionState {
     Open,
+    /// It was split, merged or converted, and takes no more messages.
+    Sealed,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, IntoParams)]

@@ -33,6 +33,7 @@ fn every_workload_gets_all_its_records_back_and_removes_only_its_own_topic() {
         ("small --connections 20 --bytes 20kB", 200),
         ("typical --bytes 6.4MB --compression lz4", 6400),
         ("typical --bytes 640kB --compression zstd --idempotent false", 640),
+        ("typical --bytes 6.4MB --config partitioning=range", 6400),
         ("bulk --bytes 10.24MB --config durability=buffered", 10_240),
         ("wide --partitions 200 --bytes 1MB", 1000),
         ("latency --bytes 100kB --config message.timestamp.type=LogAppendTime", 100),

@@ -206,3 +206,18 @@ fn an_error_says_what_to_do_next() {
             .success()
     );
 }
+
+#[test]
+fn a_topic_is_converted_split_and_merged() {
+    let node = start_with_topic(1);
+    assert_fails(&node, "topic split t 0", "", "millrace topic convert t");
+    assert!(run(&node, "topic convert t", "").ends_with("--confirm converts it.\n"));
+    assert!(run(&node, "topic convert t --confirm", "").contains("must write to inlet.t"));
+    assert_eq!(run(&node, "topic split t 1 --at 4", ""), "Split partition 1 of t into 2 and 3.\n");
+    assert_eq!(run(&node, "topic merge t 3 2", ""), "Merged partitions 3 and 2 of t into 4.\n");
+    run(&node, "produce t", "routed\n");
+    assert_eq!(run(&node, "consume t --count 1 --offsets", ""), "4:0\trouted\n");
+    let described = run(&node, "topic describe t", "");
+    assert!(described.contains("2          sealed  1        00000000  40000000\n"), "{described}");
+    assert!(described.contains("write to inlet.t. Routing lag: 0 messages."), "{described}");
+}

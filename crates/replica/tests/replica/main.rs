@@ -3,4 +3,5 @@
 mod isr;
 mod logs;
 mod scenario;
+mod seal;
 mod watermark;

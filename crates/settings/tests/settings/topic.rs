@@ -74,7 +74,9 @@ fn bad_values_and_missing_features_are_refused_by_name() {
         "storage.engine=cloud",
         "remote.storage.enable=true",
         "message.order=normal cleanup.policy=delete,compact",
-        "partitioning=range",
+        "partitioning=range cleanup.policy=compact",
+        "partitioning=range message.order=normal",
+        "range.merge.bytes.per.second=5 range.split.bytes.per.second=5 partitioning=range",
         "range.lanes=4",
     ] {
         let message = check_topic_overrides(&overrides(pairs)).expect_err(pairs).to_string();

@@ -15,6 +15,7 @@ mod losses;
 mod machine;
 mod moves;
 mod observe;
+mod ranges;
 mod replicas;
 mod runner;
 mod stage;
@@ -74,14 +75,18 @@ fn one_seed() -> Result<()> {
 
 #[test]
 fn a_cluster_keeps_its_promises_through_faults_and_heals() {
-    runner::run_all(seeds(24));
+    runner::run_all("one_seed", seeds(24));
 }
 
 #[test]
 #[cfg(target_os = "linux")]
 fn a_seed_gives_the_same_run_each_time() -> Result<()> {
     for seed in seeds(3) {
-        assert_eq!(runner::run_apart(seed)?, runner::run_apart(seed)?, "seed {seed}");
+        assert_eq!(
+            runner::run_apart("one_seed", seed)?,
+            runner::run_apart("one_seed", seed)?,
+            "seed {seed}"
+        );
     }
     Ok(())
 }

@@ -32,15 +32,15 @@ pub fn runtime() -> Runtime {
     thread::spawn(millrace_sim::runtime).join().unwrap()
 }
 
-/// Returns the run's digest.
-pub fn run_apart(seed: u64) -> Result<String> {
+/// Runs `test` with one seed, and returns the run's digest.
+pub fn run_apart(test: &str, seed: u64) -> Result<String> {
     let mut child = Command::new(env::current_exe()?);
-    child.args(["--exact", "one_seed", "--nocapture"]).env("MILLRACE_SIM_SEED", seed.to_string());
+    child.args(["--exact", test, "--nocapture"]).env("MILLRACE_SIM_SEED", seed.to_string());
     let output = child.env("RUST_BACKTRACE", "0").env_remove(LOG_VARIABLE).output()?;
     if !output.status.success() {
         bail!(
             "seed {seed}: {}\nTo replay it:\nMILLRACE_SIM_SEED={seed} {LOG_VARIABLE}=info,openraft=off \
-             cargo test -p millrace-sim --test cluster -- --exact one_seed --nocapture",
+             cargo test -p millrace-sim --test cluster -- --exact {test} --nocapture",
             String::from_utf8_lossy(&output.stderr).trim()
         );
     }
@@ -50,12 +50,12 @@ pub fn run_apart(seed: u64) -> Result<String> {
 }
 
 /// Runs the seeds on every core.
-pub fn run_all(seeds: impl Iterator<Item = u64> + Send) {
+pub fn run_all(test: &str, seeds: impl Iterator<Item = u64> + Send) {
     let (seeds, failed) = (Mutex::new(seeds), Mutex::new(Vec::new()));
     let next = || seeds.lock().next().filter(|_| failed.lock().len() < MAX_FAILURES);
     let work = || {
         while let Some(seed) = next() {
-            match run_apart(seed) {
+            match run_apart(test, seed) {
                 Ok(_) => println!("seed {seed} passed"),
                 Err(error) => {
                     println!("{error:#}\n");

@@ -149,7 +149,7 @@ impl Trial {
     }
 
     /// A node whose damaged files keep it from starting gets a new disk, as its operator would give it.
-    fn heal(&mut self) -> Result<()> {
+    pub fn heal(&mut self) -> Result<()> {
         self.cluster.failures.clear();
         let damaged = self.damaged;
         if let Some(node) = damaged {

@@ -23,7 +23,7 @@ use tokio::time::{sleep, timeout};
 use crate::machine::Door;
 
 /// After this a client gives up on a request, which its node may yet carry out.
-const REQUEST_TIMEOUT: Duration = Duration::from_millis(1500);
+pub const REQUEST_TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub fn caller() -> Caller {
     Caller { host: Ipv4Addr::LOCALHOST.into(), listener: "PLAINTEXT".into() }

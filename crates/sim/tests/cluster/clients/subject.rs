@@ -10,10 +10,12 @@ use millrace_broker::TopicKey;
 use millrace_history::{History, Keyed, Message};
 use millrace_sim::Random;
 use millrace_wire::{
-    Batch, BatchBuilder, Codec, Offset, PartitionId, ProducerStamp, Record, Timestamp,
+    Batch, BatchBuilder, Codec, Offset, PartitionId, PartitionIndex, ProducerStamp, Record,
+    Timestamp, TopicId,
 };
 use parking_lot::Mutex;
 use rand::RngExt;
+use uuid::Uuid;
 
 pub const RETENTION: Duration = Duration::from_secs(2);
 
@@ -156,16 +158,22 @@ impl Subject {
     pub fn messages(&self, batches: &[Batch], from: Offset) -> Vec<(i64, Message)> {
         let mut found = Vec::new();
         let mut visit = |record: Record<'_>| {
-            let label = record.headers.into_iter().next().and_then(|(_, value)| value).unwrap();
-            let mut fields = label;
-            let message = Message { producer: fields.get_u32(), number: fields.get_u64() };
-            assert_eq!(label, self.label(message), "{message} is of another partition");
-            assert!(record.value.is_none_or(|value| value.ends_with(&[message.number as u8])));
+            let (id, message) = Self::origin(&record);
+            assert_eq!(id, self.id, "{message} is of another partition");
             found.extend((record.offset >= from).then_some((record.offset.0, message)));
             ControlFlow::Continue(())
         };
         batches.iter().for_each(|batch| batch.for_each_record(&mut visit).unwrap());
         found
+    }
+
+    /// Where a record, which must be whole, was sent, and as which message.
+    pub fn origin(record: &Record<'_>) -> (PartitionId, Message) {
+        let mut label = record.headers.into_iter().next().and_then(|(_, value)| value).unwrap();
+        let message = Message { producer: label.get_u32(), number: label.get_u64() };
+        let index = PartitionIndex(label.get_i32());
+        assert!(record.value.is_none_or(|value| value.ends_with(&[message.number as u8])));
+        (PartitionId { topic: TopicId(Uuid::from_slice(label).unwrap()), index }, message)
     }
 
     pub fn label(&self, message: Message) -> Vec<u8> {

@@ -1,0 +1,77 @@
+//! Making an ordinary topic a range topic.
+
+use kafka_protocol::ResponseError;
+use millrace_harness::{Cluster, Node, PATIENT, batch_of, now};
+use millrace_wire::{BatchBuilder, Codec, ProducerId, ProducerStamp};
+use serde_json::json;
+
+use super::{BINARY, Orders};
+use crate::http_client::Http;
+
+#[test]
+fn a_preview_names_the_producers_of_every_node_and_changes_nothing() {
+    let cluster = Cluster::start(BINARY, 3, PATIENT);
+    let topic = cluster.create_topic("orders", 1, &[]);
+    let leader = cluster.leader(&topic, 0);
+    cluster[leader].client().produce(&topic, 0, &["old"]);
+    let orders = Orders(Http::of(&cluster[leader % 3 + 1]));
+    let preview =
+        orders.0.post("/topics/orders/convert", json!({"partition_count": 2})).expect(200);
+    assert_eq!([&preview["converted"], &preview["inlet"]], [&json!(false), &json!("inlet.orders")]);
+    assert_eq!([&preview["partition_ids"], &preview["silent_nodes"]], [&json!([1, 2]), &json!([])]);
+    let [producer] = &preview["producers"].as_array().unwrap()[..] else { panic!("{preview}") };
+    assert_eq!([&producer["client_id"], &producer["host"]], ["harness", "127.0.0.1"]);
+    assert_eq!(orders.each("state"), json!(["open"]));
+}
+
+#[test]
+fn a_converted_topic_keeps_its_messages_as_the_parents_of_every_range() {
+    let node = Node::start(BINARY, &[]);
+    let (orders, mut client) = (Orders(Http::of(&node)), node.client());
+    let topic = client.create_topic("orders", 3, &[]);
+    orders.write(0..100);
+    orders
+        .0
+        .send("PATCH", "/topics/orders", json!({"config": {"partitioning": "range"}}))
+        .expect_problem(400, "millrace topic convert orders");
+    let request = json!({"confirm": true, "partition_count": 2});
+    assert_eq!(
+        orders.0.post("/topics/orders/convert", request.clone()).expect(200)["converted"],
+        true
+    );
+    orders.0.post("/topics/orders/convert", request).expect_problem(409, "range topic already");
+
+    let refused = client.offer(&topic, 0, batch_of(&["has not moved"]));
+    assert_eq!(refused.error_code, ResponseError::InvalidTopicException.code());
+    orders.write(100..200);
+    assert_eq!(orders.each("parents"), json!([[], [], [], [0, 1, 2], [0, 1, 2]]));
+    orders.assert_holds(200);
+}
+
+#[test]
+fn a_retry_of_what_was_written_before_the_conversion_is_still_acknowledged() {
+    let node = Node::start(BINARY, &[]);
+    let mut client = node.client();
+    let topic = client.create_topic("orders", 1, &[]);
+    let mut batch = BatchBuilder::new(Codec::None);
+    batch.producer(ProducerStamp {
+        id: ProducerId(7),
+        epoch: 0,
+        first_sequence: 0,
+        last_sequence: 0,
+    });
+    batch.push(now(), None, Some(b"once"), &[]);
+    let batch = batch.finish();
+    assert_eq!(client.offer(&topic, 0, batch.clone()).error_code, 0);
+    Http::of(&node).post("/topics/orders/convert", json!({"confirm": true})).expect(200);
+    assert_eq!(client.offer(&topic, 0, batch).error_code, 0);
+    assert_eq!(client.end_offset(&topic, 0), 1);
+}
+
+#[test]
+fn a_topic_that_the_nodes_default_compacts_is_not_converted() {
+    let node = Node::start(BINARY, &[("log.cleanup.policy", "compact")]);
+    node.client().create_topic("orders", 1, &[]);
+    let answer = Http::of(&node).post("/topics/orders/convert", json!({}));
+    answer.expect_problem(400, "set cleanup.policy=delete first");
+}

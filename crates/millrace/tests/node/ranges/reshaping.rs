@@ -1,0 +1,111 @@
+//! Splitting and merging by hand, and what is refused.
+
+use std::thread;
+
+use kafka_protocol::ResponseError;
+use millrace_harness::{Cluster, Node, PATIENT, batch_of, requests, wait_for};
+use serde_json::{Value, json};
+
+use super::{BINARY, Orders};
+use crate::http_client::Http;
+
+#[test]
+fn a_key_goes_to_the_range_that_holds_its_md5() {
+    let node = Node::start(BINARY, &[]);
+    let orders = Orders::create(&node, 1, json!({}));
+    let abc = "900150983cd24fb0d6963f7d28e17f72";
+    assert_eq!(orders.split(0, json!({"at": abc})).expect(200), json!({"partition_ids": [1, 2]}));
+    let headers = json!([{"key": "h", "value": "1"}]);
+    let messages =
+        json!([{"key": "abc", "value": null, "headers": headers}, {"key": "a", "value": ""}]);
+    orders.0.post("/topics/orders/messages", json!({"messages": messages})).expect(200);
+    orders.await_routing();
+
+    assert_eq!(orders.each("state"), json!(["sealed", "open", "open"]));
+    assert_eq!(orders.each("parents"), json!([[], [0], [0]]));
+    assert_eq!(orders.each("range")[2], json!({"from": abc, "to": "f".repeat(32)}));
+    assert_eq!(orders.each("latest_offset"), json!([0, 1, 1]));
+    let read = &orders.0.get("/topics/orders/messages?partition=2").expect(200)["messages"][0];
+    assert_eq!(
+        [&read["key"], &read["value"], &read["headers"]],
+        [&json!("abc"), &Value::Null, &headers]
+    );
+}
+
+#[test]
+fn no_write_fails_while_another_node_splits_and_merges() {
+    let cluster = Cluster::start(BINARY, 3, PATIENT);
+    let (orders, admin) =
+        (Orders::create(&cluster[1], 1, json!({})), Orders(Http::of(&cluster[2])));
+    let mut count = 0;
+    thread::scope(|scope| {
+        let reshaping = scope.spawn(|| {
+            for whole in [0, 3, 6] {
+                admin.split(whole, Value::Null).expect(200);
+                let merged = admin.merge(whole + 2, whole + 1).expect(200);
+                assert_eq!(merged["partition_ids"], json!([whole + 3]));
+            }
+        });
+        while count == 0 || !reshaping.is_finished() {
+            orders.write(count..count + 30);
+            count += 30;
+        }
+    });
+    wait_for(|| orders.each("id").as_array().unwrap().len() == 10);
+    orders.assert_holds(count);
+}
+
+#[test]
+fn a_crash_repeats_nothing_that_was_routed_but_not_trimmed() {
+    let mut node = Node::start(BINARY, &[]);
+    let orders = Orders::create(&node, 2, json!({}));
+    orders.write(0..100);
+    orders.merge(0, 1).expect(200);
+    orders.write(100..200);
+    node.kill();
+    node.restart();
+    orders.write(200..300);
+    orders.assert_holds(300);
+}
+
+#[test]
+fn a_wrong_request_is_told_what_to_do() {
+    let node = Node::start(BINARY, &[]);
+    let orders = Orders::create(&node, 3, json!({}));
+    let http = &orders.0;
+    orders.split(0, Value::Null).expect(200);
+    orders.split(0, Value::Null).expect_problem(409, "use what holds its keys now: 3, 4");
+    orders.split(9, Value::Null).expect_problem(404, "the open ones are 3, 4, 1, 2");
+    orders.split(1, json!({"at": "f"})).expect_problem(400, "split it at a hash between");
+    orders.split(1, json!({"at": "half"})).expect_problem(400, "32 hexadecimal digits");
+    orders.merge(3, 2).expect_problem(400, "3 can be merged with 4");
+    http.post("/topics/orders/partitions/x/split", json!({})).expect_problem(400, "x");
+    http.send("PATCH", "/topics/orders", json!({"partition_count": 9}))
+        .expect_problem(400, "millrace topic split orders");
+    http.post("/topics/orders/messages", json!({"messages": [{"value": "v", "partition": 1}]}))
+        .expect_problem(400, "leave partition out");
+    http.get("/topics/inlet.orders/messages").expect_problem(400, "use 'orders'");
+    http.send("DELETE", "/topics/inlet.orders", Value::Null).expect_problem(400, "delete 'orders'");
+
+    let mut client = node.client();
+    let [topic, inlet] = ["orders", "inlet.orders"].map(|name| client.find_topic(name).unwrap());
+    let refused = client.offer(&topic, 1, batch_of(&["past the inlet"]));
+    assert_eq!(refused.error_code, ResponseError::InvalidTopicException.code());
+    assert!(refused.error_message.unwrap().contains("write to its inlet, 'inlet.orders'"));
+    let fetched = client.call(12, &requests::fetch(&inlet, 0, 0));
+    let code = fetched.responses[0].partitions[0].error_code;
+    assert_eq!(code, ResponseError::TopicAuthorizationFailed.code());
+}
+
+#[test]
+fn a_producer_does_not_bring_back_the_inlet_of_a_deleted_topic() {
+    let node = Node::start(BINARY, &[]);
+    let orders = Orders::create(&node, 1, json!({}));
+    orders.write(0..10);
+    orders.0.send("DELETE", "/topics/orders", Value::Null).expect(204);
+    let answer = node.client().call(12, &requests::metadata(&["inlet.orders"]));
+    assert_eq!(answer.topics[0].error_code, ResponseError::UnknownTopicOrPartition.code());
+    let orders = Orders::create(&node, 1, json!({}));
+    orders.write(0..40);
+    orders.assert_holds(40);
+}
