@@ -33,6 +33,7 @@ use crate::producer_ids::ProducerIds;
 use crate::range::Ranges;
 use crate::reconcile::Reconciler;
 use crate::shards;
+use crate::share::Shares;
 use crate::transactions::Transactions;
 
 /// Who asks for an operation.
@@ -77,6 +78,7 @@ pub struct Broker {
     pub(crate) sessions: Sessions,
     pub(crate) groups: Groups,
     pub(crate) transactions: Transactions,
+    pub(crate) shares: Shares,
     /// Batches that are being checked off the network threads.
     pub(crate) heavy_checks: Arc<Semaphore>,
     /// The share of `budget` that requests with very many elements may take together.
@@ -135,6 +137,7 @@ impl Broker {
             sessions: Sessions::new(slots, memory_bytes, (random.next_u32() >> 1).cast_signed()),
             groups: Groups::new(&settings),
             transactions: Transactions::new(&settings),
+            shares: Shares::new(&settings),
             wide_requests: Budget::new(memory_bytes / 2),
             heavy_checks: Arc::new(Semaphore::new(settings.network_threads)),
             producer_ids: ProducerIds::default(),

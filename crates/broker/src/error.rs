@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
+use millrace_coordinator::share::{Declined, ShareError};
 use millrace_disk::DiskError;
 use millrace_log::{AppendError, Damage, LogError, ReadError};
 use millrace_metadata::Topic;
@@ -83,6 +84,8 @@ pub enum Error {
     OtherDirectory,
     #[error(transparent)]
     Controller(#[from] ProposeError),
+    #[error(transparent)]
+    Share(#[from] ShareError),
 }
 
 impl Error {
@@ -107,6 +110,10 @@ impl Error {
     /// An inlet is only written to.
     pub fn refuse_inlet(topic: &Topic) -> Result<(), Self> {
         topic.inlet_for().map_or(Ok(()), |name| Err(Self::Inlet(name.into())))
+    }
+
+    pub(crate) fn declined(&self) -> Option<Declined> {
+        if let Self::Share(ShareError::Declined(why)) = self { Some(*why) } else { None }
     }
 
     pub fn code(&self) -> ResponseError {
@@ -152,6 +159,7 @@ impl Error {
             Self::NoReplicaHere => ResponseError::ReplicaNotAvailable,
             Self::OtherDirectory => ResponseError::PolicyViolation,
             Self::Controller(error) => error.code(),
+            Self::Share(error) => error.code(),
         }
     }
 }
@@ -159,6 +167,12 @@ impl Error {
 impl From<millrace_metadata::Refusal> for Error {
     fn from(refusal: millrace_metadata::Refusal) -> Self {
         Self::Controller(refusal.into())
+    }
+}
+
+impl From<Declined> for Error {
+    fn from(why: Declined) -> Self {
+        Self::Share(why.into())
     }
 }
 

@@ -26,6 +26,8 @@ pub(crate) const FEATURES: &[Feature] = &[
     Feature { name: "eligible.leader.replicas.version", level: 1, since: FeatureLevel(1) },
     GROUP_VERSION,
     TRANSACTION_VERSION,
+    // Level 2 would promise dead-letter queues.
+    Feature { name: "share.version", level: 1, since: GROUP_VERSION.since },
 ];
 
 impl Feature {

@@ -34,6 +34,7 @@ mod reconcile;
 mod redirect;
 mod replication;
 mod shards;
+mod share;
 mod stand_in;
 mod topics;
 mod transactions;
@@ -53,4 +54,7 @@ pub use node::Node;
 pub use partitions::{Receipt, TopicKey};
 pub use range::{Preview, Routing, Writer};
 pub use read::{Offsets, Position, Records};
+pub use share::{
+    Delivery, ShareAnswer, ShareFetch, ShareOffset, ShareQuery, ShareRequest, ShareTopic, Tether,
+};
 pub use topics::TopicResult;

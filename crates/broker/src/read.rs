@@ -19,6 +19,8 @@ pub struct Records {
     pub high_watermark: Offset,
     /// Every transaction below this is decided.
     pub stable: Offset,
+    pub(crate) start: Offset,
+    is_settled: bool,
     aborts: Aborts,
 }
 
@@ -96,18 +98,31 @@ impl Broker {
             from_follower: false,
             isolation,
         };
+        let records = self.read_watching(topic, wanted, None).await?;
+        if records.batches.is_empty() && !records.is_settled {
+            return Err(Refusal::OffsetNotAvailable.into());
+        }
+        Ok(records)
+    }
+
+    /// Reads from memory or from the disk. `watch` is told of the partition's next change.
+    pub(crate) async fn read_watching(
+        &self,
+        topic: TopicKey<'_>,
+        wanted: Wanted,
+        watch: Option<(&Arc<Watch>, usize)>,
+    ) -> Result<Records, Error> {
         let mut batches = Vec::new();
-        let seen = self.partitions.read(topic, wanted, None, &mut batches)?;
+        let seen = self.partitions.read(topic, wanted, watch, &mut batches)?;
         let mut aborted = seen.aborted;
         if let Some((log, id, read)) = seen.stored {
             (Stored { batches, .. }, aborted) =
-                self.read_stored_isolated(&log, id, read, isolation).await?;
-        }
-        if batches.is_empty() && !seen.is_settled {
-            return Err(Refusal::OffsetNotAvailable.into());
+                self.read_stored_isolated(&log, id, read, wanted.isolation).await?;
         }
         Ok(Records {
             batches,
+            start: seen.start,
+            is_settled: seen.is_settled,
             high_watermark: seen.high_watermark,
             stable: seen.stable,
             aborts: aborted.into(),

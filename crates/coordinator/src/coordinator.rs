@@ -28,6 +28,7 @@ impl Loader {
             Record::Cursor { group, cursor, .. } => (group, cursor.is_some()),
             Record::Membership { group, membership } => (group, membership.is_some()),
             Record::Policy { group, policy } => (group, policy.is_some()),
+            Record::Account { group, account, .. } => (group, account.is_some()),
             Record::Assigned { group, entry } => (group, !entry.is_tombstone()),
             Record::Pending { group, pending, .. } => (group, pending.is_some()),
         };

@@ -8,7 +8,9 @@
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes};
-use millrace_wire::{LeaderEpoch, Offset, PartitionIndex, ProducerId, Timestamp, TopicId};
+use millrace_wire::{
+    LeaderEpoch, Offset, PartitionId, PartitionIndex, ProducerId, Timestamp, TopicId,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
@@ -26,6 +28,7 @@ const HEADER_KEY: i16 = 1000;
 const MEMBER_KEY: i16 = 1001;
 const HOLDING_KEY: i16 = 1002;
 const POLICY_KEY: i16 = 1003;
+const ACCOUNT_KEY: i16 = 1100;
 const OWN_VERSION: i16 = 0;
 const PENDING_KEY: i16 = 10_000;
 const PENDING_VERSION: i16 = 0;
@@ -71,6 +74,13 @@ impl Record {
                 put_string(&mut key, Some(group));
                 (key, policy.as_ref().map(encode_own))
             }
+            Self::Account { group, partition, account } => {
+                key.put_i16(ACCOUNT_KEY);
+                put_string(&mut key, Some(group));
+                key.put_u128(partition.topic.0.as_u128());
+                key.put_i32(partition.index.0);
+                (key, account.as_ref().map(encode_own))
+            }
             Self::Assigned { group, entry } => {
                 let value = encode_entry(&mut key, group, entry);
                 (key, value)
@@ -100,6 +110,14 @@ impl Record {
             POLICY_KEY => {
                 Some(Self::Policy { group: key.string()?.into(), policy: decode_own(value)? })
             }
+            ACCOUNT_KEY => Some(Self::Account {
+                group: key.string()?.into(),
+                partition: PartitionId {
+                    topic: TopicId(Uuid::from_u128(key.0.try_get_u128()?)),
+                    index: PartitionIndex(key.0.try_get_i32()?),
+                },
+                account: decode_own(value)?,
+            }),
             key_type @ (HEADER_KEY | MEMBER_KEY | HOLDING_KEY) => Some(Self::Assigned {
                 group: key.string()?.into(),
                 entry: match key_type {

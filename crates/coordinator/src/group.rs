@@ -8,6 +8,7 @@ use crate::cursors::Cursors;
 use crate::deadlines::earliest;
 use crate::front::Front;
 use crate::pending::Pending;
+use crate::share::Ledger;
 use crate::turn::Turn;
 use crate::{Cursor, GroupPolicy, Record, TopicPartition};
 
@@ -25,6 +26,7 @@ pub(crate) struct Group {
     pub gate_moves: u64,
     /// When an ephemeral group ends.
     pub vanish_at: Option<Timestamp>,
+    pub ledger: Ledger,
     /// When to look for expired cursors. `None` while nothing can expire without a new record.
     sweep_at: Option<Timestamp>,
     /// Set by the group's tombstone. The coordinator then lets go of it.
@@ -41,6 +43,7 @@ impl Group {
             own_policy: None,
             gate_moves: 0,
             vanish_at: None,
+            ledger: Ledger::default(),
             sweep_at: None,
             deleted: false,
         }
@@ -52,6 +55,7 @@ impl Group {
             + self.cursors.weight()
             + self.pending.weight()
             + self.front.weight()
+            + self.ledger.weight()
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
@@ -68,6 +72,9 @@ impl Group {
             }
             Record::Membership { membership: None, .. } => self.deleted = true,
             Record::Policy { policy, .. } => self.own_policy = *policy,
+            Record::Account { partition, account, .. } => {
+                self.ledger.replay(&self.id, *partition, account.as_ref())
+            }
             Record::Assigned { entry, .. } => self.front.assigned.replay(entry),
             Record::Pending { partition, producer, pending, .. } => {
                 self.pending.replay(&self.id, (partition, *producer), pending.as_ref())
@@ -107,6 +114,7 @@ impl Group {
     pub fn delete(&mut self, turn: &mut Turn) {
         self.drop_all_pending(turn);
         self.delete_cursors(turn, self.cursors_where(|_, _| true));
+        self.delete_accounts(turn, self.ledger.partitions_where(|_| true));
         self.front.assigned.dissolve(turn);
         if self.own_policy.is_some() {
             self.write_policy(turn, None);

@@ -36,6 +36,7 @@ mod progress;
 mod protocols;
 mod record;
 mod report;
+pub mod share;
 mod steering;
 pub mod transactions;
 mod turn;

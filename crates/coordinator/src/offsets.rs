@@ -118,6 +118,7 @@ impl Coordinator {
     /// Deletes the cursors on topics that are gone. This only frees their space: reads go by topic
     /// id, and have not seen them since the topic went.
     pub fn forget_deleted_topics(&mut self, now: Timestamp, exists: impl Fn(TopicId) -> bool) {
+        self.forget_accounts(now, &exists);
         let stale: Vec<_> = (self.groups.values())
             .map(|group| (group, group.cursors_where(|_, cursor| !exists(cursor.topic_id))))
             .filter(|(_, partitions)| !partitions.is_empty())

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use millrace_wire::{PartitionIndex, ProducerId, Timestamp};
+use millrace_wire::{PartitionId, PartitionIndex, ProducerId, Timestamp};
 
+use crate::share::Account;
 use crate::{Cursor, Entry, GroupPolicy, PendingCursor, Profile, TopicPartition};
 
 /// One entry of `__consumer_offsets`.
@@ -37,6 +38,12 @@ pub enum Record {
     Policy {
         group: Arc<str>,
         policy: Option<GroupPolicy>,
+    },
+    /// A share group's progress in one partition.
+    Account {
+        group: Arc<str>,
+        partition: PartitionId,
+        account: Option<Account>,
     },
 }
 

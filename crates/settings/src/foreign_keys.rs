@@ -16,6 +16,17 @@ pub(crate) const REFUSED: &[(&str, &str, &str)] = &[
         "",
         "authentication by another key than cluster.secret or cluster.secret.file",
     ),
+    ("group.share.assignors", "simple", "custom assignors"),
+    (
+        "group.share.persister.class.name",
+        "org.apache.kafka.server.share.persister.DefaultStatePersister",
+        "another store for share groups",
+    ),
+    (
+        "group.share.dlq.manager.class.name",
+        "org.apache.kafka.server.share.dlq.DefaultShareGroupDLQManager",
+        "dead-letter queues",
+    ),
     ("config.providers", "", "settings from providers"),
     ("cordoned.log.dirs", "", "cordoned directories"),
     (
@@ -41,6 +52,7 @@ pub(crate) const NO_EFFECT: &[&str] = &[
     "log.cleaner.threads", "log.cleaner.dedupe.buffer.size", "log.cleaner.io.*", "log.dir.failure.timeout.ms",
     "log.flush.offset.checkpoint.interval.ms", "log.flush.start.offset.checkpoint.interval.ms",
     "log.initial.task.delay.ms", "log.message.format.version", "log.message.downconversion.enable",
+    "group.share.assignor.offload.enable", "group.share.initialize.retry.interval.ms", "share.coordinator.*",
     "group.consumer.assignor.offload.enable", "group.consumer.regex.refresh.interval.ms",
     "offsets.load.buffer.size", "offsets.topic.compression.codec", "offsets.commit.required.acks",
     "producer.id.expiration.check.interval.ms", "metadata.log.*", "metadata.max.*", "internal.*", "unstable.*",
@@ -54,7 +66,7 @@ pub(crate) const NO_EFFECT: &[&str] = &[
     // Kafka's polling for transactions. Here each has a deadline of its own, and a waiting request is woken.
     "transaction.*.cleanup.interval.ms", "transaction.state.log.load.buffer.size", "add.partitions.to.txn.*",
     // Requests that are not served, so that clients learn of it from ApiVersions.
-    "group.coordinator.*", "group.share.*", "group.streams.*", "share.*", "errors.deadletterqueue.*",
+    "group.coordinator.*", "group.streams.*", "errors.deadletterqueue.*",
     "delegation.token.*", "telemetry.max.bytes",
     // Details of TLS, SASL, authorization, quotas and cloud storage.
     "ssl.*", "sasl.*", "listener.name.*.ssl.*", "listener.name.*.sasl.*", "*connections.max.reauth.ms",

@@ -5,10 +5,10 @@
 use std::collections::BTreeMap;
 
 use crate::error::nearest;
-use crate::key::Kind::Int;
+use crate::key::Kind::{Flag, Int, OneOf, Text};
 use crate::key::{Case, Key, keys};
 use crate::values::Values;
-use crate::{SettingError, Settings, node_keys};
+use crate::{SettingError, Settings, ShareConfig, node_keys};
 
 keys! { GROUP_KEYS:
     CONSUMER_SESSION_MS = "consumer.session.timeout.ms" or "group.consumer.session.timeout.ms", Int(1), "45000",
@@ -23,6 +23,17 @@ keys! { GROUP_KEYS:
         "How often such a member sends a heartbeat. While it is unset, groups of under 500 members beat up to four times as often.";
     SHARE_ASSIGNMENT_MS = "share.assignment.interval.ms" or "group.share.assignment.interval.ms", Int(0), "1000",
         "The least time between two assignments of such a group, if it has 5,000 partitions or more.";
+    SHARE_OFFSET_RESET = "share.auto.offset.reset", Text, "latest",
+        "Where a share group begins in a partition: `earliest`, `latest`, or `by_duration:` and an age such as `P1DT12H`.";
+    SHARE_ISOLATION = "share.isolation.level", OneOf(&["read_committed", "read_uncommitted"]), "read_uncommitted",
+        "Whether a share group waits for transactions, and passes over aborted ones.";
+    SHARE_LOCK_MS = "share.record.lock.duration.ms" or "group.share.record.lock.duration.ms", Int(1000), "30000",
+        "How long a member may hold a record before it goes to another.";
+    SHARE_DELIVERY_LIMIT = "share.delivery.count.limit" or "group.share.delivery.count.limit", Int(2), "5",
+        "How often a record is delivered before it is given up on.";
+    SHARE_MAX_LOCKS = "share.partition.max.record.locks" or "group.share.partition.max.record.locks", Int(100), "2000",
+        "How far above a partition's oldest unfinished record new ones are delivered.";
+    SHARE_RENEW = "share.renew.acknowledge.enable", Flag, "true", "Whether members may renew their locks.";
 }
 
 /// A group key, and the node keys that hold its lowest and its highest value.
@@ -57,6 +68,13 @@ const BOUNDS: &[(&Key, &Key, &Key)] = &[
         node_keys::GROUP_SHARE_MIN_ASSIGNMENT_MS,
         node_keys::GROUP_SHARE_MAX_ASSIGNMENT_MS,
     ),
+    (SHARE_LOCK_MS, node_keys::GROUP_SHARE_MIN_LOCK_MS, node_keys::GROUP_SHARE_MAX_LOCK_MS),
+    (
+        SHARE_DELIVERY_LIMIT,
+        node_keys::GROUP_SHARE_MIN_DELIVERIES,
+        node_keys::GROUP_SHARE_MAX_DELIVERIES,
+    ),
+    (SHARE_MAX_LOCKS, node_keys::GROUP_SHARE_MIN_LOCKS, node_keys::GROUP_SHARE_MAX_LOCKS),
 ];
 
 /// Each field is named after its key, which `docs/settings.md` explains.
@@ -64,6 +82,7 @@ const BOUNDS: &[(&Key, &Key, &Key)] = &[
 pub struct GroupConfig {
     pub consumer: MemberTimes,
     pub share: MemberTimes,
+    pub sharing: ShareConfig,
 }
 
 /// The times of one kind of server-assigned group.
@@ -87,6 +106,7 @@ impl GroupConfig {
         Self {
             consumer: times(CONSUMER_SESSION_MS, CONSUMER_HEARTBEAT_MS, CONSUMER_ASSIGNMENT_MS),
             share: times(SHARE_SESSION_MS, SHARE_HEARTBEAT_MS, SHARE_ASSIGNMENT_MS),
+            sharing: ShareConfig::from_values(values),
         }
     }
 }
@@ -94,7 +114,8 @@ impl GroupConfig {
 /// The rules that a key's kind cannot state.
 fn check(values: &Values) -> Result<(), SettingError> {
     values.check_below(CONSUMER_HEARTBEAT_MS, CONSUMER_SESSION_MS)?;
-    values.check_below(SHARE_HEARTBEAT_MS, SHARE_SESSION_MS)
+    values.check_below(SHARE_HEARTBEAT_MS, SHARE_SESSION_MS)?;
+    ShareConfig::check(values)
 }
 
 impl Settings {
@@ -159,6 +180,9 @@ pub(crate) fn defaults(node: &Values) -> Values {
 fn parse(name: &str, text: &str) -> Result<(&'static Key, String), SettingError> {
     match GROUP_KEYS.iter().find(|key| key.name == name) {
         Some(key) => Ok((key, key.canonical(text, Case::Exact)?)),
+        None if name.starts_with("errors.deadletterqueue.") => {
+            Err(SettingError::unsupported(name, "dead-letter queues"))
+        }
         None if name.starts_with("streams.") => {
             Err(SettingError::unsupported(name, "Streams groups"))
         }

@@ -86,6 +86,7 @@ pub struct Settings {
     pub group_max_size: usize,
     pub group_consumer_max_size: usize,
     pub group_share_max_size: usize,
+    pub group_share_max_sessions: usize,
     pub group_consumer_assignors: Vec<String>,
     /// With the next, `group.consumer.migration.policy`.
     pub group_consumer_may_upgrade: bool,
@@ -216,6 +217,7 @@ impl Settings {
             group_initial_rebalance_delay_ms: values.get(GROUP_INITIAL_DELAY_MS),
             group_max_size: values.get(GROUP_MAX_SIZE),
             group_consumer_max_size: values.get(GROUP_CONSUMER_MAX_SIZE),
+            group_share_max_sessions: values.get(GROUP_SHARE_MAX_SESSIONS),
             group_share_max_size: values.get(GROUP_SHARE_MAX_SIZE),
             group_consumer_assignors: values
                 .list(GROUP_CONSUMER_ASSIGNORS)

@@ -116,6 +116,16 @@ keys! { NODE_KEYS:
     GROUP_SHARE_ASSIGNMENT_MS = "group.share.assignment.interval.ms", Int(0), "1000", "The default of `share.assignment.interval.ms`.";
     GROUP_SHARE_MIN_ASSIGNMENT_MS = "group.share.min.assignment.interval.ms", Int(0), "0", "The least that a group may set it to.";
     GROUP_SHARE_MAX_ASSIGNMENT_MS = "group.share.max.assignment.interval.ms", Int(0), "15000", "The most that a group may set it to.";
+    GROUP_SHARE_LOCK_MS = "group.share.record.lock.duration.ms", Between(1000, 3_600_000), "30000", "The default of `share.record.lock.duration.ms`.";
+    GROUP_SHARE_MIN_LOCK_MS = "group.share.min.record.lock.duration.ms", Between(1000, 30_000), "15000", "The least that a group may set it to.";
+    GROUP_SHARE_MAX_LOCK_MS = "group.share.max.record.lock.duration.ms", Between(30_000, 3_600_000), "60000", "The most that a group may set it to.";
+    GROUP_SHARE_DELIVERIES = "group.share.delivery.count.limit", Between(2, 10), "5", "The default of `share.delivery.count.limit`.";
+    GROUP_SHARE_MIN_DELIVERIES = "group.share.min.delivery.count.limit", Between(2, 5), "2", "The least that a group may set it to.";
+    GROUP_SHARE_MAX_DELIVERIES = "group.share.max.delivery.count.limit", Between(5, 25), "10", "The most that a group may set it to.";
+    GROUP_SHARE_LOCKS = "group.share.partition.max.record.locks", Between(100, 10_000), "2000", "The default of `share.partition.max.record.locks`.";
+    GROUP_SHARE_MIN_LOCKS = "group.share.min.partition.max.record.locks", Between(100, 2000), "100", "The least that a group may set it to.";
+    GROUP_SHARE_MAX_LOCKS = "group.share.max.partition.max.record.locks", Between(2000, 10_000), "4000", "The most that a group may set it to.";
+    GROUP_SHARE_MAX_SESSIONS = "group.share.max.share.sessions", Int(1), "2000", "The most share sessions.";
     GROUP_CONSUMER_MAX_SIZE = "group.consumer.max.size", Int(1), "2147483647", "The most members in a consumer group.";
     GROUP_SHARE_MAX_SIZE = "group.share.max.size", Between(1, 1000), "200", "The most members in a share group.";
     GROUP_CONSUMER_ASSIGNORS = "group.consumer.assignors", SomeOf(&["uniform", "range"]), "uniform,range",

@@ -270,7 +270,7 @@ impl Encoder<'_> {
     }
 }
 
-fn put_varint(buffer: &mut Vec<u8>, mut number: usize) {
+pub(super) fn put_varint(buffer: &mut Vec<u8>, mut number: usize) {
     while number >= 0x80 {
         buffer.put_u8(number as u8 | 0x80);
         number >>= 7;

@@ -39,7 +39,7 @@ pub(super) async fn handle(
         }
         SHARE => refuse_all(
             ResponseError::UnsupportedVersion,
-            "this release of Millrace has no share groups",
+            "share groups keep their state at their group coordinator",
         ),
         _ => refuse_all(ResponseError::InvalidRequest, "the key type is unknown"),
     };

@@ -6,6 +6,7 @@ mod admin;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
+mod alter_share_group_offsets;
 mod api_versions;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
@@ -14,6 +15,7 @@ mod create_topics;
 mod decode;
 mod delete_groups;
 mod delete_records;
+mod delete_share_group_offsets;
 mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
@@ -21,6 +23,7 @@ mod describe_groups;
 mod describe_log_dirs;
 mod describe_producers;
 mod describe_quorum;
+mod describe_share_group_offsets;
 mod describe_topic_partitions;
 mod describe_transactions;
 mod elect_leaders;
@@ -43,6 +46,10 @@ mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod share_acknowledge;
+mod share_fetch;
+mod share_group_describe;
+mod share_group_heartbeat;
 mod sync_group;
 mod transactional;
 mod txn_offset_commit;
@@ -62,7 +69,7 @@ pub(crate) use produce::{Producing, start_produce};
 
 use self::decode::{Held, decode};
 use crate::net::{Close, Outbox};
-use crate::{Broker, Caller, Isolation};
+use crate::{Broker, Caller, Isolation, Tether};
 
 /// The largest frame of any API but Produce.
 const MAX_FRAME_BYTES: usize = 16 << 20;
@@ -74,6 +81,7 @@ pub(crate) struct Call {
     pub correlation_id: i32,
     pub client_id: StrBytes,
     pub caller: Caller,
+    pub tether: Tether,
 }
 
 type Answering<'a> = BoxFuture<'a, Result<(), Close>>;
@@ -156,16 +164,23 @@ static APIS: &[Api] = &[
     api!(DescribeCluster, 0..=2, describe_cluster),
     api!(ListConfigResources, 0..=1, list_config_resources),
     api!(DescribeTopicPartitions, 0..=0, describe_topic_partitions),
+    api!(ShareGroupHeartbeat, 1..=1, share_group_heartbeat),
+    api!(ShareGroupDescribe, 1..=1, share_group_describe),
+    api!(ShareFetch, 1..=2, raw share_fetch),
+    api!(ShareAcknowledge, 1..=2, share_acknowledge),
+    api!(DescribeShareGroupOffsets, 0..=1, describe_share_group_offsets),
+    api!(AlterShareGroupOffsets, 0..=0, alter_share_group_offsets),
+    api!(DeleteShareGroupOffsets, 0..=0, delete_share_group_offsets),
 ];
 
 impl Call {
-    pub fn new(header: RequestHeader, caller: Caller) -> Self {
+    pub fn new(header: RequestHeader, caller: Caller, tether: Tether) -> Self {
         let RequestHeader { api_key, version, correlation_id, client_id } = header;
         // A copy, since a slice would pin the frame.
         let client_id = StrBytes::from_string(
             String::from_utf8_lossy(&client_id.unwrap_or_default()).into_owned(),
         );
-        Self { api_key, version, correlation_id, client_id, caller }
+        Self { api_key, version, correlation_id, client_id, caller, tether }
     }
 
     /// Tools show a member's host as Java prints an address.

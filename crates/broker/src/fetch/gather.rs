@@ -68,6 +68,11 @@ struct Gathering<'a> {
 }
 
 impl Broker {
+    /// The most bytes of records that this node can afford in one answer.
+    pub(crate) fn spare_bytes(&self) -> usize {
+        if self.budget.is_pressed() { PRESSED_BYTES } else { self.budget.limit() / 16 }
+    }
+
     /// Answers for each partition that has records or an error, or whose offsets the consumer does not know yet.
     pub(crate) async fn fetch(
         &self,
@@ -83,7 +88,7 @@ impl Broker {
             answers: Vec::new(),
             bytes: 0,
             room: terms.max_bytes.min(self.settings().fetch_max_bytes),
-            spare: if self.budget.is_pressed() { PRESSED_BYTES } else { self.budget.limit() / 16 },
+            spare: self.spare_bytes(),
             available: 0,
             is_urgent: session.len() == 0 || terms.max_wait.is_zero(),
         };

@@ -15,6 +15,7 @@ use super::RETRY_PAUSE;
 use super::groups::GroupJob;
 use super::operations::{Append, Await, Describe, FindTime, Operation, Read};
 use super::ranges::{Deliver, Survey};
+use super::share::Post;
 use super::trunk::Opening;
 use crate::{Broker, Caller};
 
@@ -35,6 +36,7 @@ pub(super) enum Request {
     Deliver(Job<Deliver>),
     Survey(Job<Survey>),
     Writers(TopicId),
+    Post(Job<Post>),
 }
 
 /// One operation on some partitions of a topic. It is answered with an outcome for each.
@@ -146,6 +148,7 @@ impl Broker {
                 Request::FindTime(job) => self.serve_job(stream, job).await?,
                 Request::Read(job) => self.serve_job(stream, job).await?,
                 Request::Await(job) => self.serve_job(stream, job).await?,
+                Request::Post(job) => self.serve_job(stream, job).await?,
                 Request::Append(job) => self.serve_job(stream, job).await?,
                 Request::Trunk(opening) => return self.serve_trunk(stream, opening).await,
                 Request::Group(job) => Box::pin(self.serve_group_job(stream, job)).await?,

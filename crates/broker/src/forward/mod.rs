@@ -9,6 +9,7 @@ mod groups;
 mod link;
 mod operations;
 mod ranges;
+mod share;
 mod trunk;
 
 use std::collections::BTreeMap;

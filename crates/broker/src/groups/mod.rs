@@ -67,15 +67,15 @@ impl Groups {
 }
 
 /// What is left of [`Broker::max_answer_bytes`].
-struct AnswerRoom(usize);
+pub(crate) struct AnswerRoom(usize);
 
 impl AnswerRoom {
-    fn new(broker: &Broker) -> Self {
+    pub fn new(broker: &Broker) -> Self {
         Self(broker.max_answer_bytes())
     }
 
     /// Once something has not fitted, nothing does.
-    fn take(&mut self, bytes: usize) -> Result<(), GroupError> {
+    pub fn take(&mut self, bytes: usize) -> Result<(), GroupError> {
         self.0 = self.0.saturating_sub(bytes);
         if self.0 > 0 { Ok(()) } else { Err(GroupError::AnswerTooLarge) }
     }
@@ -92,7 +92,7 @@ impl Broker {
     }
 
     /// Puts a request to a group's coordinator, and returns the answer once it is safe to tell.
-    async fn ask_group<T>(
+    pub(crate) async fn ask_group<T>(
         &self,
         group: &str,
         request: impl FnOnce(&mut Coordinator, Timestamp) -> Result<T, GroupError>,
@@ -102,7 +102,7 @@ impl Broker {
     }
 
     /// Puts a request to the coordinator of each item's group.
-    async fn ask_groups<I, T>(
+    pub(crate) async fn ask_groups<I, T>(
         &self,
         items: &[I],
         group: impl Fn(&I) -> &str,

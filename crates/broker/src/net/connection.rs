@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::frames::Frames;
 use super::{Close, Outbox};
 use crate::api::{self, Call, Producing};
-use crate::{Broker, Caller};
+use crate::{Broker, Caller, Tether};
 
 /// Produce requests that may wait for the disk before the connection reads no more.
 const MAX_PRODUCING: usize = 64;
@@ -36,6 +36,7 @@ const MAX_STALE_ANSWERS: u8 = 3;
 struct Connection<'a> {
     broker: &'a Broker,
     caller: Caller,
+    tether: Tether,
     stream: TcpStream,
     frames: Frames,
     producing: VecDeque<Producing>,
@@ -69,6 +70,7 @@ pub(super) async fn serve(
     let mut connection = Connection {
         broker,
         caller,
+        tether: Tether::default(),
         stream,
         frames,
         producing: VecDeque::new(),
@@ -137,8 +139,8 @@ impl Connection<'_> {
         if [ApiKey::Metadata as i16, ApiKey::FindCoordinator as i16].contains(&header.api_key) {
             self.count_metadata()?;
         }
-        let is_fetch = header.api_key == ApiKey::Fetch as i16;
-        let call = Call::new(header, self.caller.clone());
+        let is_fetch = [ApiKey::Fetch as i16, ApiKey::ShareFetch as i16].contains(&header.api_key);
+        let call = Call::new(header, self.caller.clone(), self.tether.clone());
         {
             let mut answer = api::dispatch(self.broker, &call, frame, &mut self.outbox)?;
             loop {

@@ -41,7 +41,7 @@ pub(crate) use throttle::Throttle;
 pub(crate) use topic::HostedTopic;
 pub use topic::TopicKey;
 pub(crate) use transacting::Ticket;
-pub(crate) use watch::Watch;
+pub(crate) use watch::{Watch, Watchers};
 
 use crate::Error;
 

@@ -14,7 +14,7 @@ pub(crate) struct Watch {
 
 /// The partition's side. Each watcher is told once, and then forgotten.
 #[derive(Default)]
-pub(super) struct Watchers(Vec<(Weak<Watch>, usize)>);
+pub(crate) struct Watchers(Vec<(Weak<Watch>, usize)>);
 
 impl Watch {
     pub fn drain(&self, each: impl FnMut(usize)) {

@@ -14,5 +14,6 @@ mod random;
 mod rebalance;
 mod restart;
 mod scenario;
+mod share;
 mod static_members;
 mod timeouts;

@@ -274,7 +274,7 @@ impl Scenario {
         Ticket(self.tickets)
     }
 
-    fn settle(&mut self) {
+    pub fn settle(&mut self) {
         let output = self.coordinator.take_output();
         self.log.extend(output.records.iter().map(Record::encode));
         for (ticket, reply) in output.replies {

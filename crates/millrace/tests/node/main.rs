@@ -22,5 +22,6 @@ mod ranges;
 mod replication;
 mod routing;
 mod serve;
+mod share;
 mod topics;
 mod transactions;

@@ -11,7 +11,7 @@ use kafka_protocol::messages::{
 use millrace_harness::{Node, kafka_classpath, text};
 
 /// What a tool prints, with single spaces between its words.
-fn run(node: &Node, tool: &str, arguments: &str) -> String {
+pub fn run(node: &Node, tool: &str, arguments: &str) -> String {
     let output = Command::new("java")
         .args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", &kafka_classpath()])
         .arg(format!("org.apache.kafka.tools.consumer.{tool}"))

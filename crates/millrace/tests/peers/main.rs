@@ -6,6 +6,7 @@ mod connect;
 mod differential;
 mod group_tools;
 mod kafka_keys;
+mod share_groups;
 mod spring;
 mod streams;
 mod transaction_tool;

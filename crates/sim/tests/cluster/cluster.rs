@@ -70,6 +70,9 @@ impl Cluster {
                 ("group.min.session.timeout.ms", "2500"),
                 ("group.consumer.session.timeout.ms", "2500"),
                 ("group.consumer.heartbeat.interval.ms", "300"),
+                ("group.share.min.record.lock.duration.ms", "1000"),
+                ("group.share.record.lock.duration.ms", "1000"),
+                ("group.share.delivery.count.limit", "10"),
             ];
             settings.extend(more(id));
             let (settings, _) = Settings::load(settings)?;

@@ -62,6 +62,10 @@ fn run(seed: u64) -> Result<u64> {
     if seed % 5 >= 3 {
         trial.add_moves()?;
     }
+
+    if seed % 4 < 2 {
+        trial.add_share_group();
+    }
     storm::rage(&mut trial)?;
     trial.judge()
 }

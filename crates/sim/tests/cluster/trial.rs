@@ -9,7 +9,7 @@ use tokio::task::JoinHandle;
 
 use crate::clients::members::{self, Protocol};
 use crate::clients::subject::{Kind, Subject};
-use crate::clients::{Client, admin, committer, producer, reader};
+use crate::clients::{Client, admin, committer, producer, reader, sharer};
 use crate::cluster::{Cluster, SECOND};
 use crate::faults::Fault;
 use crate::replicas;
@@ -73,6 +73,12 @@ impl Trial {
             self.add_client("reassignments have ended", subject, admin::reassign);
         }
         Ok(())
+    }
+
+    pub fn add_share_group(&mut self) {
+        if let Some(subject) = self.subjects.iter().rfind(|it| it.kind != Kind::Buffered).cloned() {
+            self.add_client("the share group has finished every record", &subject, sharer::share);
+        }
     }
 
     pub fn add_churn(&mut self) {

@@ -38,13 +38,13 @@ fn the_offsets_topic_is_created_on_first_use_with_its_own_settings() {
 }
 
 #[test]
-fn share_groups_are_refused_for_good() {
+fn there_is_no_share_coordinator_to_find() {
     let (node, _) = start(&[]);
     let request =
         FindCoordinatorRequest::default().with_key_type(2).with_coordinator_keys(vec![text("t")]);
     let found = node.client().call(6, &request).coordinators.remove(0);
     assert!(!ResponseError::try_from_code(found.error_code).unwrap().is_retriable());
-    assert!(found.error_message.unwrap().contains("has no"));
+    assert!(found.error_message.unwrap().contains("their group coordinator"));
 }
 
 #[test]

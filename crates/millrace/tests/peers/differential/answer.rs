@@ -13,7 +13,8 @@ use uuid::Uuid;
 use crate::differential::batches::CHOSEN_PRODUCER_IDS;
 
 /// Text for people.
-const IGNORED: &[&str] = &["error_message", "batch_index_error_message", "documentation"];
+const IGNORED: &[&str] =
+    &["error_message", "acknowledge_error_message", "batch_index_error_message", "documentation"];
 
 /// The fields that tell the entries of a list apart. Kafka lists most things in hash order.
 const IDENTIFYING: &[&str] = &[

@@ -52,8 +52,18 @@ impl Broker {
 
     /// Waits until a request to `api` will see all that was answered before.
     pub fn before(&self, api: ApiKey) {
-        use ApiKey::{DescribeGroups, ListGroups, OffsetFetch};
-        if let (Some(marker), DescribeGroups | ListGroups | OffsetFetch) = (&self.marker, api) {
+        use ApiKey::{
+            DescribeGroups, DescribeShareGroupOffsets, ListGroups, OffsetFetch, ShareGroupDescribe,
+        };
+        if let (
+            Some(marker),
+            DescribeGroups
+            | ListGroups
+            | OffsetFetch
+            | ShareGroupDescribe
+            | DescribeShareGroupOffsets,
+        ) = (&self.marker, api)
+        {
             marker.lock().unwrap().settle_groups();
         }
     }

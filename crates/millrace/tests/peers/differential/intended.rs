@@ -44,6 +44,7 @@ pub const INTENDED: &[Intended] = &[
         is: |it| {
             it.path.contains("_features[") && [it.kafka.as_str(), &it.millrace].contains(&"absent")
                 || it.path.starts_with("supported_features[") && it.path.ends_with("min_version")
+                || it.path.contains("_features[share.version]")
                 || it.path == "finalized_features_epoch"
         },
     },

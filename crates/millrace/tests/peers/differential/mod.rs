@@ -47,6 +47,8 @@ const KAFKA_SETTINGS: &[(&str, &str)] = &[
     ("group.consumer.assignor.offload.enable", "false"),
     ("group.coordinator.append.linger.ms", "0"),
     ("transaction.abort.timed.out.transaction.cleanup.interval.ms", "200"),
+    ("share.coordinator.append.linger.ms", "0"),
+    ("share.coordinator.state.topic.num.partitions", "1"),
     // Kafka's retention task also drops the segments of deleted records, at a moment of its own.
     ("log.initial.task.delay.ms", "86400000"),
 ];

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use std::io::{self, ErrorKind};
 use std::marker::PhantomData;
 
+use bytes::Bytes;
 use kafka_protocol::messages::{ApiKey, FetchRequest, FetchResponse};
 use kafka_protocol::protocol::Request;
 use millrace_harness::{Client, Topic};
@@ -120,10 +121,12 @@ impl<'a> Probe<'a> {
 
     pub fn summarize_records(&self, response: &mut FetchResponse) {
         for partition in response.responses.iter_mut().flat_map(|topic| &mut topic.partitions) {
-            let summary =
-                partition.records.take().map(|records| batches::summary(records, &self.normalizer));
-            partition.records = summary.map(Into::into);
+            partition.records = partition.records.take().map(|records| self.summary(records));
         }
+    }
+
+    pub fn summary(&self, records: Bytes) -> Bytes {
+        batches::summary(records, &self.normalizer).into()
     }
 
     /// Sends `request` without writing the answer down.

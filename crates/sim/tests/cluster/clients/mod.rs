@@ -6,6 +6,7 @@ pub mod committer;
 pub mod members;
 pub mod producer;
 pub mod reader;
+pub mod sharer;
 pub mod subject;
 
 use std::collections::BTreeMap;

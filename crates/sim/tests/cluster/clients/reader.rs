@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use millrace_broker::{Broker, Error, Isolation, Position, Records};
+use millrace_history::Message;
 use millrace_wire::Offset;
 use rand::RngExt;
 use tokio::time::timeout;
@@ -43,15 +44,21 @@ pub async fn tail(mut client: Client, subject: Arc<Subject>) {
 
 /// Reads all that is left of a partition to which nobody writes, and returns its end.
 pub async fn read_all(mut client: Client, subject: Arc<Subject>) -> Offset {
+    let (end, found) = read_through(&mut client, &subject).await;
+    subject.history.lock().remains("the last reader", found);
+    end
+}
+
+/// The end of a partition, and the messages before it.
+pub async fn read_through(client: &mut Client, subject: &Subject) -> (Offset, Vec<(i64, Message)>) {
     let (mut next, mut found) = (Offset(0), Vec::new());
     let mut route = client.route(subject.id, None).await;
     loop {
-        if let Some((end, records)) = poll(&mut client, &subject, &mut route, &mut next).await {
+        if let Some((end, records)) = poll(client, subject, &mut route, &mut next).await {
             found.extend(subject.messages(&records.batches, next));
             next = records.batches.last().map_or(next, |batch| batch.end_offset());
             if end.is_some_and(|end| end <= next) {
-                subject.history.lock().remains("the last reader", found);
-                return next;
+                return (next, found);
             }
         }
     }

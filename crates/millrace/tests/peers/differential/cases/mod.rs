@@ -13,6 +13,8 @@ mod offsets;
 mod produce;
 mod random;
 mod restart;
+mod share;
+mod share_groups;
 mod static_members;
 mod topics;
 mod transactions;
@@ -36,6 +38,8 @@ pub fn all() -> impl Iterator<Item = &'static Case> {
         consumer_groups::CASES,
         offsets::CASES,
         transactions::CASES,
+        share::CASES,
+        share_groups::CASES,
         random::CASES,
     ]
     .into_iter()
