@@ -30,6 +30,8 @@ impl Postgres {
         let mut server = program("postgres", dir.path());
         server.args(["-D", "data", "-h", "127.0.0.1", "-p", &port.address().port().to_string()]);
         server.args(["--wal_level=logical", "--unix_socket_directories="]).stderr(Stdio::null());
+        // In the data directory, so that nothing outlives a kill.
+        server.arg("--dynamic_shared_memory_type=mmap");
         let postgres = Self { _server: Process::spawn(&mut server), port, dir };
         wait_for(|| postgres.psql("select").output().expect("psql").status.success());
         postgres

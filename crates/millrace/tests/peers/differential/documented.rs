@@ -25,7 +25,7 @@ fn documented(heading: &str, marker: &str) -> Vec<String> {
 #[test]
 fn every_advertised_api_is_documented_and_compared_at_every_version() {
     let node = Node::start(MILLRACE, &[]);
-    let mut rows = vec!["API | key | versions |".to_owned()];
+    let mut rows = vec!["API | key | versions".to_owned()];
     for (key, versions) in advertised(&node.bootstrap()) {
         let api = ApiKey::try_from(key).unwrap();
         assert!(
@@ -35,9 +35,11 @@ fn every_advertised_api_is_documented_and_compared_at_every_version() {
         let (oldest, newest) = versions.into_inner();
         let versions =
             if oldest == newest { oldest.to_string() } else { format!("{oldest}-{newest}") };
-        rows.push(format!("{api:?} | {key} | {versions} |"));
+        rows.push(format!("{api:?} | {key} | {versions}"));
     }
-    assert_eq!(documented("## APIs", "| "), rows);
+    let table = documented("## APIs", "| ");
+    let without_clients = table.iter().filter_map(|row| Some(row.rsplit_once(" | ")?.0));
+    assert_eq!(without_clients.collect::<Vec<_>>(), rows);
 }
 
 #[test]
