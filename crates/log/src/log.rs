@@ -19,6 +19,7 @@ use crate::journal::Ring;
 use crate::overlay::Overlay;
 use crate::partition::Partition;
 use crate::producers::Census;
+use crate::segment::SegmentName;
 use crate::space::Space;
 use crate::{Damage, LogError, Options};
 
@@ -83,6 +84,8 @@ pub(crate) struct State {
     pub bytes_since_checkpoint: u64,
     pub producers: Census,
     pub space: Space,
+    /// Where reads from segments ended, which saves the next ones a search of the index.
+    pub bookmarks: HashMap<(PartitionId, Offset), (SegmentName, u64), FixedState>,
     pub next_generation: u32,
     /// Damage that the owner has not been told of yet.
     pub damage_found: BTreeMap<PartitionId, Offset>,

@@ -17,6 +17,7 @@ const MAX_STORED_BYTES: usize = 4 << 20;
 const MAX_BARE_BYTES: usize = 4 << 10;
 /// Below this, sending from the file saves less than it costs.
 const MIN_FILE_RANGE_BYTES: usize = 32 << 10;
+const MAX_BOOKMARKS: usize = 4096;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Read {
@@ -132,16 +133,12 @@ impl Log {
         on_disk: u64,
         read: Read,
     ) -> Result<Stored, ReadError> {
-        let entry = self.seek(id, segment, |entry| entry.offset <= read.from).await?;
+        let (offset, position) = self.start_of_read(id, segment, read.from).await?;
         let read = Read { max_bytes: read.max_bytes.min(MAX_STORED_BYTES), ..read };
-        let lead = if entry.offset == read.from {
-            0
-        } else {
-            self.options.limits.index_interval_bytes as usize
-        };
+        let lead =
+            if offset == read.from { 0 } else { self.options.limits.index_interval_bytes as usize };
         let chunk_bytes = lead + read.max_bytes + BatchHeader::BYTES;
-        let bytes = u64::from(entry.position)..on_disk;
-        let mut reader = SegmentReader::new(self, id, segment.name, bytes, entry.offset)
+        let mut reader = SegmentReader::new(self, id, segment.name, position..on_disk, offset)
             .with_chunks_of(chunk_bytes);
 
         let is_inside = |header: &BatchHeader| header.end_offset() <= segment.end;
@@ -174,6 +171,13 @@ impl Log {
 
         // A reader that this could not satisfy comes back for what follows.
         let next = position + len as u64;
+        if let Some(last) = batches.last() {
+            let bookmarks = &mut self.state.lock().bookmarks;
+            if bookmarks.len() >= MAX_BOOKMARKS {
+                bookmarks.clear();
+            }
+            bookmarks.insert((id, last.end_offset()), (segment.name, next));
+        }
         if len >= MIN_FILE_RANGE_BYTES && next < on_disk {
             let (file, len) = (segment.name.log_path(id), chunk_bytes as u64);
             drop(self.disk.submit(vec![Op::Hint(Hint::WillRead { file, position: next, len })]));
@@ -188,6 +192,21 @@ impl Log {
             range = Some(FileRange { file, position, len });
         }
         Ok(Stored { batches, range })
+    }
+
+    /// The offset and position of a batch that starts at or shortly before `from`.
+    async fn start_of_read(
+        &self,
+        id: PartitionId,
+        segment: &Segment,
+        from: Offset,
+    ) -> Result<(Offset, u64), ReadError> {
+        let bookmark = self.state.lock().bookmarks.remove(&(id, from));
+        if let Some((_, position)) = bookmark.filter(|(name, _)| *name == segment.name) {
+            return Ok((from, position));
+        }
+        let entry = self.seek(id, segment, |entry| entry.offset <= from).await?;
+        Ok((entry.offset, u64::from(entry.position)))
     }
 
     /// A batch's checksum does not cover its leader epoch, but the catalog's does. Says whether
