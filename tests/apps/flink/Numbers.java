@@ -31,7 +31,7 @@ public class Numbers {
     job.enableCheckpointing(300);
 
     long count = Long.parseLong(arguments[2]);
-    var numbers = new DataGeneratorSource<>(number -> number, count, RateLimiterStrategy.perCheckpoint(100), Types.LONG);
+    var numbers = new DataGeneratorSource<>(it -> it, count, RateLimiterStrategy.perCheckpoint(100), Types.LONG);
     var sink = KafkaSink.<String>builder()
         .setBootstrapServers(arguments[0])
         .setRecordSerializer(KafkaRecordSerializationSchema.<String>builder()

@@ -36,8 +36,8 @@ public class Matches {
     reading.put("isolation.level", "read_committed");
     reading.put("auto.offset.reset", "earliest");
 
-    try (var streams = new KafkaStreams(topology(keys), settings(cluster, arguments[1]));
-        var results = new KafkaConsumer<>(reading, new StringDeserializer(), new StringDeserializer());
+    var streams = new KafkaStreams(topology(keys), settings(cluster, arguments[1]));
+    try (var results = new KafkaConsumer<>(reading, new StringDeserializer(), new StringDeserializer());
         var admin = Admin.create(cluster)) {
       streams.setUncaughtExceptionHandler(Matches::fail);
       streams.start();
