@@ -3,7 +3,8 @@
 use std::fmt::Debug;
 
 use kafka_protocol::ResponseError::{
-    ConcurrentTransactions, CoordinatorLoadInProgress, CoordinatorNotAvailable, NotCoordinator,
+    ConcurrentTransactions, CoordinatorLoadInProgress, CoordinatorNotAvailable, InvalidTxnState,
+    NotCoordinator, TransactionAbortable,
 };
 use kafka_protocol::messages::ApiKey::{
     AddOffsetsToTxn, AddPartitionsToTxn, DescribeTransactions, EndTxn, FindCoordinator,
@@ -179,7 +180,13 @@ fn offsets(p: &mut Probe) {
         let all = committed(version, &group, None).with_require_stable(true);
         p.ask(&format!("{label}: all stable"), &all);
     };
-    p.ask("before the group is added", &own.commit(&group, &topic, 0, 1));
+    // Kafka verifies concurrent requests together, and picks the code by the version of the first.
+    p.ask_with("before the group is added", &own.commit(&group, &topic, 0, 1), |_, answer| {
+        let code = &mut answer.topics[0].partitions[0].error_code;
+        if *code == TransactionAbortable.code() {
+            *code = InvalidTxnState.code();
+        }
+    });
     for (offset, what, commits) in [(2, "commit", true), (3, "abort", false)] {
         p.call(&own.add_group(&group));
         p.ask(&format!("before the {what}"), &own.commit(&group, &topic, 0, offset));
