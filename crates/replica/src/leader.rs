@@ -179,8 +179,8 @@ impl Replica {
     }
 
     /// Whether the watermark waits for `follower`.
-    pub fn counts_on(&mut self, follower: NodeId) -> bool {
-        self.lane(follower).is_some_and(|(lane, _)| lane.standing != Standing::Outside)
+    pub fn counts_on(&self, follower: NodeId) -> bool {
+        matches!(&self.role, Role::Leader(it) if it.counted().any(|lane| lane.node == follower))
     }
 
     /// Whether `follower` is to get a single batch, because it will probably refuse it.

@@ -29,11 +29,6 @@ pub(crate) const REFUSED: &[(&str, &str, &str)] = &[
     ),
     ("config.providers", "", "settings from providers"),
     ("cordoned.log.dirs", "", "cordoned directories"),
-    (
-        "transaction.partition.verification.enable",
-        "true",
-        "transactional writes that are not verified",
-    ),
     ("transaction.two.phase.commit.enable", "false", "two-phase commit"),
     ("remote.log.storage.system.enable", "false", "cloud storage"),
     ("cloud.*", "", "cloud storage"),
@@ -65,6 +60,7 @@ pub(crate) const NO_EFFECT: &[&str] = &[
     "reserved.broker.max.id", "initial.broker.registration.timeout.ms", "zookeeper.*",
     // Kafka's polling for transactions. Here each has a deadline of its own, and a waiting request is woken.
     "transaction.*.cleanup.interval.ms", "transaction.state.log.load.buffer.size", "add.partitions.to.txn.*",
+    "transaction.partition.verification.enable",
     // Requests that are not served, so that clients learn of it from ApiVersions.
     "group.coordinator.*", "group.streams.*", "errors.deadletterqueue.*",
     "delegation.token.*", "telemetry.max.bytes",

@@ -248,6 +248,15 @@ impl Topics {
     fn hosted(&mut self, id: PartitionId) -> Result<&mut Hosted, Error> {
         self.entries.get_mut(&id.topic).ok_or(Error::UnknownPartition)?.hosted(id.index)
     }
+
+    /// For one who waits on what it has already done there. If the replica has moved away, that may
+    /// have gone with it, so the error must not say that nothing was done.
+    fn still_hosted(&mut self, id: PartitionId) -> Result<&mut Hosted, Error> {
+        self.hosted(id).map_err(|error| match error {
+            Error::Replica(Refusal::NotLeader) => Refusal::Deposed.into(),
+            other => other,
+        })
+    }
 }
 
 impl TopicEntry {

@@ -193,7 +193,7 @@ impl Partitions {
             let mut table = self.table.lock();
             while let Some(write) = writes[..undecided].last_mut() {
                 if let Ok(receipt) = write {
-                    let hosted = table.topics.hosted(receipt.partition);
+                    let hosted = table.topics.still_hosted(receipt.partition);
                     match hosted.and_then(|it| Ok(it.poll(receipt.goal(), context.waker())?)) {
                         Ok(false) => return Poll::Pending,
                         Ok(true) => {}
@@ -212,7 +212,7 @@ impl Partitions {
         let mut table = self.table.lock();
         for write in writes {
             let Ok(receipt) = write else { continue };
-            let hosted = table.topics.hosted(receipt.partition);
+            let hosted = table.topics.still_hosted(receipt.partition);
             match hosted.and_then(|hosted| Ok(receipt.goal().is_reached(&hosted.replica)?)) {
                 Ok(true) => {}
                 Ok(false) => *write = Err(Refusal::TimedOut.into()),
@@ -278,7 +278,7 @@ impl Partitions {
         poll_fn(|context| {
             let mut table = self.table.lock();
             let goal = Goal::Deletion { epoch, start };
-            let is_reached = table.topics.hosted(id)?.poll(goal, context.waker())?;
+            let is_reached = table.topics.still_hosted(id)?.poll(goal, context.waker())?;
             if is_reached { Poll::Ready(Ok(())) } else { Poll::Pending }
         })
         .await

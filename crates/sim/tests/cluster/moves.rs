@@ -11,6 +11,7 @@ use crate::clients::caller;
 use crate::clients::subject::Kind;
 use crate::cluster::{Cluster, SECOND};
 use crate::faults::Fault;
+use crate::stage::{A, B, C, apart};
 use crate::trial::Trial;
 
 /// The name that a trial gives to a topic of this kind.
@@ -138,5 +139,22 @@ fn a_throttle_holds_for_all_that_a_node_sends_or_receives() -> Result<()> {
         ensure!((85_000..115_000).contains(&copied), "{side}: {copied} bytes in 10 s");
         story.0.judge()?;
     }
+    Ok(())
+}
+
+#[test]
+fn a_write_that_waits_while_its_replica_moves_away_is_left_in_doubt() -> Result<()> {
+    let mut trial = Trial::staged(Kind::Plain)?;
+    let subject = trial.subject();
+    let (_, batch) = trial.batch(&subject, 1);
+    trial.cluster.inflict(&apart(A, &[B, C]));
+    let answer = trial.call(A, async move |broker| {
+        let topic = broker.writable(&caller(), subject.topic())?;
+        let receipt = broker.append(&topic, subject.id.index, batch, Acks::All).await?;
+        broker.reassign(&caller(), vec![(subject.id, Some(vec![B, C]))], true).await.remove(0)?;
+        broker.committed(&receipt).await
+    })?;
+    let error = answer.and_then(Result::err).map(|error| error.to_string()).unwrap_or_default();
+    ensure!(error.contains("may still take effect"), "{error}");
     Ok(())
 }
