@@ -69,6 +69,8 @@ impl Broker {
         }
         let acknowledging = self.start_acknowledging(&session, request);
         let is_short = self.shares.is_short_of_room();
+        // The first batch may exceed any limit in bytes but 0, which asks for nothing.
+        let max_records = if fetch.max_bytes == 0 { 0 } else { fetch.max_records };
         let mut gathering = Gathering {
             broker: self,
             session: &session,
@@ -79,7 +81,7 @@ impl Broker {
                 Isolation::Uncommitted
             },
             deadline: Instant::now() + fetch.max_wait,
-            quota: Quota::new(fetch.max_records, fetch.is_exact || is_short),
+            quota: Quota::new(max_records, fetch.is_exact || is_short),
             bytes: 0,
             max_bytes: fetch.max_bytes.min(self.settings().fetch_max_bytes).min(self.spare_bytes()),
             is_urgent: false,

@@ -179,6 +179,7 @@ fn limits(p: &mut Probe) {
     say(p, "all but the first", &mut a, &[(1, 127, ACCEPT)]);
     ask(p, "at the cap", a.fetch_request(&[]));
     say(p, "the first", &mut a, &[(0, 0, ACCEPT)]);
+    ask(p, "no bytes, no records", a.fetch_request(&[]).with_max_bytes(0));
     poll_with(p, "one batch past the bytes", &mut a, |request| request.with_max_bytes(1));
 }
 
