@@ -235,7 +235,7 @@ impl Suite {
     }
 
     fn transactions(&mut self) {
-        for producers in [1, 50] {
+        for producers in [1, 8, 64] {
             let goals = [(TransactionsPerSecond, Times(2.0))];
             self.add(
                 "transactions",

@@ -9,9 +9,9 @@ use bytes::Bytes;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{
     ApiKey, ApiVersionsRequest, InitProducerIdRequest, MetadataRequest, MetadataResponse,
-    RequestHeader, TopicName,
+    RequestHeader, ResponseHeader, TopicName,
 };
-use kafka_protocol::protocol::{Decodable, Encodable, Request};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
 
 use crate::LoadError;
 use crate::error::accepted;
@@ -35,7 +35,18 @@ const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
 /// The start of a request's frame, with zero for its size and for its correlation id.
 pub(crate) fn frame_start(api: ApiKey) -> (Vec<u8>, i16) {
-    let version = VERSIONS.iter().find(|(key, _)| *key == api).expect("a listed request").1;
+    (frame_start_at(api, version_of(api)), version_of(api))
+}
+
+fn version_of(api: ApiKey) -> i16 {
+    VERSIONS.iter().find(|(key, _)| *key == api).expect("a listed request").1
+}
+
+fn key_of<R: Request>() -> ApiKey {
+    ApiKey::try_from(R::KEY).expect("a request's own key")
+}
+
+fn frame_start_at(api: ApiKey, version: i16) -> Vec<u8> {
     let mut frame = vec![0; 4];
     RequestHeader::default()
         .with_request_api_key(api as i16)
@@ -43,7 +54,26 @@ pub(crate) fn frame_start(api: ApiKey) -> (Vec<u8>, i16) {
         .with_client_id(Some(CLIENT_ID.into()))
         .encode(&mut frame, api.request_header_version(version))
         .expect("a constant header");
-    (frame, version)
+    frame
+}
+
+/// A whole frame.
+pub(crate) fn encode_request<R: Request>(request: &R, version: i16) -> Result<Vec<u8>, LoadError> {
+    let mut frame = frame_start_at(key_of::<R>(), version);
+    request.encode(&mut frame, version).map_err(|error| LoadError::Plan(error.to_string()))?;
+    let len = frame.len();
+    seal_frame(&mut frame, len, 0);
+    Ok(frame)
+}
+
+/// `frame` begins after its size.
+pub(crate) fn decode_answer<R: Request>(
+    mut frame: Bytes,
+    version: i16,
+) -> Result<R::Response, LoadError> {
+    ResponseHeader::decode(&mut frame, R::Response::header_version(version))
+        .and_then(|_| R::Response::decode(&mut frame, version))
+        .map_err(|_| LoadError::Malformed(key_of::<R>()))
 }
 
 /// Fills in what [`frame_start`] left open, for a frame of `len` bytes in all.
@@ -82,12 +112,15 @@ impl Broker {
     }
 
     pub(crate) fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, LoadError> {
-        let api = ApiKey::try_from(R::KEY).expect("a request's own key");
-        let (mut frame, version) = frame_start(api);
-        request.encode(&mut frame, version).map_err(|error| LoadError::Plan(error.to_string()))?;
-        let len = frame.len();
-        seal_frame(&mut frame, len, 0);
+        self.call_at(request, version_of(key_of::<R>()))
+    }
 
+    pub(crate) fn call_at<R: Request>(
+        &mut self,
+        request: &R,
+        version: i16,
+    ) -> Result<R::Response, LoadError> {
+        let (api, frame) = (key_of::<R>(), encode_request(request, version)?);
         let unanswered = |error: io::Error| {
             let why = match error.kind() {
                 ErrorKind::WouldBlock | ErrorKind::TimedOut => "it took too long".to_owned(),
@@ -105,8 +138,7 @@ impl Broker {
         }
         let mut answer = vec![0; size];
         self.stream.read_exact(&mut answer).map_err(unanswered)?;
-        R::Response::decode(&mut Bytes::from(answer).slice(4..), version)
-            .map_err(|_| LoadError::Malformed(api))
+        decode_answer::<R>(answer.into(), version)
     }
 
     pub(crate) fn check_versions(&mut self) -> Result<(), LoadError> {

@@ -27,6 +27,8 @@ pub enum LoadError {
          and {unfetched} were acknowledged but never came back"
     )]
     Stalled { waited: Duration, unacknowledged: u64, unfetched: u64 },
+    #[error("{0} more records were fetched than were committed")]
+    Uncommitted(u64),
     #[error("topic {topic} is left behind, so delete it yourself: {cause}")]
     LeftBehind { topic: String, cause: Box<LoadError> },
 }
@@ -53,6 +55,8 @@ pub enum Violation {
     Corrupt(i64),
     #[error("the batch at offset {0} is not the one that was acknowledged there")]
     Replaced(i64),
+    #[error("the transaction at offset {0} was committed, and is listed as aborted")]
+    Aborted(i64),
 }
 
 impl Violation {

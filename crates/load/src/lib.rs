@@ -6,7 +6,8 @@
 //!
 //! A record counts only once it was acknowledged and fetched back intact at the acknowledged offset.
 //! Nothing is retried: any error, gap or repeat fails the run. Start reading at [`Load`].
-//! Only [`Topic::longest_stall`], which times a failover, retries and follows leaders.
+//! Only [`Topic::longest_stall`], which times a failover, retries and follows leaders. [`TransactionLoad`]
+//! is a load of its own.
 
 mod alarm;
 mod args;
@@ -27,6 +28,7 @@ mod report;
 mod round;
 mod stall;
 mod topic;
+mod transactions;
 
 pub use args::{Args, seconds, setting, size};
 pub use broker::VERSIONS;
@@ -39,3 +41,4 @@ pub use plan::{Compression, Limits, Plan, Shape, Workload};
 pub use replay::Replay;
 pub use report::{Latency, Progress, Report};
 pub use topic::Topic;
+pub use transactions::{TransactionLoad, TransactionReport};

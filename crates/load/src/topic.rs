@@ -20,8 +20,11 @@ const LATEST: i64 = -1;
 
 pub(crate) fn address_of(metadata: &MetadataResponse, node: BrokerId) -> Option<String> {
     let broker = metadata.brokers.iter().find(|broker| broker.node_id == node)?;
-    let (host, port) = (broker.host.as_str(), broker.port);
-    Some(if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
+    Some(address(&broker.host, broker.port))
+}
+
+pub(crate) fn address(host: &str, port: i32) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
 /// Opens a list of topics that holds only this one.

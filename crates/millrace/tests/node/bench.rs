@@ -1,9 +1,12 @@
 //! `millrace bench` against a real node.
 
+use std::ops::ControlFlow;
 use std::process::{Command, Output, Stdio};
+use std::time::Duration;
 
 use kafka_protocol::messages::MetadataRequest;
 use millrace_harness::{Node, Port, Process, wait_for};
+use millrace_load::{Plan, Shape, TransactionLoad, Workload};
 use serde_json::Value;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_millrace");
@@ -72,5 +75,18 @@ fn an_interrupted_run_removes_its_topic() {
     let mut run = Process::spawn(command.stdout(Stdio::null()));
     wait_for(|| !topics(&node).is_empty());
     assert!(run.terminate().success());
+    assert_eq!(topics(&node), [""; 0]);
+}
+
+#[test]
+fn each_round_of_transactions_reads_back_what_it_committed() {
+    let node = Node::start(BINARY, &[("transaction.state.log.num.partitions", "2")]);
+    let shape = Shape { connections: 3, batches_per_request: 2, ..Workload::Small.shape() };
+    let mut load = TransactionLoad::prepare(&Plan::new(node.bootstrap(), shape)).unwrap();
+    for _ in 0..3 {
+        let report = load.round(Duration::ZERO, || ControlFlow::Continue(())).unwrap();
+        assert_eq!((report.transactions, report.records), (3, 6));
+    }
+    load.finish().unwrap();
     assert_eq!(topics(&node), [""; 0]);
 }
