@@ -6,13 +6,16 @@
 //!
 //! An acknowledgement and a read each *place* a message at an offset. All placements must agree,
 //! and every reader and replica that passes an offset must find the message that was placed there.
+//! [`Transactions`] adds what spans partitions.
 
 mod check;
+mod transactions;
 mod violation;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
+pub use transactions::{TransactionId, Transactions};
 pub use violation::{Violation, Violations};
 
 pub type Offset = i64;

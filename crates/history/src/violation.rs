@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Message, Offset};
+use crate::{Message, Offset, TransactionId};
 
 /// How many violations a report spells out.
 const SHOWN: usize = 8;
@@ -29,6 +29,18 @@ pub enum Violation {
     WentBack { what: String, from: Offset, to: Offset },
     #[error("replicas differ: {one} and {other} at offset {offset}")]
     Differ { one: String, other: String, offset: Offset },
+    #[error(
+        "aborted read: offset {offset} was read, but transaction {transaction} never committed"
+    )]
+    AbortedRead { transaction: TransactionId, offset: Offset },
+    #[error("partial read: transaction {transaction} was seen, but {by} lacks its offset {offset}")]
+    PartialRead { transaction: TransactionId, offset: Offset, by: String },
+    #[error("lost commit: {by} lacks offset {offset} of transaction {transaction}")]
+    LostCommit { transaction: TransactionId, offset: Offset, by: String },
+    #[error("aborted offset: a group has that of transaction {transaction}, which never committed")]
+    AbortedOffset { transaction: TransactionId },
+    #[error("lost offset: transaction {transaction} counts, but its group has {found:?}")]
+    LostOffset { transaction: TransactionId, found: Option<TransactionId> },
     #[error("nothing was read at the end, so losses cannot show")]
     Unread,
 }

@@ -73,6 +73,7 @@ impl Cluster {
                 ("group.share.min.record.lock.duration.ms", "1000"),
                 ("group.share.record.lock.duration.ms", "1000"),
                 ("group.share.delivery.count.limit", "10"),
+                ("transaction.state.log.num.partitions", "2"),
             ];
             settings.extend(more(id));
             let (settings, _) = Settings::load(settings)?;

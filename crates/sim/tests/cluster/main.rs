@@ -66,6 +66,9 @@ fn run(seed: u64) -> Result<u64> {
     if seed % 4 < 2 {
         trial.add_share_group();
     }
+    if trial.cluster.random.random() {
+        trial.add_transactions(3);
+    }
     storm::rage(&mut trial)?;
     trial.judge()
 }

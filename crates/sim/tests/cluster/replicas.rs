@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use millrace_budget::Budget;
-use millrace_log::{Clock, FullPolicy, Limits, Log, Options, Read};
+use millrace_log::{Aborts, Clock, FullPolicy, Isolation, Limits, Log, Options, Read};
 use millrace_sim::SimDisk;
 use millrace_wire::{Batch, NodeId, Offset, PartitionId, Timestamp};
 
@@ -61,16 +61,17 @@ pub fn check_sound(disk: SimDisk) -> Result<()> {
     })
 }
 
+/// Without markers and what they abort.
 async fn read_all(log: &Log, id: PartitionId) -> Result<Vec<Batch>> {
-    let (start, mut batches) = (log.extent(id).context("it is gone")?.start, Vec::new());
+    let (mut from, mut batches) = (log.extent(id).context("it is gone")?.start, Vec::new());
     loop {
-        let from = batches.last().map_or(start, Batch::end_offset);
         let read = Read { from, up_to: Offset(i64::MAX), max_bytes: 1 << 20, at_least_one: true };
-        let more = log.read(id, read).await?.batches;
-        if more.is_empty() {
-            return Ok(batches);
-        }
-        batches.extend(more);
+        let (more, aborted) = log.read_isolated(id, read, Isolation::Committed).await?;
+        let Some(last) = more.batches.last() else { return Ok(batches) };
+        from = last.end_offset();
+        let aborts = Aborts::from(aborted);
+        let is_shown = |batch: &Batch| !batch.header().control && !aborts.cover(&batch.header());
+        batches.extend(more.batches.into_iter().filter(is_shown));
     }
 }
 
@@ -101,7 +102,9 @@ async fn read(
         ensure!(extent.damage.is_none(), "{} is damaged: {:?}", subject.id, extent.damage);
         let promised = subject.promised_start();
         ensure!(extent.start >= promised, "{} is not deleted below {promised}", subject.id);
-        let found = subject.messages(&read_all(&log, subject.id).await?, extent.start);
+        let stable = log.stable(subject.id, extent.end).unwrap();
+        ensure!(stable == extent.end, "{} has a transaction open at {stable}", subject.id);
+        let found = subject.messages(read_all(&log, subject.id).await?.iter(), extent.start);
         subject.history.lock().remains(&format!("node {node}"), found);
     }
     Ok(())

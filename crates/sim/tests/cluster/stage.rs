@@ -158,7 +158,7 @@ impl Trial {
         let read = async move |broker: Arc<Broker>| {
             let read =
                 broker.read(&caller(), subject.topic(), subject.id.index, from, 1 << 20).await;
-            Ok(subject.messages(&read?.batches, from).into_iter().map(|(_, it)| it).collect())
+            Ok(subject.messages(read?.batches.iter(), from).into_iter().map(|(_, it)| it).collect())
         };
         self.call(node, read)?.context("no answer came")
     }

@@ -10,6 +10,7 @@ use tokio::task::JoinHandle;
 use crate::clients::members::{self, Protocol};
 use crate::clients::subject::{Kind, Subject};
 use crate::clients::{Client, admin, committer, producer, reader, sharer};
+use crate::clients::transactor::{Scope, transact};
 use crate::cluster::{Cluster, SECOND};
 use crate::faults::Fault;
 use crate::replicas;
@@ -19,13 +20,21 @@ pub struct Trial {
     pub subjects: Vec<Arc<Subject>>,
     /// The node whose disk has flipped bits, which it may not have come across.
     pub damaged: Option<NodeId>,
+    pub transactions: Option<Arc<Scope>>,
     clients: Vec<(&'static str, JoinHandle<()>)>,
     churn: Option<JoinHandle<Vec<Arc<Subject>>>>,
 }
 
 impl Trial {
     pub fn new(cluster: Cluster) -> Self {
-        Self { cluster, subjects: Vec::new(), damaged: None, clients: Vec::new(), churn: None }
+        Self {
+            cluster,
+            subjects: Vec::new(),
+            damaged: None,
+            transactions: None,
+            clients: Vec::new(),
+            churn: None,
+        }
     }
 
     /// Creates a topic, and starts writers and a reader on each of its partitions.
@@ -81,6 +90,17 @@ impl Trial {
         }
     }
 
+    /// Starts transactional writers on the topics so far. Those of even number speak the second protocol.
+    pub fn add_transactions(&mut self, writers: u32) {
+        let scope =
+            Arc::new(Scope { subjects: self.subjects.clone(), history: Default::default() });
+        for number in 0..writers {
+            let writer = self.cluster.spawn(|client| transact(client, Arc::clone(&scope), number));
+            self.clients.push(("a last transaction is committed", writer));
+        }
+        self.transactions = Some(scope);
+    }
+
     pub fn add_churn(&mut self) {
         let lasting = Arc::clone(&self.subjects[0]);
         self.churn = Some(self.cluster.spawn(|client| admin::churn(client, lasting)));
@@ -114,6 +134,14 @@ impl Trial {
                 ensure!(violations.0.is_empty(), "{:?} {}: {violations}", subject.kind, subject.id);
             }
             history.hash(&mut digest);
+        }
+        if let Some(Scope { subjects, history }) = self.transactions.as_deref() {
+            let partitions = Vec::from_iter(subjects.iter().map(|it| it.history.lock().clone()));
+            if let Err(mut violations) = history.lock().check(&partitions) {
+                violations.0.retain(|it| *it != millrace_history::Violation::Unread);
+                ensure!(violations.0.is_empty(), "in transactions: {violations}");
+            }
+            history.lock().hash(&mut digest);
         }
         healing?;
         (self.cluster.now, self.cluster.network.trace()).hash(&mut digest);

@@ -72,7 +72,7 @@ pub async fn fetch(broker: &Broker, group: &str, id: PartitionId) -> Result<Offs
     let indexes = [id.index.0];
     let query = OffsetQuery {
         group,
-        stable: false,
+        stable: true,
         claim: Claim::OUTSIDER,
         topics: Some(vec![(TopicRef::Id(id.topic), &indexes[..])]),
     };

@@ -8,6 +8,7 @@ pub mod producer;
 pub mod reader;
 pub mod sharer;
 pub mod subject;
+pub mod transactor;
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;

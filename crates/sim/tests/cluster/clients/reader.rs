@@ -1,11 +1,12 @@
-//! A consumer that follows a partition's end. Like Kafka's, it never returns to an older leader epoch.
+//! A `read_committed` consumer that follows a partition's end. Like Kafka's, it never returns to an
+//! older leader epoch.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use millrace_broker::{Broker, Error, Isolation, Position, Records};
 use millrace_history::Message;
-use millrace_wire::Offset;
+use millrace_wire::{Batch, Offset};
 use rand::RngExt;
 use tokio::time::timeout;
 
@@ -24,7 +25,7 @@ pub async fn tail(mut client: Client, subject: Arc<Subject>) {
         };
         {
             let mut history = subject.history.lock();
-            for (offset, message) in subject.messages(&records.batches, next) {
+            for (offset, message) in subject.messages(shown(&records), next) {
                 history.read("the tailing reader", offset, message);
             }
             next = records.batches.last().map_or(next, |batch| batch.end_offset());
@@ -42,7 +43,8 @@ pub async fn tail(mut client: Client, subject: Arc<Subject>) {
     }
 }
 
-/// Reads all that is left of a partition to which nobody writes, and returns its end.
+/// Reads all that is left of a partition to which nobody writes, and returns its end. It does not
+/// end while a transaction is open.
 pub async fn read_all(mut client: Client, subject: Arc<Subject>) -> Offset {
     let (end, found) = read_through(&mut client, &subject).await;
     subject.history.lock().remains("the last reader", found);
@@ -55,13 +57,17 @@ pub async fn read_through(client: &mut Client, subject: &Subject) -> (Offset, Ve
     let mut route = client.route(subject.id, None).await;
     loop {
         if let Some((end, records)) = poll(client, subject, &mut route, &mut next).await {
-            found.extend(subject.messages(&records.batches, next));
+            found.extend(subject.messages(shown(&records), next));
             next = records.batches.last().map_or(next, |batch| batch.end_offset());
             if end.is_some_and(|end| end <= next) {
                 return (next, found);
             }
         }
     }
+}
+
+fn shown(records: &Records) -> impl Iterator<Item = &Batch> {
+    records.batches.iter().filter(|batch| !records.hides(batch))
 }
 
 /// The end offset, if the leader gives one, and the records from `next` on. After an error it finds
@@ -75,7 +81,7 @@ async fn poll(
     let (topic, index, epoch, from) = (subject.topic(), subject.id.index, route.epoch, *next);
     let waits = !subject.is_closing();
     let request = async move |broker: Arc<Broker>| {
-        let (caller, isolation) = (&caller(), Isolation::Uncommitted);
+        let (caller, isolation) = (&caller(), Isolation::Committed);
         if waits {
             let _ = timeout(
                 MAX_WAIT,
@@ -87,10 +93,17 @@ async fn poll(
             .find_offset(caller, topic, index, Some(epoch), Position::Earliest, isolation)
             .await?;
         let end = broker
-            .find_offset(caller, topic, index, Some(epoch), Position::Latest, isolation)
+            .find_offset(
+                caller,
+                topic,
+                index,
+                Some(epoch),
+                Position::Latest,
+                Isolation::Uncommitted,
+            )
             .await;
         let end = end.ok().flatten().map(|found| found.offset);
-        Ok((end, broker.read(caller, topic, index, from, 1 << 20).await?))
+        Ok((end, broker.read_isolated(caller, topic, index, from, 1 << 20, isolation).await?))
     };
     match client.call(route.leader, request).await {
         Some(Ok(answer)) => return Some(answer),

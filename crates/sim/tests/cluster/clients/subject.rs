@@ -128,6 +128,26 @@ impl Subject {
     ) -> Bytes {
         let mut batch = BatchBuilder::new(Codec::None);
         stamp.into_iter().for_each(|stamp| batch.producer(stamp));
+        self.fill(batch, messages, random)
+    }
+
+    pub fn transactional_batch(
+        self: &Arc<Self>,
+        messages: &[Message],
+        stamp: ProducerStamp,
+        random: &mut Random,
+    ) -> Bytes {
+        let mut batch = BatchBuilder::new(Codec::None);
+        batch.transactional(stamp);
+        self.fill(batch, messages, random)
+    }
+
+    fn fill(
+        self: &Arc<Self>,
+        mut batch: BatchBuilder,
+        messages: &[Message],
+        random: &mut Random,
+    ) -> Bytes {
         for &message in messages {
             let key = message.number / MESSAGES_PER_KEY_SET * 3 + random.random_range(0..3);
             let deletes = self.kind == Kind::Compacted && random.random_ratio(1, 3);
@@ -155,7 +175,11 @@ impl Subject {
     }
 
     /// The messages from `from` on. Each must be whole, and of this partition.
-    pub fn messages(&self, batches: &[Batch], from: Offset) -> Vec<(i64, Message)> {
+    pub fn messages<'a>(
+        &self,
+        batches: impl Iterator<Item = &'a Batch>,
+        from: Offset,
+    ) -> Vec<(i64, Message)> {
         let mut found = Vec::new();
         let mut visit = |record: Record<'_>| {
             let (id, message) = Self::origin(&record);
@@ -163,7 +187,7 @@ impl Subject {
             found.extend((record.offset >= from).then_some((record.offset.0, message)));
             ControlFlow::Continue(())
         };
-        batches.iter().for_each(|batch| batch.for_each_record(&mut visit).unwrap());
+        batches.for_each(|batch| batch.for_each_record(&mut visit).unwrap());
         found
     }
 
