@@ -170,6 +170,7 @@ impl Log {
             state.changed.push(id);
         }
         state.written_notice_wanted |= !partition.config.sync;
+        state.sync_wanted |= header.control && !partition.config.sync;
         state.weight_appended += size + BATCH_OVERHEAD;
         state.unswept_bytes += size;
         state.bytes_since_checkpoint += if header.control { MARKER_WEIGHT } else { size };

@@ -137,6 +137,13 @@ impl Replica {
         }
     }
 
+    /// Like [`Self::acknowledges`] with `acks=all`, but also waits for the syncs of a buffered topic.
+    pub fn has_synced(&self, epoch: LeaderEpoch, end: Offset) -> Result<bool, Refusal> {
+        let followers = self.still_serving(epoch)?.counted().map(|lane| lane.stored.synced);
+        let synced = followers.fold(self.own.stored.synced, Offset::min);
+        Ok(self.acknowledges(epoch, end, Acks::All)? && (self.own.needs_sync || end <= synced))
+    }
+
     /// From now on, a follower that is slow to delete the records below `start` leaves the ISR.
     pub fn await_deletion(&mut self, start: Offset) {
         self.own.awaited_start = self.own.awaited_start.max(start.min(self.own.stored.start));

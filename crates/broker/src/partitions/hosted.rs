@@ -25,6 +25,7 @@ pub(super) struct Hosted {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Goal {
     Write { epoch: LeaderEpoch, end: Offset, acks: Acks },
+    Sync { epoch: LeaderEpoch, end: Offset },
     Deletion { epoch: LeaderEpoch, start: Offset },
 }
 
@@ -122,6 +123,7 @@ impl Goal {
     pub fn is_reached(self, replica: &Replica) -> Result<bool, Refusal> {
         match self {
             Self::Write { epoch, end, acks } => replica.acknowledges(epoch, end, acks),
+            Self::Sync { epoch, end } => replica.has_synced(epoch, end),
             Self::Deletion { epoch, start } => replica.has_deleted(epoch, start),
         }
     }

@@ -23,6 +23,8 @@ pub struct Receipt {
     partition: PartitionId,
     epoch: LeaderEpoch,
     acks: Acks,
+    /// Whether it waits for the syncs of a buffered topic too.
+    pub(super) needs_sync: bool,
 }
 
 /// A partition that this node leads, at one moment.
@@ -68,7 +70,8 @@ impl Receipt {
     }
 
     fn goal(&self) -> Goal {
-        Goal::Write { epoch: self.epoch, end: self.appended.end, acks: self.acks }
+        let Self { epoch, appended: Appended { end, .. }, acks, .. } = *self;
+        if self.needs_sync { Goal::Sync { epoch, end } } else { Goal::Write { epoch, end, acks } }
     }
 }
 
@@ -110,7 +113,13 @@ impl Hosted {
     ) -> Receipt {
         self.replica.appended(appended.end);
         self.settle(agenda);
-        Receipt { appended, partition: self.id, epoch: self.replica.epoch(), acks }
+        Receipt {
+            appended,
+            partition: self.id,
+            epoch: self.replica.epoch(),
+            acks,
+            needs_sync: false,
+        }
     }
 }
 

@@ -68,6 +68,9 @@ impl Partitions {
         let append =
             Append { epoch: hosted.replica.admit(Acks::All)?, now, notice_when_written: false };
         let appended = hosted.log.append_marker(id, marker, bumped, append)?;
-        Ok(hosted.receipt(appended, Acks::All, agenda))
+        let mut receipt = hosted.receipt(appended, Acks::All, agenda);
+        // Its coordinator never sends it again, so a transaction would hang if a power cut took it.
+        receipt.needs_sync = true;
+        Ok(receipt)
     }
 }

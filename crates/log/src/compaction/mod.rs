@@ -15,7 +15,8 @@
 //!   older record of its key is left to come back. The same must hold on every other replica, which
 //!   might otherwise never see the tombstone and keep the key.
 //! - The first pass over an aborted record removes it, and it makes no other record obsolete.
-//! - A marker goes as a tombstone does, and only once its transaction has no record left.
+//! - A marker goes as a tombstone does, and only once its transaction has no record left on any
+//!   replica.
 //!
 //! `plan` decides what a pass covers, `pass` reads, `sieve` judges, and `output` writes.
 

@@ -38,6 +38,7 @@ impl<'a> Pass<'a> {
             keys: KeyMap::new(dirty.start, records, max_bytes, options.salt),
             end: dirty.end,
             drop_tombstones_below: self.plan.drop_tombstones_below,
+            drop_markers_below: self.plan.drop_markers_below,
             met_tombstone: false,
         };
         let _charge = options.budget.charge(sieve.keys.bytes());

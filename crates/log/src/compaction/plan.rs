@@ -20,6 +20,7 @@ pub(super) struct Plan {
     pub segments: Vec<Segment>,
     pub dirty: Range<Offset>,
     pub drop_tombstones_below: Option<Offset>,
+    pub drop_markers_below: Option<Offset>,
 }
 
 impl Partition {
@@ -62,6 +63,10 @@ impl Partition {
             segments: segments.cloned().collect(),
             dirty: first_dirty..end,
             drop_tombstones_below,
+            // A replica that is behind may still have a marker's records, and after a cut it would
+            // wait for that marker.
+            drop_markers_below: drop_tombstones_below
+                .filter(|_| everywhere >= compacted.clean_below),
         })
     }
 }

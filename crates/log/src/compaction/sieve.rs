@@ -11,8 +11,8 @@ pub(super) struct Sieve {
     pub keys: KeyMap,
     /// The map covers the dirty records below this. Those above are left for another pass.
     pub end: Offset,
-    /// For markers too.
     pub drop_tombstones_below: Option<Offset>,
+    pub drop_markers_below: Option<Offset>,
     /// Or a marker.
     pub met_tombstone: bool,
 }
@@ -93,7 +93,7 @@ impl Sieve {
             if header.control {
                 // Records that this very pass removes still count: a new replica may be copying them.
                 let is_needed = unmarked.0.remove(&stamp.id);
-                let goes = !is_needed && Some(header.base_offset) < self.drop_tombstones_below;
+                let goes = !is_needed && Some(header.base_offset) < self.drop_markers_below;
                 return Ok((has_records && !goes, has_records && goes));
             }
             unmarked.0.extend(has_records.then_some(stamp.id));

@@ -112,6 +112,10 @@ impl Scenario {
         self[node].replica.acknowledges(epoch, end, acks)
     }
 
+    pub fn has_synced(&self, Write(epoch, end, node): Write) -> Result<bool, Refusal> {
+        self[node].replica.has_synced(epoch, end)
+    }
+
     pub fn delete_before(&mut self, start: usize) {
         let leader = self.leader;
         self[leader].log.start = start;

@@ -196,3 +196,17 @@ fn tombstones_wait_for_the_compaction_of_a_replica_outside_the_isr_too() {
     }
     assert_eq!([A, B].map(|node| cluster[node].replica.compacted_everywhere()), [Offset(4); 2]);
 }
+
+#[test]
+fn a_marker_on_a_buffered_topic_waits_for_the_sync_of_every_member() {
+    for slow in [A, C] {
+        let mut cluster = Scenario::new();
+        cluster.needs_sync = false;
+        cluster.announce();
+        let synced = cluster.write(1);
+        cluster[slow].is_slow_to_sync = true;
+        let written = cluster.write(1);
+        assert_eq!(cluster.answer(written, Acks::All), Ok(true));
+        assert_eq!([synced, written].map(|it| cluster.has_synced(it)), [Ok(true), Ok(false)]);
+    }
+}

@@ -2,6 +2,7 @@
 
 mod failover;
 mod producer;
+mod reading;
 
 use kafka_protocol::ResponseError::*;
 use kafka_protocol::messages::ListTransactionsRequest;

@@ -113,9 +113,10 @@ impl Normalizer {
                 self.alias("producer#", leaf)
             }
             ("port", _) if leaf == self.port => "own".to_owned(),
-            ("timestamp" | "log_append_time_ms" | "transaction_start_time_ms", Ok(ms)) => {
-                self.time(ms)
-            }
+            (
+                "timestamp" | "last_timestamp" | "log_append_time_ms" | "transaction_start_time_ms",
+                Ok(ms),
+            ) => self.time(ms),
             _ => leaf.to_owned(),
         }
     }

@@ -26,6 +26,7 @@ pub mod at {
     pub const CRC: usize = 17;
     pub const ATTRIBUTES: usize = 21;
     pub const LAST_OFFSET_DELTA: usize = 23;
+    pub const BASE_TIMESTAMP: usize = 27;
     pub const MAX_TIMESTAMP: usize = 35;
     pub const PRODUCER_ID: usize = 43;
     pub const PRODUCER_EPOCH: usize = 51;
@@ -108,10 +109,14 @@ pub fn summary(records: Bytes, normalizer: &Normalizer) -> String {
 fn describe(batch: &Batch, normalizer: &Normalizer) -> String {
     let header @ BatchHeader { base_offset, leader_epoch, codec, record_count, .. } =
         batch.header();
+    let chosen = |stamp: ProducerStamp| ProducerStamp {
+        id: stamp.id.max(ProducerId(CHOSEN_PRODUCER_IDS)),
+        ..stamp
+    };
     // Two compressors make different bytes of the same records, so the records are what is compared.
     let mut content = format!(
         "{:?}",
-        (header.producer, header.log_append_time, header.transactional, header.control)
+        (header.producer.map(chosen), header.log_append_time, header.transactional, header.control)
     );
     let read = batch.for_each_record(|record| {
         let (time, headers) =

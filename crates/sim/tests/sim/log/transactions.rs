@@ -219,6 +219,27 @@ fn open_transactions_are_bounded_and_their_producers_are_never_forgotten() {
 }
 
 #[test]
+fn a_marker_is_taken_on_a_full_disk_and_is_synced_at_once_on_a_buffered_topic() {
+    let mut world = World::new(0);
+    world.setup.capacity_bytes = Some(1500 << 10);
+    world.live(async |node| {
+        node.create(&[A], LogConfig { sync: false, ..plain() }).await?;
+        let mut writer = Writer::new(node, 1);
+        writer.write("a")?;
+        for len in [20_000, 1] {
+            while node.offer(A, len, Timestamp(1)).is_ok() {}
+        }
+        assert!(matches!(writer.write("b"), Err(AppendError::Full)));
+        writer.end(Commit)?;
+        sleep(Duration::from_secs(10)).await;
+        writer.end(Commit)?;
+        sleep(Duration::from_millis(100)).await;
+        ensure!(node.ledger(A).synced == node.ledger(A).end());
+        Ok(())
+    });
+}
+
+#[test]
 fn a_damaged_or_missing_list_of_aborted_transactions_is_rebuilt() {
     let before = World::new(0).live(async |node| {
         node.create(&[A], plain()).await?;
@@ -296,11 +317,9 @@ fn compaction_waits_for_the_outcome_and_drops_a_marker_only_after_its_messages()
 
         writer.end(Abort)?;
         until(|| node.log.extent(A).unwrap().compacted == Offset(8)).await?;
-        ensure!(stored(node).await? == [0, 1, 3, 4, 5, 7]);
-
         node.owner.update(|model| model.ledger(A).peer_compacted = Some(Offset(6)));
         sleep(Duration::from_secs(10)).await;
-        ensure!(stored(node).await? == [0, 1, 4, 5, 7]);
+        ensure!(stored(node).await? == [0, 1, 3, 4, 5, 7]);
         node.owner.update(|model| model.ledger(A).peer_compacted = None);
         sleep(Duration::from_secs(1)).await;
         ensure!(stored(node).await? == [0, 1, 4, 5]);

@@ -8,6 +8,7 @@ mod consumer_groups;
 mod fetch;
 mod groups;
 mod idempotence;
+mod isolation;
 mod log;
 mod offsets;
 mod produce;
@@ -40,6 +41,7 @@ pub fn all() -> impl Iterator<Item = &'static Case> {
         transactions::CASES,
         share::CASES,
         share_groups::CASES,
+        isolation::CASES,
         random::CASES,
     ]
     .into_iter()

@@ -53,7 +53,7 @@ fn init(p: &mut Probe, label: &str, own: &Transactor) -> Transactor {
     Transactor { id: own.id.clone(), producer: given.producer_id.0, epoch: given.producer_epoch }
 }
 
-fn start(p: &mut Probe, name: &str) -> Transactor {
+pub fn start(p: &mut Probe, name: &str) -> Transactor {
     let own = Transactor::new(&p.name(name));
     wait_for(|| p.client.call(3, &find_coordinator(3, 1, &[&own.id])).error_code == 0);
     init(p, &format!("{name} starts"), &own)
@@ -68,13 +68,13 @@ fn settle(p: &mut Probe, label: &str, own: &Transactor) {
     });
 }
 
-fn begin(p: &mut Probe, own: &Transactor, topic: &Topic) {
+pub fn begin(p: &mut Probe, own: &Transactor, topic: &Topic) {
     let added = p.call(&own.add(&[(topic, 0)])).results_by_topic_v3_and_below;
     assert_eq!(added[0].results_by_partition[0].partition_error_code, 0);
 }
 
 /// Ends a transaction, and takes the epoch that the answer may give.
-fn end(p: &mut Probe, label: &str, own: &mut Transactor, commit: bool) {
+pub fn end(p: &mut Probe, label: &str, own: &mut Transactor, commit: bool) {
     let answer = insist(p, label, &own.end(commit), |it| it.error_code);
     own.epoch = own.epoch.max(answer.producer_epoch);
     settle(p, label, own);
