@@ -79,20 +79,3 @@ fn storage_rule_1_a_power_cut_on_all_nodes_during_slow_syncs_loses_nothing() -> 
         trial.return_in_turn(replicas)
     })
 }
-
-#[test]
-fn no_transaction_hangs_when_a_power_cut_on_all_nodes_takes_buffered_writes() -> Result<()> {
-    crate::observe::install();
-    let mut trial = Trial::new(Cluster::new(5, 5, 0)?);
-    trial.cluster.grow()?;
-    trial.add_topic(Kind::Buffered, 2, 2)?;
-    trial.add_transactions(6);
-    trial.allow_buffered_losses();
-    for _ in 0..3 {
-        trial.cluster.run_for(5 * SECOND)?;
-        let cuts = Vec::from_iter(trial.cluster.nodes().into_iter().map(Fault::PowerCut));
-        cuts.iter().for_each(|cut| trial.cluster.inflict(cut));
-        cuts.iter().for_each(|cut| trial.cluster.lift(cut));
-    }
-    trial.judge().map(drop)
-}

@@ -22,6 +22,7 @@ mod stage;
 mod stories;
 mod storm;
 mod streams;
+mod transactions;
 mod trial;
 
 use anyhow::Result;

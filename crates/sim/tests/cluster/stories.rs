@@ -126,13 +126,3 @@ fn rule_7_a_leader_that_hears_nobody_stops_serving() -> Result<()> {
     ensure!(!story.under(&Fault::Cut(links.collect()), 5 * SECOND, serves)?);
     Ok(())
 }
-
-#[test]
-fn transactions_of_both_protocols_commit_abort_and_time_out() -> Result<()> {
-    let Story(mut trial) = Story::new(0)?;
-    trial.add_topic(Kind::Compacted, 1, 3)?;
-    trial.add_transactions(4);
-    let scope = trial.transactions.clone().unwrap();
-    trial.cluster.run_until("many commit", |_| scope.history.lock().committed_count() >= 40)?;
-    trial.judge().map(drop)
-}
