@@ -44,6 +44,8 @@ struct Writer {
     own: Identity,
     /// The next of each subject, in the present epoch.
     sequences: BTreeMap<usize, i32>,
+    /// The newest leader that it has met of each subject. An older one would miss its last batches.
+    routes: BTreeMap<usize, Route>,
     /// Whether it needs a new epoch before it goes on. In the first protocol it does after any
     /// request that got no answer, which could yet become part of the next transaction.
     is_unsure: bool,
@@ -57,8 +59,9 @@ pub async fn transact(mut client: Client, scope: Arc<Scope>, number: u32) {
     let (group, bumps) = ((home, client.route(home, None).await), number.is_multiple_of(2));
     let producer = Producer { id: ProducerId(-1), epoch: -1 };
     let own = Identity { id: format!("writer-{number}").into(), producer, bumps };
-    let sequences = BTreeMap::new();
-    let mut writer = Writer { client, scope, number, own, sequences, is_unsure: true, group };
+    let (sequences, routes) = Default::default();
+    let mut writer =
+        Writer { client, scope, number, own, sequences, routes, is_unsure: true, group };
     loop {
         while writer.is_unsure {
             writer.init().await;
@@ -136,8 +139,9 @@ impl Writer {
     async fn write(&mut self, id: TransactionId) -> Option<()> {
         let (place, messages, batch) = self.prepare(id).await?;
         let subject = Arc::clone(&self.scope.subjects[place]);
-        let mut route = self.client.route(subject.id, None).await;
         loop {
+            let route = self.client.route(subject.id, self.routes.get(&place).copied()).await;
+            self.routes.insert(place, route);
             let (own, to, batch) = (self.own.clone(), Arc::clone(&subject), batch.clone());
             let request = |broker| send(broker, own, to, batch, Duration::ZERO);
             match self.client.call(route.leader, request).await {
@@ -155,7 +159,6 @@ impl Writer {
                 }
                 answer => self.is_unsure |= answer.is_none() && !self.own.bumps,
             }
-            route = self.client.route(subject.id, None).await;
         }
     }
 
