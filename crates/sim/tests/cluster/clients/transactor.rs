@@ -67,12 +67,12 @@ pub async fn transact(mut client: Client, scope: Arc<Scope>, number: u32) {
             writer.init().await;
         }
         let is_last = writer.scope.subjects[0].is_closing();
-        let is_committed = writer.transaction(is_last).await == Some(Outcome::Commit);
-        if is_committed && (is_last || writer.client.random.random_ratio(1, 3)) {
+        let outcome = writer.transaction(is_last).await;
+        if is_last && outcome == Some(Outcome::Commit) {
+            return writer.fetch_offset().await;
+        }
+        if outcome.is_some() && writer.client.random.random_ratio(1, 3) {
             writer.fetch_offset().await;
-            if is_last {
-                return;
-            }
         }
         // Often the next one begins while the markers are under way.
         if writer.client.random.random() {
@@ -85,6 +85,9 @@ impl Writer {
     /// The outcome, if it was told one.
     async fn transaction(&mut self, must_commit: bool) -> Option<Outcome> {
         let id = self.scope.history.lock().begin(self.number);
+        if !must_commit && self.client.random.random_ratio(1, 6) {
+            return self.abort_during_a_write(id).await.map(|()| Outcome::Abort);
+        }
         let mut is_whole = true;
         for _ in 0..self.client.random.random_range(1..=3) {
             is_whole = is_whole && self.write(id).await.is_some();
@@ -94,14 +97,14 @@ impl Writer {
         }
         self.is_unsure |= !is_whole;
         match if must_commit { 0 } else { self.client.random.random_range(0..20) } {
-            0..11 if is_whole => {
+            0..13 if is_whole => {
                 self.scope.history.lock().committing(id);
                 self.end(Outcome::Commit).await?;
                 self.scope.history.lock().committed(id);
                 return Some(Outcome::Commit);
             }
-            0..15 => self.end(Outcome::Abort).await?,
-            15..18 => self.abort_during_a_write(id).await?,
+            0..17 => self.end(Outcome::Abort).await?,
+            17 => self.abort_during_a_write(id).await?,
             // Its successor has the same id, or else only the timeout ends the transaction.
             gone => {
                 if gone == 19 {
@@ -162,17 +165,19 @@ impl Writer {
         }
     }
 
-    /// The leader is slow between the coordinator's consent and the append, and the marker may
-    /// overtake the write.
+    /// The marker may overtake the write on its way, or between the coordinator's consent and the append.
     async fn abort_during_a_write(&mut self, id: TransactionId) -> Option<()> {
         self.is_unsure = true;
         let (place, _, batch) = self.prepare(id).await?;
         let (own, subject) = (self.own.clone(), Arc::clone(&self.scope.subjects[place]));
-        let (client, route) = (self.client.fork(), self.client.route(subject.id, None).await);
+        let (mut client, route) = (self.client.fork(), self.client.route(subject.id, None).await);
         let delay = Duration::from_millis(self.client.random.random_range(0..600));
         let request = move |broker| send(broker, own, subject, batch, delay);
-        let write = tokio::spawn(async move { client.call(route.leader, request).await });
-        self.client.rest(100).await;
+        let write = tokio::spawn(async move {
+            client.rest(200).await;
+            client.call(route.leader, request).await
+        });
+        self.client.rest(150).await;
         let ended = self.end(Outcome::Abort).await;
         write.await.unwrap();
         ended
