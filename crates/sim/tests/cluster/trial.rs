@@ -9,8 +9,8 @@ use tokio::task::JoinHandle;
 
 use crate::clients::members::{self, Protocol};
 use crate::clients::subject::{Kind, Subject};
-use crate::clients::{Client, admin, committer, producer, reader, sharer};
 use crate::clients::transactor::{Scope, transact};
+use crate::clients::{Client, admin, committer, producer, reader, sharer};
 use crate::cluster::{Cluster, SECOND};
 use crate::faults::Fault;
 use crate::replicas;

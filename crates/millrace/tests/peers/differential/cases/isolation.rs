@@ -1,5 +1,6 @@
 //! Transactions as a partition has them: writes, markers, the stable offset, and its producers.
 
+use kafka_protocol::ResponseError::{InvalidTxnState, TransactionAbortable};
 use kafka_protocol::messages::ApiKey::{
     DescribeProducers, Fetch, ListOffsets, Produce, WriteTxnMarkers,
 };
@@ -35,6 +36,16 @@ fn with_forged(mut request: ProduceRequest, at: usize, bytes: &[u8]) -> ProduceR
     request
 }
 
+/// Kafka verifies concurrent writes together, and picks the code by the version of the first.
+fn ask_unverified(p: &mut Probe, label: &str, request: &ProduceRequest) {
+    p.ask_with(label, request, |_, answer| {
+        let code = &mut answer.responses[0].partition_responses[0].error_code;
+        if *code == TransactionAbortable.code() {
+            *code = InvalidTxnState.code();
+        }
+    });
+}
+
 fn writes(p: &mut Probe) {
     let (topic, mut own) = (p.topic("t", 2, &[]), start(p, "id"));
     p.call(&produce(&topic, 0, plain(1)));
@@ -51,11 +62,11 @@ fn writes(p: &mut Probe) {
     p.ask("second", &own.produce(&topic, 0, 1, "b"));
     let outside = with_forged(own.produce(&topic, 0, 2, "c"), at::ATTRIBUTES, &[0, 0]);
     p.ask("outside the transaction", &outside);
-    p.ask("to a partition that was not added", &own.produce(&topic, 1, 0, "a"));
+    ask_unverified(p, "to a partition that was not added", &own.produce(&topic, 1, 0, "a"));
     p.ask("to a missing partition", &own.produce(&topic, 2, 0, "a"));
     let late = own.produce(&topic, 0, 2, "c");
     end(p, "the commit", &mut own, true);
-    p.ask("after the end", &late);
+    ask_unverified(p, "after the end", &late);
     begin(p, &own, &topic);
     p.ask("the next transaction goes on counting", &own.produce(&topic, 0, 2, "c"));
     p.ask("the next transaction", &own.produce(&topic, 0, 0, "c"));
