@@ -14,13 +14,13 @@ keys! { GROUP_KEYS:
     CONSUMER_SESSION_MS = "consumer.session.timeout.ms" or "group.consumer.session.timeout.ms", Int(1), "45000",
         "How long a member of a consumer group (KIP-848) may be silent.";
     CONSUMER_HEARTBEAT_MS = "consumer.heartbeat.interval.ms" or "group.consumer.heartbeat.interval.ms", Int(1), "5000",
-        "How often such a member sends a heartbeat. While it is unset, groups of under 500 members beat up to four times as often.";
+        "How often such a member sends a heartbeat. While it is unset, groups of under 500 members beat up to three times as often.";
     CONSUMER_ASSIGNMENT_MS = "consumer.assignment.interval.ms" or "group.consumer.assignment.interval.ms", Int(0), "1000",
         "The least time between two assignments of such a group, if it has 5,000 partitions or more.";
     SHARE_SESSION_MS = "share.session.timeout.ms" or "group.share.session.timeout.ms", Int(1), "45000",
         "How long a member of a share group may be silent.";
     SHARE_HEARTBEAT_MS = "share.heartbeat.interval.ms" or "group.share.heartbeat.interval.ms", Int(1), "5000",
-        "How often such a member sends a heartbeat. While it is unset, groups of under 500 members beat up to four times as often.";
+        "How often such a member sends a heartbeat. While it is unset, groups of under 500 members beat up to three times as often.";
     SHARE_ASSIGNMENT_MS = "share.assignment.interval.ms" or "group.share.assignment.interval.ms", Int(0), "1000",
         "The least time between two assignments of such a group, if it has 5,000 partitions or more.";
     SHARE_OFFSET_RESET = "share.auto.offset.reset", Text, "latest",

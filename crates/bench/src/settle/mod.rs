@@ -114,8 +114,8 @@ impl Group {
             seat.must_leave.store(true, Relaxed);
             thread.thread().unpark();
         }
-        let threads = self.consumers.drain(kept..);
-        threads.map(|it| it.1.join().map_err(|_| anyhow!("a consumer panicked"))?).collect()
+        let mut threads = self.consumers.drain(kept..);
+        threads.try_for_each(|it| it.1.join().map_err(|_| anyhow!("a consumer panicked"))?)
     }
 
     /// Waits until each partition has one reader, and each consumer its share.

@@ -75,7 +75,13 @@ impl Broker {
             is_interval_set: times.is_heartbeat_interval_set,
             assignment_interval_ms: times.assignment_interval_ms,
         };
-        self.ask_group(beat.group, |coordinator, now| coordinator.beat(now, &beat, timing)).await
+        let shard = self.shard_of(beat.group).await?;
+        let held = shard.ask(self, |coordinator, now| coordinator.beat(now, &beat, timing))?;
+        match held.peek() {
+            // So a slow commit of another group's cannot make an idle member's heartbeat time out.
+            Ok(pulse) if beat.is_idle_with(pulse) => Ok(pulse.clone()),
+            _ => held.release(self, self.commit_deadline()).await?,
+        }
     }
 
     async fn park_in_group(

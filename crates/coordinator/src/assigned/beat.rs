@@ -17,11 +17,11 @@ use crate::{Assignor, Config, Coordinator, GroupError, Profile};
 const JOINING: i32 = 0;
 const LEAVING: i32 = -1;
 /// The interval of a member that waits for partitions. librdkafka takes the interval as the timeout
-/// of its next heartbeat, so this must leave time for a commit.
-const HURRIED_MS: i32 = 500;
+/// of its next heartbeat, and drops the connection after it, so this must leave time for commits.
+const HURRIED_MS: i32 = 1000;
 /// Members hear of a change only in a heartbeat, so a group of the usual size beats this many times
 /// faster than the default interval.
-const QUICKENING: i32 = 4;
+const QUICKENING: i32 = 3;
 /// A larger group slows down to one heartbeat in this time, as far as the default interval.
 const MS_PER_MEMBER: i32 = 10;
 
@@ -144,6 +144,12 @@ impl Beat<'_> {
         Ok(Arc::new(new))
     }
 
+    /// Whether the heartbeat and its answer both say only that the member is still there.
+    pub fn is_idle_with(&self, pulse: &Pulse) -> bool {
+        let is_bare = self.topics.is_none() && self.pattern.is_none() && self.owned.is_none();
+        is_bare && self.epoch > JOINING && pulse.epoch == self.epoch && pulse.assignment.is_none()
+    }
+
     /// A client says everything again when it may have missed an answer.
     fn says_everything(&self) -> bool {
         (self.topics.is_some() || self.pattern.is_some())
@@ -208,9 +214,19 @@ impl Assigned {
         self.enrol(turn, &id, profile, terms)?;
         self.plan_pause_ms = timing.assignment_interval_ms;
         self.review(turn, progress);
-        let has_changed = self.reconcile(turn, &id, beat.epoch, beat.owned.as_ref());
+        let (seat, report) = (&self.members.identify(&id, None)?.state, beat.owned.as_ref());
+        let readable = match beat.epoch {
+            JOINING => Some(BTreeSet::new()),
+            _ => seat.hearsay.readable(turn.now, &seat.holding, report),
+        };
+        let has_changed = self.reconcile(turn, &id, beat.epoch, readable.as_ref());
+        let seat = self.members.state_mut(&id).ok_or(GroupError::UnknownMember)?;
+        let is_news = match beat.dialect {
+            Dialect::Share => has_changed,
+            _ => seat.hearsay.note(turn.now, (&seat.holding, has_changed), report),
+        };
+        let needs_telling = is_news || is_behind || beat.says_everything();
         let seat = &self.members.identify(&id, None)?.state;
-        let needs_telling = has_changed || is_behind || beat.says_everything();
         Ok(Pulse {
             epoch: seat.holding.epoch,
             interval_ms: self.interval_ms(seat, timing),
@@ -237,10 +253,7 @@ impl Assigned {
         if terms.dialect != beat.dialect {
             return Err(GroupError::UnknownMember);
         }
-        let nothing = BTreeSet::new();
-        let owned =
-            if beat.dialect == Dialect::Share { Some(&nothing) } else { beat.owned.as_ref() };
-        if beat.epoch < JOINING || holding.follows_from(beat.epoch, owned) {
+        if beat.epoch < JOINING || holding.follows_from(beat.epoch, beat.owned.as_ref()) {
             Ok(Some(member))
         } else {
             Err(GroupError::FencedEpoch)

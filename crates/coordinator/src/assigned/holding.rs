@@ -48,8 +48,12 @@ impl Holding {
         self.assigned.keys().copied()
     }
 
+    pub(super) fn revoking(&self) -> impl Iterator<Item = PartitionId> {
+        self.revoking.keys().copied()
+    }
+
     pub(super) fn held(&self) -> impl Iterator<Item = PartitionId> {
-        self.assigned().chain(self.revoking.keys().copied())
+        self.assigned().chain(self.revoking())
     }
 
     pub(super) fn is_revoking(&self) -> bool {
@@ -65,7 +69,7 @@ impl Holding {
     pub(super) fn follows_from(&self, epoch: i32, owned: Option<&BTreeSet<PartitionId>>) -> bool {
         let holds_all = |owned: &BTreeSet<_>| owned.iter().all(|it| self.granted_at(it).is_some());
         epoch == self.epoch
-            || epoch == self.known_epoch && self.epoch != AWAY && owned.is_some_and(holds_all)
+            || epoch == self.known_epoch && self.epoch != AWAY && owned.is_none_or(holds_all)
     }
 
     pub(super) fn granted_at(&self, partition: &PartitionId) -> Option<i32> {

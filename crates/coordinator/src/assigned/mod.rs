@@ -10,6 +10,7 @@
 
 mod beat;
 mod classic_members;
+mod hearsay;
 mod holding;
 mod http_members;
 mod interests;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 use millrace_wire::{PartitionId, Timestamp};
 
 pub use self::beat::{Beat, Pulse, Timing};
+use self::hearsay::Hearsay;
 use self::holding::Holding;
 pub use self::http_members::Consumer;
 use self::interests::Interests;
@@ -50,6 +52,7 @@ const LARGE_PLAN: usize = 5000;
 struct Seat {
     terms: Terms,
     holding: Holding,
+    hearsay: Hearsay,
     /// What the latest plan gives it, in ascending order.
     target: Vec<PartitionId>,
 }

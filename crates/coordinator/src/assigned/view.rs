@@ -72,7 +72,7 @@ impl Assigned {
 }
 
 fn described(member: &Member<Seat>) -> AssignedMember {
-    let Seat { terms, holding, target } = &member.state;
+    let Seat { terms, holding, target, .. } = &member.state;
     AssignedMember {
         id: Arc::clone(&member.id),
         profile: member.profile.clone(),

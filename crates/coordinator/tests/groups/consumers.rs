@@ -1,6 +1,6 @@
 //! Consumer groups: epochs, handovers, timeouts, static members and changing topics.
 
-use millrace_coordinator::{Claim, Dialect, GroupError, GroupKind, GroupState, Timing};
+use millrace_coordinator::{Beat, Claim, Dialect, GroupError, GroupKind, GroupState, Timing};
 
 use crate::flock::*;
 use crate::scenario::*;
@@ -62,6 +62,34 @@ fn lost_answers_are_forgiven_but_other_epochs_are_fenced() {
     let epoch = flock.beat("a").unwrap().epoch;
     for wrong in [epoch - 1, epoch + 1] {
         assert_eq!(flock.send("a", |it| it.epoch = wrong), Err(GroupError::FencedEpoch));
+    }
+}
+
+#[test]
+fn a_repeated_heartbeat_gets_the_assignment_until_the_member_has_reported_it() {
+    let mut flock = handing_over();
+    let bare = |it: &mut Beat| (it.topics, it.owned) = (None, None);
+    assert_eq!(flock.send("a", bare).unwrap().assignment, Some(vec![flock.id("orders", 0)]));
+    flock.settle();
+    assert_eq!(flock.send("a", bare).unwrap().assignment, None);
+}
+
+#[test]
+fn a_report_that_may_be_older_than_a_grant_does_not_free_it() {
+    for takes_it in [true, false] {
+        let mut flock = Flock::new(2);
+        ["a", "b"].into_iter().for_each(|name| flock.add(name, |_| {}));
+        flock.step("a");
+        flock.step("b");
+        flock.send("a", |it| it.owned = Some(Default::default())).unwrap();
+        flock.step("b");
+        assert_eq!(flock.reads("b"), [0; 0]);
+        if takes_it {
+            flock.send("a", |_| {}).unwrap();
+        }
+        flock.group.pass(5000);
+        flock.send("a", |it| it.owned = None).unwrap();
+        assert_eq!(flock.beat("b").unwrap().assignment.unwrap().len(), usize::from(!takes_it));
     }
 }
 
@@ -144,9 +172,9 @@ fn a_bad_pattern_is_refused_and_creates_no_group() {
 #[test]
 fn members_beat_faster_while_they_wait_and_as_told_once_an_interval_is_set() {
     let mut flock = handing_over();
-    assert_eq!(flock.beat("b").unwrap().interval_ms, 500);
+    assert_eq!(flock.beat("b").unwrap().interval_ms, 1000);
     flock.settle();
-    assert_eq!(flock.beat("b").unwrap().interval_ms, 1250);
+    assert_eq!(flock.beat("b").unwrap().interval_ms, 1666);
     let Consumer { mut wants, epoch, .. } = flock.consumer("b").clone();
     (wants.member_id, wants.epoch) = (Some("b"), epoch);
     let timing = Timing { is_interval_set: true, ..TIMING };

@@ -2,11 +2,13 @@
 
 use bytes::Bytes;
 use millrace_coordinator::{
-    Cursor, FormatError, MemberRecord, Membership, Profile, Record, TopicPartition, partition_for,
+    Cursor, FormatError, GroupPolicy, MemberRecord, Membership, Profile, Record, TopicPartition,
+    partition_for,
 };
 use millrace_wire::{LeaderEpoch, Offset, PartitionIndex, Timestamp};
 
-use crate::scenario::TOPIC_ID;
+use crate::flock::Flock;
+use crate::scenario::{GROUP, TOPIC_ID};
 
 const CURSOR_KEY: &str = "0001 000167 00066f7264657273 00000002";
 const CURSOR: &str = "0004 000000000000002a 00000003 056e6f7465 00000000000003e8 \
@@ -105,4 +107,26 @@ fn an_unknown_type_is_skipped_but_an_unknown_version_is_an_error() {
 fn groups_map_to_the_partitions_that_kafka_gives_them() {
     let groups = ["my-group", "orders-service", "grüße😀", "polygenelubricants", ""];
     assert_eq!(groups.map(|group| partition_for(group, 50).0), [12, 17, 40, 0, 0]);
+}
+
+/// These are records of our own, which every later release must read.
+#[test]
+fn a_consumer_group_and_its_policy_keep_their_bytes() {
+    let mut flock = Flock::new(1);
+    flock.add("a", |it| {
+        (it.pattern, it.assignor, it.rack_id) = (Some("p"), Some("range"), Some("r"))
+    });
+    flock.step("a");
+    flock.group.call(|it, now| it.set_policy(now, GROUP, GroupPolicy::default())).unwrap();
+    let stored = [
+        ("03e8 000167", "0000 00 02 80897a"),
+        (
+            "03e9 000167 000161",
+            "0000 00 0161 00 a09c01 c0a907 00 01 066f7264657273 01 0170 01 01 01 0172 00",
+        ),
+        ("03e8 000167", "0000 00 04 80897a"),
+        ("03ea 000167 000161", "0000 04 00 01 10 00000000000000000000000000000001 00 04 00"),
+        ("03eb 000167", "0000 01 e0d403 00 00"),
+    ];
+    assert_eq!(flock.group.log, stored.map(|(key, value)| (bytes(key), Some(bytes(value)))));
 }

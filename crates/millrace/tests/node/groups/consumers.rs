@@ -33,7 +33,7 @@ fn a_pattern_takes_a_topic_in_the_first_heartbeat_after_its_creation() {
     let (node, _) = start(&[]);
     let mut client = node.client();
     let joined = client.call(1, &joining("a"));
-    assert_eq!((share_in(&joined), joined.heartbeat_interval_ms), (2, 1250));
+    assert_eq!((share_in(&joined), joined.heartbeat_interval_ms), (2, 1666));
     client.create_topic("ordinary", 3, &[]);
     assert_eq!(share_in(&client.call(1, &joining("a").with_member_epoch(joined.member_epoch))), 5);
 }

@@ -109,6 +109,7 @@ fn handover(p: &mut Probe) {
     first.0.rack_id = Some(text("rack"));
     describe(p, "no group", &group);
     first.beat(p, "the first joins");
+    first.beat(p, "and reports what it was given");
     first.try_with(p, "nothing new", |it| {
         (it.rebalance_timeout_ms, it.subscribed_topic_names, it.topic_partitions) =
             (-1, None, None);
