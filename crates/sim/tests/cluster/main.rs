@@ -5,6 +5,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod answers;
 mod clients;
 mod cluster;
 mod damage;
