@@ -1,12 +1,16 @@
 //! Making an ordinary topic a range topic.
 
+use std::thread;
+
 use kafka_protocol::ResponseError;
-use millrace_harness::{Cluster, Node, PATIENT, batch_of, now};
+use millrace_harness::{Cluster, Node, PATIENT, batch_of, now, wait_for};
 use millrace_wire::{BatchBuilder, Codec, ProducerId, ProducerStamp};
 use serde_json::json;
 
 use super::{BINARY, Orders};
+use crate::groups::http::{Consumer, put_group};
 use crate::http_client::Http;
+use crate::transactions::producer::{Producer, Protocol};
 
 #[test]
 fn a_preview_names_the_producers_of_every_node_and_changes_nothing() {
@@ -74,4 +78,29 @@ fn a_topic_that_the_nodes_default_compacts_is_not_converted() {
     node.client().create_topic("orders", 1, &[]);
     let answer = Http::of(&node).post("/topics/orders/convert", json!({}));
     answer.expect_problem(400, "set cleanup.policy=delete first");
+}
+
+#[test]
+fn a_group_gets_past_the_transactions_that_a_converted_partition_ends_in() {
+    let few =
+        [("transaction.state.log.num.partitions", "1"), ("offsets.topic.num.partitions", "1")];
+    let cluster = Cluster::of(Node::start(BINARY, &few));
+    let (orders, topic) = (Orders(Http::of(&cluster[1])), cluster.create_topic("orders", 1, &[]));
+    let (http, mut producer) = (&orders.0, Producer::start(&cluster, "t", Protocol::Second));
+    put_group(http, json!({"timeout_seconds": 3600}));
+    let consumer = Consumer::join(http, "billing");
+    producer.write(&cluster, &topic, 0, "kept").and(producer.end(&cluster, true)).unwrap();
+    producer.write(&cluster, &topic, 0, "open").unwrap();
+    thread::scope(|scope| {
+        scope.spawn(|| http.post("/topics/orders/convert", json!({"confirm": true})).expect(200));
+        wait_for(|| orders.each("state")[0] == "sealed");
+        let inlet = cluster.client().find_topic("inlet.orders").unwrap();
+        assert_eq!(producer.write(&cluster, &inlet, 0, "moved"), Err(ResponseError::InvalidRecord));
+        producer.end(&cluster, false).unwrap();
+    });
+
+    assert_eq!(consumer.beat(http, &[]), [(0, 0)]);
+    assert_eq!(http.get("/groups/g").expect(200)["partitions"][1]["blocked_by"], json!([0]));
+    consumer.commit(http, 0, 1).expect(204);
+    wait_for(|| consumer.beat(http, &[]) == [(1, 0)]);
 }

@@ -4,7 +4,7 @@ use millrace_harness::{Cluster, Node, PATIENT, batch_of, requests, wait_for};
 use millrace_wire::{BatchBuilder, Codec};
 use serde_json::json;
 
-use super::{BINARY, Orders};
+use super::{BINARY, Orders, RETENTION_CHECK};
 use crate::http_client::Http;
 
 #[test]
@@ -31,7 +31,7 @@ fn what_cannot_be_routed_shows_as_lag_and_outlasts_retention_and_a_full_disk() {
     let policy = [
         ("disk.capacity.bytes", "33554432"),
         ("disk.full.policy", "delete-oldest"),
-        ("log.retention.check.interval.ms", "100"),
+        RETENTION_CHECK,
     ];
     let mut cluster = Cluster::start(BINARY, 3, &[PATIENT, &policy].concat());
     let config = [("partitioning", "range"), ("range.lanes", "1"), ("retention.ms", "1")];

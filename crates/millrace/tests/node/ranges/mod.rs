@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use crate::http_client::{Answer, Http};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_millrace");
+const RETENTION_CHECK: (&str, &str) = ("log.retention.check.interval.ms", "100");
 const KEYS: usize = 20;
 
 /// The topic `orders`, whose messages have rising numbers as their values.

@@ -6,7 +6,8 @@ use kafka_protocol::ResponseError;
 use millrace_harness::{Cluster, Node, PATIENT, batch_of, requests, wait_for};
 use serde_json::{Value, json};
 
-use super::{BINARY, Orders};
+use super::{BINARY, Orders, RETENTION_CHECK};
+use crate::groups::http::{Consumer, put_group};
 use crate::http_client::Http;
 
 #[test]
@@ -53,6 +54,20 @@ fn no_write_fails_while_another_node_splits_and_merges() {
     });
     wait_for(|| orders.each("id").as_array().unwrap().len() == 10);
     orders.assert_holds(count);
+}
+
+#[test]
+fn a_group_is_given_the_children_once_their_parents_messages_are_gone() {
+    let node = Node::start(BINARY, &[("offsets.topic.num.partitions", "1"), RETENTION_CHECK]);
+    let orders = Orders::create(&node, 1, json!({}));
+    orders.write(0..10);
+    orders.await_routing();
+    orders.split(0, Value::Null).expect(200);
+    put_group(&orders.0, json!({"timeout_seconds": 3600}));
+    let consumer = Consumer::join(&orders.0, "billing");
+    assert_eq!(consumer.beat(&orders.0, &[]), [(0, 0)]);
+    orders.0.send("PATCH", "/topics/orders", json!({"config": {"retention.ms": 1}})).expect(200);
+    wait_for(|| consumer.beat(&orders.0, &[]) == [(1, 0), (2, 0)]);
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod faults;
 mod groups;
 mod producing;
 mod program;
+mod ranges;
 mod record;
 mod seeking;
 mod stage;

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use millrace_broker::{Broker, Caller};
+use millrace_coordinator::GroupError;
 use millrace_sim::Random;
 use millrace_wire::{LeaderEpoch, NodeId, PartitionId};
 use rand::seq::IteratorRandom;
@@ -73,6 +74,37 @@ impl Client {
     ) -> Option<T> {
         let (broker, runtime) = self.doors[&node].lock().clone()?;
         timeout(REQUEST_TIMEOUT, runtime.spawn(request(broker))).await.ok()?.ok()
+    }
+
+    /// Puts a request to the coordinator that leads `home` in the route's epoch. `None` if it gave no
+    /// verdict, and the route is then a new one.
+    pub async fn ask_coordinator<T, F>(
+        &mut self,
+        home: PartitionId,
+        route: &mut Route,
+        request: impl FnOnce(Arc<Broker>) -> F + Send + 'static,
+    ) -> Option<Result<T, GroupError>>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, GroupError>> + Send + 'static,
+    {
+        let Route { leader, epoch } = *route;
+        let in_its_epoch = move |broker: Arc<Broker>| async move {
+            let is_current =
+                || broker.image().partition(home).is_some_and(|it| it.leader_epoch == epoch);
+            is_current().then_some(())?;
+            Some(request(Arc::clone(&broker)).await).filter(|_| is_current())
+        };
+        match self.call(leader, in_its_epoch).await.flatten() {
+            None
+            | Some(Err(
+                GroupError::NotCoordinator | GroupError::Loading | GroupError::Unavailable,
+            )) => {
+                *route = self.route(home, Some(*route)).await;
+                None
+            }
+            verdict => verdict,
+        }
     }
 
     /// Asks around until a node names a leader that is no older than the one in `after`.

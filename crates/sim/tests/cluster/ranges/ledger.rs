@@ -21,7 +21,7 @@ pub struct Ledger {
     /// What producers write to: the lanes, and the partitions from before a conversion.
     entrances: Mutex<Vec<Arc<Subject>>>,
     /// Each partition's records, by offset.
-    pub found: Mutex<BTreeMap<PartitionIndex, Vec<Found>>>,
+    found: Mutex<BTreeMap<PartitionIndex, Vec<Found>>>,
     is_closing: AtomicBool,
     is_written: AtomicBool,
 }
@@ -30,7 +30,14 @@ pub struct Ledger {
 pub struct Found {
     entrance: PartitionId,
     key: Vec<u8>,
-    message: Message,
+    pub message: Message,
+}
+
+impl Found {
+    /// The messages that have this in common must keep their order.
+    pub fn stream(&self) -> (PartitionId, &[u8], u32) {
+        (self.entrance, &self.key, self.message.producer)
+    }
 }
 
 impl Ledger {
@@ -70,6 +77,14 @@ impl Ledger {
         Offset(self.found.lock().get(&index).map_or(0, Vec::len) as i64)
     }
 
+    pub fn add(&self, index: PartitionIndex, records: Vec<Found>) {
+        self.found.lock().entry(index).or_default().extend(records);
+    }
+
+    pub fn count(&self) -> usize {
+        self.found.lock().values().map(Vec::len).sum()
+    }
+
     pub fn records(batches: &[Batch], from: Offset) -> Vec<Found> {
         let mut records = Vec::new();
         for batch in batches {
@@ -106,7 +121,7 @@ impl Ledger {
             for record @ Found { entrance, key, message } in records {
                 ensure!(range.holds(KeyHash::of(key)), "{record:?} is not of partition {index}");
                 ensure!(seen.insert((*entrance, *message)), "{record:?} is repeated in {index}");
-                let before = last.insert((entrance, key, message.producer), message.number);
+                let before = last.insert(record.stream(), message.number);
                 ensure!(before < Some(message.number), "{record:?} comes after {before:?}");
             }
         }

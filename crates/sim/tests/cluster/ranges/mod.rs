@@ -1,18 +1,21 @@
 //! A range topic that is split and merged at random while a storm passes over its cluster.
 //!
 //! The usual producers write to its lanes, and `users` reshape and read it. In some runs it starts as an
-//! ordinary topic and is converted meanwhile. In others what was read is deleted, so that followers
-//! start from snapshots and sealed partitions expire.
+//! ordinary topic and is converted meanwhile. In half of them `members` consume it as a group. In the
+//! others what was read is deleted, so that followers start from snapshots and sealed partitions expire.
 
 mod ledger;
+mod members;
 mod users;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use millrace_sim::seeds;
+use parking_lot::Mutex;
 
 use self::ledger::Ledger;
+use self::members::Consumed;
 use crate::cluster::Cluster;
 use crate::trial::Trial;
 use crate::{observe, runner, storm};
@@ -31,6 +34,10 @@ fn run(seed: u64) -> Result<u64> {
     let writers = trial.cluster.spawn(|client| users::write(client, Arc::clone(&ledger)));
     let reshaper = trial.cluster.spawn(|client| users::reshape(client, Arc::clone(&ledger)));
     let auditor = trial.cluster.spawn(|client| users::audit(client, Arc::clone(&ledger), deletes));
+    let consumed = Arc::<Mutex<Consumed>>::default();
+    let member = |client| members::consume(client, Arc::clone(&consumed));
+    let members =
+        Vec::from_iter((0..if deletes { 0 } else { 3 }).map(|_| trial.cluster.spawn(member)));
     storm::rage(&mut trial)?;
 
     ledger.close();
@@ -42,6 +49,10 @@ fn run(seed: u64) -> Result<u64> {
     trial.cluster.run_until("the lanes are trimmed", |cluster| ledger.lanes_are_empty(cluster))?;
     let image = trial.cluster.images().next().unwrap();
     ledger.check(image.topic_by_id(ledger.topic).unwrap())?;
+    let has_all = |_: &Cluster| deletes || consumed.lock().count() == ledger.count();
+    trial.cluster.run_until("the group has read all", has_all)?;
+    members.iter().for_each(|member| member.abort());
+    consumed.lock().check()?;
     trial.judge()
 }
 

@@ -143,8 +143,9 @@ async fn read(client: &mut Client, ledger: &Ledger, index: PartitionIndex) -> Op
     let page = client.call(node, request).await?.ok()?;
     assert_eq!(page.from, from, "partition {index} has deleted what nobody has read");
     let records = Ledger::records(&page.batches, from);
-    ledger.found.lock().entry(index).or_default().extend_from_slice(&records);
-    Some(records.len())
+    let count = records.len();
+    ledger.add(index, records);
+    Some(count)
 }
 
 /// Deletes all that was read.

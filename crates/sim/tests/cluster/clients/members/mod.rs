@@ -123,23 +123,7 @@ impl Member<'_> {
         &mut self,
         request: impl FnOnce(Arc<Broker>) -> F + Send + 'static,
     ) -> Option<Result<T, GroupError>> {
-        let (home, Route { leader, epoch }) = (self.group.home, self.route);
-        let in_its_epoch = move |broker: Arc<Broker>| async move {
-            let is_current =
-                || broker.image().partition(home).is_some_and(|it| it.leader_epoch == epoch);
-            is_current().then_some(())?;
-            Some(request(Arc::clone(&broker)).await).filter(|_| is_current())
-        };
-        match self.client.call(leader, in_its_epoch).await.flatten() {
-            None
-            | Some(Err(
-                GroupError::NotCoordinator | GroupError::Loading | GroupError::Unavailable,
-            )) => {
-                self.route = self.client.route(home, Some(self.route)).await;
-                None
-            }
-            verdict => verdict,
-        }
+        self.client.ask_coordinator(self.group.home, &mut self.route, request).await
     }
 
     /// Reads these partitions from now on, and no others.

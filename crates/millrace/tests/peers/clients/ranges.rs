@@ -1,0 +1,237 @@
+//! Stock producers and groups of stock consumers on a range topic, which is split and merged at random
+//! while nodes are killed and consumers come and go.
+//!
+//! The members of a group print into one file, so its lines are in the order in which they were consumed.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::process::Command;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use millrace_harness::{BRISK, Cluster, PATIENCE};
+use rand::RngExt;
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use super::program::{Library, Program, franz_go, java, librdkafka};
+use super::record::Record;
+use super::stage::Event;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_millrace");
+const LIBRARIES: [fn() -> Library; 3] = [java, librdkafka, franz_go];
+const LANES: usize = 3;
+/// Of each producer. It sends the next message of each this often.
+const KEYS: usize = 12;
+const PACE: Duration = Duration::from_millis(100);
+
+#[test]
+fn splits_and_merges_during_failures_and_churn_lose_repeat_and_reorder_nothing() {
+    let mut cluster = Cluster::start(BINARY, 3, BRISK);
+    let create = "create orders -p 2 -c partitioning=range -c range.lanes=3";
+    topic_command(&cluster[1].http_url(), create).expect("a topic");
+    let mut scene = Scene::start(&cluster);
+    scene.flows("at the start");
+    for id in cluster.ids() {
+        let url = cluster[id % 3 + 1].http_url();
+        scene.groups.iter_mut().for_each(|group| group.admit(&cluster));
+        scene.reshaping(&url, || {});
+        scene.reshaping(&url, || cluster[id].kill());
+        scene.reshaping(&url, || {});
+        scene.flows(&format!("node {id} is killed"));
+        scene.reshaping(&url, || cluster[id].restart());
+        let leavers = Vec::from_iter(scene.groups.iter_mut().flat_map(|it| it.members.pop_front()));
+        scene.reshaping(&url, || leavers.into_iter().for_each(|mut it| drop(it.finish())));
+        scene.during(|| {
+            ["orders", "inlet.orders", "__consumer_offsets"]
+                .map(|it| cluster.wait_until_in_sync(it))
+        });
+    }
+    scene.flows("at the end");
+    for group in &scene.groups {
+        let partitions = BTreeSet::from_iter(group.places.values().map(|place| place.0)).len();
+        let (name, count, again) = (group.name, group.places.len(), group.read_again);
+        eprintln!("{name}: {count} messages from {partitions} partitions, {again} read again");
+        assert!(partitions > 2, "no child has had messages");
+    }
+}
+
+/// `None` if it fails.
+fn topic_command(url: &str, arguments: &str) -> Option<Value> {
+    let mut command = Command::new(BINARY);
+    command.args(["--json", "--url", url, "topic"]).args(arguments.split(' '));
+    let output = command.env_remove("MILLRACE_TOKEN").output().expect("a run");
+    output.status.success().then(|| serde_json::from_slice(&output.stdout).expect("JSON"))
+}
+
+/// Splits or merges some partition. It may be refused while a node is being replaced.
+fn reshape(url: &str) -> Option<Value> {
+    let partitions = topic_command(url, "describe orders")?["partitions"].take();
+    let mut open = Vec::from_iter(partitions.as_array()?.iter().filter(|it| it["state"] == "open"));
+    open.sort_by_key(|partition| partition["range"]["from"].as_str());
+    let place = rand::rng().random_range(0..open.len());
+    let verb = match place > 0 && open.len() > rand::rng().random_range(1..6) {
+        true => format!("merge orders {} {}", open[place - 1]["id"], open[place]["id"]),
+        false => format!("split orders {}", open[place]["id"]),
+    };
+    topic_command(url, &verb)
+}
+
+struct Scene {
+    producers: Vec<Program>,
+    groups: Vec<Group>,
+    /// The number of every key's next message.
+    next: u64,
+}
+
+struct Group {
+    /// Also the option that chooses its protocol.
+    name: &'static str,
+    members: VecDeque<Program>,
+    /// Chooses the next member's library.
+    turn: usize,
+    output: NamedTempFile,
+    lines: BufReader<File>,
+    unfinished_line: String,
+    /// For each key, the number after its last message that was read, and the partition of that.
+    reached: BTreeMap<String, (u64, i32)>,
+    /// The partition and offset of each message.
+    places: BTreeMap<(String, u64), (i32, i64)>,
+    read_again: usize,
+}
+
+impl Scene {
+    fn start(cluster: &Cluster) -> Self {
+        let options = json!({
+            "bootstrap": cluster.bootstrap(), "topic": "inlet.orders", "faults": true, "idempotent": true
+        });
+        let producers = LIBRARIES.map(|library| {
+            let mut command = (library().command)();
+            command.args(["produce", &options.to_string()]);
+            Program::start(command)
+        });
+        let groups = ["eager", "cooperative", "server_assigned"].into_iter().enumerate();
+        let groups = groups.map(|(turn, name)| Group::start(name, turn, cluster)).collect();
+        Self { producers: producers.into(), groups, next: 0 }
+    }
+
+    /// Keeps the clients busy while `action` runs.
+    fn during<T: Send>(&mut self, action: impl FnOnce() -> T + Send) {
+        thread::scope(|scope| {
+            let acting = scope.spawn(action);
+            self.step();
+            while !acting.is_finished() {
+                self.step();
+            }
+        });
+    }
+
+    /// Runs `action` and a change of the topic at once.
+    fn reshaping(&mut self, url: &str, action: impl FnOnce() + Send) {
+        thread::scope(|scope| {
+            let reshaping = scope.spawn(|| reshape(url));
+            self.during(action);
+            self.during(|| reshaping.join().expect("no panic"));
+        });
+    }
+
+    /// Goes on until every group has read each key's next message, and so all before it.
+    #[track_caller]
+    fn flows(&mut self, when: &str) {
+        let (start, number) = (Instant::now(), self.next);
+        let is_behind = |group: &&Group| {
+            group.reached.values().filter(|(next, _)| *next > number).count()
+                < LIBRARIES.len() * KEYS
+        };
+        while let Some(group) = self.groups.iter().find(is_behind) {
+            assert!(
+                start.elapsed() < PATIENCE,
+                "{when}: {} is stuck at {:?}",
+                group.name,
+                group.reached
+            );
+            self.step();
+        }
+        eprintln!("{when}: traffic flows after {:.1?}", start.elapsed());
+    }
+
+    fn step(&mut self) {
+        for (producer, program) in self.producers.iter_mut().enumerate() {
+            let records = (0..KEYS).map(|key| Record {
+                key: Some(format!("{producer}.{key}")),
+                value: Some(self.next.to_string()),
+                ..Record::plain((key % LANES) as i32, 0)
+            });
+            program.write_line(json!(Vec::from_iter(records)).to_string());
+            // A producer ends at its first failed write, which fails this.
+            program.read_arrived();
+        }
+        self.next += 1;
+        thread::sleep(PACE);
+        self.groups.iter_mut().for_each(Group::take_lines);
+    }
+}
+
+impl Group {
+    fn start(name: &'static str, turn: usize, cluster: &Cluster) -> Self {
+        let output = NamedTempFile::new().expect("a file");
+        let lines = BufReader::new(output.reopen().expect("a second handle"));
+        let (members, unfinished_line, reached, places, read_again) = Default::default();
+        let mut group = Self {
+            name,
+            members,
+            turn,
+            output,
+            lines,
+            unfinished_line,
+            reached,
+            places,
+            read_again,
+        };
+        group.admit(cluster);
+        group
+    }
+
+    fn admit(&mut self, cluster: &Cluster) {
+        let options = json!({
+            "bootstrap": cluster.bootstrap(), "topic": "orders", "faults": true,
+            "group": self.name, self.name: true
+        });
+        let program = (LIBRARIES[self.turn % LIBRARIES.len()]().command)();
+        let mut command = Command::new("sh");
+        command.args(["-c", r#"exec "$@" >> "$0""#]).arg(self.output.path());
+        command.arg(program.get_program()).args(program.get_args());
+        command.args(["consume", &options.to_string()]);
+        self.members.push_back(Program::start(command));
+        self.turn += 1;
+    }
+
+    fn take_lines(&mut self) {
+        self.members.iter_mut().for_each(|member| drop(member.read_arrived()));
+        while self.lines.read_line(&mut self.unfinished_line).is_ok()
+            && self.unfinished_line.ends_with('\n')
+        {
+            if let Event::Record(record) = Event::parse(&std::mem::take(&mut self.unfinished_line))
+            {
+                self.take(record);
+            }
+        }
+    }
+
+    /// As with any topic, a member reads again what another had read and could not commit. That is
+    /// the same stored message, and never one from before a split or a merge that the key has passed.
+    fn take(&mut self, record: Record) {
+        let Record { partition, offset, key: Some(key), value: Some(value), .. } = record else {
+            panic!("nobody sent {record:?}");
+        };
+        let (name, number) = (self.name, value.parse::<u64>().expect("a number"));
+        let (next, latest) = self.reached.entry(key.clone()).or_default();
+        assert!(number <= *next, "{name} read {number} of key {key} before {next}");
+        assert!(partition >= *latest, "{name} read key {key} in {partition} after {latest}");
+        self.read_again += usize::from(number < *next);
+        (*next, *latest) = ((number + 1).max(*next), partition);
+        let place = *self.places.entry((key.clone(), number)).or_insert((partition, offset));
+        assert_eq!(place, (partition, offset), "{number} of key {key} is stored twice");
+    }
+}
