@@ -93,13 +93,17 @@ impl Log {
     }
 
     /// A marker may use the reserve, or a full disk would hold up the readers of all that it has.
+    /// So may a routed batch, in part: it is acknowledged already, and frees as much in its lane.
     pub(crate) fn check_room(
         &self,
         state: &State,
         partition: &Partition,
         header: &BatchHeader,
     ) -> Result<(), AppendError> {
-        let to_leave = self.room_to_leave(partition.config.internal || header.control);
+        let to_leave = match header.routed {
+            Some(_) => self.options.limits.reserve_bytes,
+            None => self.room_to_leave(partition.config.internal || header.control),
+        };
         if state.room(&self.options) < header.size as u64 + to_leave {
             self.wake.space.notify_one();
             return Err(AppendError::Full);

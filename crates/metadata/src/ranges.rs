@@ -73,12 +73,16 @@ pub enum RangeFault {
     InletTaken(Arc<str>),
     #[error("a range topic's name must leave room for '{INLET_PREFIX}' within 249 characters")]
     NameTooLong,
+    #[error("each range has all the old partitions as parents; ask for at most {0} ranges")]
+    TooManyRanges(usize),
 }
 
 impl RangeFault {
     pub(crate) fn code(&self) -> ResponseError {
         match self {
-            Self::Reshape(_) | Self::Growth(_) => ResponseError::InvalidPartitions,
+            Self::Reshape(_) | Self::Growth(_) | Self::TooManyRanges(_) => {
+                ResponseError::InvalidPartitions
+            }
             Self::InletTaken(_) | Self::NameTooLong => ResponseError::InvalidTopicException,
             Self::Inlet(_) => ResponseError::PolicyViolation,
             Self::Fixed(_)

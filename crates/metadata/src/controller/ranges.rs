@@ -19,6 +19,8 @@ use crate::{
 
 const PARTITIONING: &str = "partitioning";
 const LANES: &str = "range.lanes";
+/// The pairs of a parent and a child that a conversion may make. A description lists them all.
+const MAX_PARENTAGES: usize = 1_000_000;
 
 impl Draft {
     /// How many lanes a topic with these overrides gets, if it is a range topic and can have them.
@@ -120,6 +122,9 @@ impl Draft {
             Some(count @ ..=0) => return Err(Refusal::InvalidPartitionCount(count)),
             count => count.map_or(fixed, |count| count as usize),
         };
+        if count > MAX_PARENTAGES / fixed {
+            return Err(RangeFault::TooManyRanges(MAX_PARENTAGES / fixed).into());
+        }
         let mut overrides = topic.overrides.clone();
         overrides.insert(PARTITIONING.to_owned(), "range".to_owned());
         overrides.extend(conversion.lanes.map(|lanes| (LANES.to_owned(), lanes.to_string())));

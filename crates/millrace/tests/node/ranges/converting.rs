@@ -104,3 +104,11 @@ fn a_group_gets_past_the_transactions_that_a_converted_partition_ends_in() {
     consumer.commit(http, 0, 1).expect(204);
     wait_for(|| consumer.beat(http, &[]) == [(1, 0)]);
 }
+
+#[test]
+fn a_conversion_whose_description_would_be_huge_is_refused() {
+    let node = Node::start(BINARY, &[]);
+    node.client().create_topic("orders", 50, &[]);
+    let answer = Http::of(&node).post("/topics/orders/convert", json!({"partition_count": 20_001}));
+    answer.expect_problem(400, "at most 20000 ranges");
+}

@@ -59,3 +59,17 @@ fn what_cannot_be_routed_shows_as_lag_and_outlasts_retention_and_a_full_disk() {
     wait_for(|| orders.each("latest_offset") == json!([3]));
     orders.await_routing();
 }
+
+#[test]
+fn what_the_inlet_took_before_the_disk_filled_is_still_routed() {
+    let node = Node::start(BINARY, &[("disk.capacity.bytes", "33554432")]);
+    let (orders, mut client) = (Orders::create(&node, 1, json!({})), node.client());
+    let (inlet, filler) =
+        (client.find_topic("inlet.orders").unwrap(), client.create_topic("filler", 1, &[]));
+    let mut offer =
+        |topic, bytes| client.offer(topic, 0, batch_of(&[vec![0; bytes]])).error_code == 0;
+    while offer(&filler, 512 << 10) {}
+    // The first size that fits leaves less than itself.
+    let taken = (0..20).rev().any(|power| offer(&inlet, 1 << power));
+    wait_for(|| orders.each("latest_offset") == json!([i32::from(taken)]));
+}
