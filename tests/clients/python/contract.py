@@ -58,7 +58,8 @@ def at_end_of_input(action: Callable[[], None]) -> None:
 
 
 def emit(event: str, value: object) -> None:
-    print(json.dumps({event: value}, default=bytes.decode), flush=True)
+    # In one write, since several programs may share an output.
+    print(json.dumps({event: value}, default=bytes.decode) + "\n", end="", flush=True)
 
 
 def emit_record(
