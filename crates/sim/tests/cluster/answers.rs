@@ -13,6 +13,24 @@ use crate::stage::{A, B, C, VOTER, apart};
 use crate::trial::Trial;
 
 #[test]
+fn rule_2_a_deposed_leaders_record_does_not_pass_for_its_successors() -> Result<()> {
+    let (mut trial, cut) = (Trial::staged(Kind::Plain)?, apart(A, &[VOTER]));
+    let batches = trial.sequence(1)?;
+    trial.cluster.inflict(&cut);
+    trial.run_until("it is replaced", |partition| partition.leader == Some(B))?;
+    trial.cluster.run_for(SECOND / 2)?;
+    // Both give the same offset, and only the former leader's record reaches the follower.
+    let to_c = Fault::Cut(vec![(B, C)]);
+    trial.cluster.inflict(&to_c);
+    trial.send(B, &batches, Acks::Leader)?;
+    trial.write(A, 1, Acks::Leader)?;
+    let answer = trial.offer(trial.subject(), B, &batches[0], Acks::All)?;
+    ensure!(!matches!(answer, Some(Ok(()))), "a record that no follower has was acknowledged");
+    [cut, to_c].iter().for_each(|fault| trial.cluster.lift(fault));
+    trial.judge().map(drop)
+}
+
+#[test]
 fn rule_3_a_follower_keeps_what_is_acknowledged_above_the_watermark_that_it_knows() -> Result<()> {
     let mut trial = Trial::staged(Kind::Plain)?;
     trial.write(A, 1, Acks::All)?;
