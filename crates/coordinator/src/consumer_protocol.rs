@@ -47,6 +47,15 @@ impl<'a> Named<'a> {
         });
         topics.collect::<Result<_, _>>().map(Self)
     }
+
+    fn put(&self, out: &mut Vec<u8>) {
+        out.put_i32(self.0.len() as i32);
+        for (topic, indexes) in &self.0 {
+            put_string(out, Some(topic));
+            out.put_i32(indexes.len() as i32);
+            indexes.iter().for_each(|index| out.put_i32(index.0));
+        }
+    }
 }
 
 /// A member's side of JoinGroup.
@@ -68,6 +77,28 @@ impl<'a> Wish<'a> {
         let mut wish = Self { version, topics, ..Self::default() };
         let _ = wish.read_additions(reader);
         Ok(wish)
+    }
+
+    /// The wish in `bytes` as if it owned nothing of the topics that `is_hidden` picks.
+    pub fn disowning(
+        bytes: &[u8],
+        is_hidden: impl Fn(&str) -> bool,
+        keeps_user_data: bool,
+    ) -> Result<Bytes, FormatError> {
+        let mut reader = Reader(bytes);
+        let version = reader.0.try_get_i16()?;
+        for _ in 0..reader.length()? {
+            reader.string()?;
+        }
+        let mut out = bytes[..bytes.len() - reader.0.len()].to_vec();
+        put_user_data(&mut out, user_data(&mut reader)?.filter(|_| keeps_user_data));
+        if version >= 1 && !reader.0.is_empty() {
+            let mut owned = Named::read(&mut reader)?;
+            owned.0.retain(|(topic, _)| !is_hidden(topic));
+            owned.put(&mut out);
+        }
+        out.put_slice(reader.0);
+        Ok(out.into())
     }
 
     fn read_additions(&mut self, mut reader: Reader<'a>) -> Result<(), FormatError> {
@@ -108,18 +139,17 @@ impl<'a> Grant<'a> {
     pub fn encode(&self) -> Bytes {
         let mut out = Vec::new();
         out.put_i16(self.version.clamp(0, NEWEST_VERSION));
-        out.put_i32(self.partitions.0.len() as i32);
-        for (topic, indexes) in &self.partitions.0 {
-            put_string(&mut out, Some(topic));
-            out.put_i32(indexes.len() as i32);
-            indexes.iter().for_each(|index| out.put_i32(index.0));
-        }
-        out.put_i32(self.user_data.map_or(-1, |data| data.len() as i32));
-        out.put_slice(self.user_data.unwrap_or_default());
+        self.partitions.put(&mut out);
+        put_user_data(&mut out, self.user_data);
         out.into()
     }
 }
 
 fn user_data<'a>(reader: &mut Reader<'a>) -> Result<Option<&'a [u8]>, FormatError> {
     usize::try_from(reader.0.try_get_i32()?).ok().map(|size| reader.take(size)).transpose()
+}
+
+fn put_user_data(out: &mut Vec<u8>, data: Option<&[u8]>) {
+    out.put_i32(data.map_or(-1, |data| data.len() as i32));
+    out.put_slice(data.unwrap_or_default());
 }

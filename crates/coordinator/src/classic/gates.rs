@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use millrace_metadata::{Image, Topic};
 use millrace_wire::{PartitionId, TopicId};
 
@@ -18,6 +19,8 @@ use crate::{Assignor, MemberRecord};
 
 /// Kafka Streams assigns tasks, which it would not find again in a plan that was changed.
 const STREAMS_PROTOCOL: &str = "stream";
+/// This eager assignor lists what a member had in its user data.
+const STICKY_PROTOCOL: &str = "sticky";
 
 /// An inlet has nothing readable, so replacing its plan keeps it from a member's pattern.
 fn is_gated(topic: &Topic) -> bool {
@@ -35,6 +38,23 @@ struct Stake {
 impl Classic {
     pub fn has_gates(&self) -> bool {
         self.is_of_consumers() && self.protocol.as_deref() != Some(STREAMS_PROTOCOL)
+    }
+
+    /// A member's subscription as the leader gets it: without what it has of the gated topics.
+    ///
+    /// Those may be partitions that the leader has not heard of, on which Java's sticky assignors throw.
+    pub(super) fn for_leader(&self, image: &Image, subscription: Bytes) -> Bytes {
+        let is_hidden = |name: &str| image.topic(name).is_some_and(|topic| is_gated(topic));
+        let is_concerned = self.has_gates()
+            && Wish::read(&subscription).is_ok_and(|wish| {
+                let owned = wish.owned.0.iter().map(|(name, _)| *name);
+                wish.topics.iter().copied().chain(owned).any(is_hidden)
+            });
+        if !is_concerned {
+            return subscription;
+        }
+        let keeps_user_data = self.protocol.as_deref() != Some(STICKY_PROTOCOL);
+        Wish::disowning(&subscription, is_hidden, keeps_user_data).unwrap_or(subscription)
     }
 
     /// Replaces the gated topics in the assignments of `members`, who are in the roster's order.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
+use millrace_metadata::Image;
 use millrace_wire::Timestamp;
 use uuid::fmt::Hyphenated;
 
@@ -251,7 +252,7 @@ impl Classic {
         let is_repeat = member.state.protocols == protocols
             && (self.phase == Phase::Syncing || self.phase == Phase::Stable && !self.is_leader(id));
         if is_repeat {
-            turn.reply(ticket, Reply::Join(self.welcome(id)));
+            turn.reply(ticket, Reply::Join(self.welcome(turn.image, id)));
         } else if let Some(mut member) = self.unseat(turn, id, GroupError::Rebalancing) {
             let Profile { session_timeout_ms, rebalance_timeout_ms, .. } = joiner.profile();
             member.profile = Profile { session_timeout_ms, rebalance_timeout_ms, ..member.profile };
@@ -285,7 +286,7 @@ impl Classic {
         self.store(turn, self.member_records(self.protocol.as_deref()));
         // A leader must not plan again, since nobody would be told. One too old to be asked to skip
         // that is given its former id as the leader's, and so takes itself for a follower.
-        let mut response = self.welcome(&id);
+        let mut response = self.welcome(turn.image, &id);
         if joiner.version >= 9 {
             response.skip_assignment = self.is_leader(&id);
         } else {
@@ -296,7 +297,7 @@ impl Classic {
     }
 
     /// The answer that admits a member to this generation. The leader's lists everyone.
-    pub(super) fn welcome(&self, id: &str) -> JoinGroupResponse {
+    pub(super) fn welcome(&self, image: &Image, id: &str) -> JoinGroupResponse {
         let members = if self.is_leader(id) {
             self.member_records(self.protocol.as_deref())
         } else {
@@ -306,7 +307,7 @@ impl Classic {
             JoinGroupResponseMember::default()
                 .with_member_id(text(&member.id))
                 .with_group_instance_id(member.profile.instance_id.as_deref().map(text))
-                .with_metadata(member.subscription)
+                .with_metadata(self.for_leader(image, member.subscription))
         });
         JoinGroupResponse::default()
             .with_generation_id(self.generation)

@@ -113,7 +113,7 @@ impl Classic {
         for id in self.roster.members().ids_where(|_| true) {
             self.roster.renew(&id, turn.now);
             if let Some(ticket) = self.roster.end_join(&id, true) {
-                turn.reply(ticket, Reply::Join(self.welcome(&id)));
+                turn.reply(ticket, Reply::Join(self.welcome(turn.image, &id)));
             }
         }
     }

@@ -10,14 +10,14 @@ use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use millrace_harness::{BRISK, Cluster, PATIENCE};
+use millrace_harness::{BRISK, Cluster, Node, PATIENCE};
 use rand::RngExt;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use super::program::{Library, Program, franz_go, java, librdkafka};
 use super::record::Record;
-use super::stage::Event;
+use super::stage::{Event, Stage};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_millrace");
 const LIBRARIES: [fn() -> Library; 3] = [java, librdkafka, franz_go];
@@ -55,6 +55,23 @@ fn splits_and_merges_during_failures_and_churn_lose_repeat_and_reorder_nothing()
         eprintln!("{name}: {count} messages from {partitions} partitions, {again} read again");
         assert!(partitions > 2, "no child has had messages");
     }
+}
+
+#[test]
+fn a_cooperative_java_leader_survives_owning_partitions_that_it_has_not_heard_of() {
+    let (node, library) = (Node::start(BINARY, &[]), java());
+    let stage = Stage::new(&node, &library);
+    stage.create_topic(2, &[("partitioning", "range")]);
+    let mut client = node.client();
+    let inlet = client.find_topic(&format!("inlet.{}", stage.name)).expect("an inlet");
+    let mut consumer = stage.start("consume", json!({"cooperative": true}));
+    for parent in [0, 2, 4] {
+        client.produce(&inlet, 0, &["value"; 40]);
+        consumer.receive(40);
+        topic_command(&node.http_url(), &format!("split {} {parent}", stage.name))
+            .expect("a split");
+    }
+    consumer.finish();
 }
 
 /// `None` if it fails.
