@@ -261,7 +261,8 @@ impl Flock {
         let members = self.group.joined(name).members.clone();
         let owned = members.iter().map(|member| {
             let wish = ConsumerProtocolSubscription::decode(&mut member.metadata.slice(2..), 1);
-            wish.expect("a subscription").owned_partitions.remove(0).partitions
+            let topics = wish.expect("a subscription").owned_partitions.into_iter();
+            topics.flat_map(|topic| topic.partitions).collect::<Vec<_>>()
         });
         let owned: Vec<_> = owned.collect();
         let count = self.group.image.topic("orders").map_or(0, |topic| topic.partitions.len());
