@@ -29,7 +29,7 @@ impl Values {
     pub fn with_overrides<K: Borrow<Key>>(
         mut self,
         overrides: &BTreeMap<String, String>,
-        parse: fn(&str, &str) -> Result<(K, String), SettingError>,
+        parse: impl Fn(&str, &str) -> Result<(K, String), SettingError>,
     ) -> Self {
         for (key, value) in overrides.iter().filter_map(|(name, text)| parse(name, text).ok()) {
             self.set(key.borrow(), value);

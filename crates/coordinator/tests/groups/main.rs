@@ -1,5 +1,7 @@
 //! Scenarios on the coordinator, each told as clients would live it.
 
+#![allow(clippy::unwrap_used)]
+
 mod assignors;
 mod bounds;
 mod consumers;

@@ -28,7 +28,7 @@ fn run(seed: u64) -> Result<u64> {
     let size = if seed % 5 == 4 { 5 } else { 3 };
     let mut trial = Trial::new(Cluster::new(size, size, seed)?);
     trial.cluster.grow()?;
-    let (is_converted, deletes) = (seed % 3 == 0, seed % 2 == 1);
+    let (is_converted, deletes) = (seed.is_multiple_of(3), seed % 2 == 1);
     let creation = trial.cluster.spawn(|client| users::create(client, is_converted));
     let ledger = Arc::new(Ledger::new(trial.cluster.join("the topic is created", creation)?));
     let writers = trial.cluster.spawn(|client| users::write(client, Arc::clone(&ledger)));
