@@ -10,7 +10,7 @@ use crate::{RangeConfig, SettingError, Settings, ValueType, node_keys, range};
 
 /// Keys that ask, with any value but their default, for a feature that is not provided.
 const ONLY_DEFAULT: &[(&Key, &str)] = &[
-    (DEAD_LETTER_ENABLE, "share groups"),
+    (DEAD_LETTER_ENABLE, "dead-letter queues"),
     (REMOTE_STORAGE_ENABLE, "cloud storage"),
     (STORAGE_ENGINE, "cloud storage"),
 ];

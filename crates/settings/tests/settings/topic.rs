@@ -85,6 +85,13 @@ fn bad_values_and_missing_features_are_refused_by_name() {
 }
 
 #[test]
+fn a_dead_letter_topic_is_refused_for_what_it_asks() {
+    let refusal = check_topic_overrides(&overrides("errors.deadletterqueue.group.enable=true"));
+    let message = refusal.unwrap_err().to_string();
+    assert!(message.contains("asks for dead-letter queues"), "{message}");
+}
+
+#[test]
 fn the_topics_of_streams_connect_and_debezium_are_accepted() {
     let windowed = config(
         "",
