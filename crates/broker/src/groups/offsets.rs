@@ -89,8 +89,45 @@ impl Broker {
                 }
                 Err(error) => *answer = Err(error),
             }
+            let Ok(topics) = answer else { continue };
+            let image = self.image();
+            for FetchedTopic { id, partitions, .. } in topics {
+                if let Some(topic) = image.topic_by_id(*id).filter(|it| it.lineage().is_some()) {
+                    Box::pin(self.pass_deleted(caller, query.group, topic, partitions)).await;
+                }
+            }
         }
         answers
+    }
+
+    /// Raises the fetched cursors that lie before their partition's start, if the group reads the topic.
+    /// `auto.offset.reset=latest` would skip what is left, and so never commit the end that opens a gate.
+    async fn pass_deleted(
+        &self,
+        caller: &Caller,
+        group: &str,
+        topic: &Topic,
+        fetched: &mut [FetchedOffset],
+    ) {
+        let start = self.ask_group(group, |it, _| Ok(it.start_in(group, topic))).await;
+        let (Ok(Some(_)), Some(lineage)) = (start, topic.lineage()) else { return };
+        let (mut indexes, mut cursors) = (Vec::new(), Vec::new());
+        for (index, outcome) in fetched {
+            if let Ok(Some(cursor)) = outcome
+                && !lineage.is_finished(*index, Some(cursor.offset))
+            {
+                indexes.push(*index);
+                cursors.push(cursor);
+            }
+        }
+        let extents = self.extents(caller, topic.id, indexes).await;
+        for (cursor, extent) in cursors.into_iter().zip(extents) {
+            if let Ok(extent) = extent
+                && cursor.offset < extent.earliest
+            {
+                (cursor.offset, cursor.leader_epoch) = (extent.earliest, LeaderEpoch(-1));
+            }
+        }
     }
 
     /// Returns whether there may be new cursors.

@@ -3,11 +3,16 @@
 use std::thread;
 
 use kafka_protocol::ResponseError;
-use millrace_harness::{Cluster, Node, PATIENT, batch_of, requests, wait_for};
+use kafka_protocol::messages::DeleteRecordsRequest;
+use kafka_protocol::messages::delete_records_request::{
+    DeleteRecordsPartition, DeleteRecordsTopic,
+};
+use millrace_harness::{Cluster, Node, PATIENT, batch_of, requests, text, wait_for};
 use serde_json::{Value, json};
 
 use super::{BINARY, Orders, RETENTION_CHECK};
 use crate::groups::http::{Consumer, put_group};
+use crate::groups::requests::committed;
 use crate::http_client::Http;
 
 #[test]
@@ -68,6 +73,26 @@ fn a_group_is_given_the_children_once_their_parents_messages_are_gone() {
     assert_eq!(consumer.beat(&orders.0, &[]), [(0, 0)]);
     orders.0.send("PATCH", "/topics/orders", json!({"config": {"retention.ms": 1}})).expect(200);
     wait_for(|| consumer.beat(&orders.0, &[]) == [(1, 0), (2, 0)]);
+}
+
+#[test]
+fn a_group_whose_next_message_was_deleted_is_sent_to_the_first_that_is_left() {
+    let node = Node::start(BINARY, &[("offsets.topic.num.partitions", "1")]);
+    let (orders, mut client) = (Orders::create(&node, 1, json!({})), node.client());
+    orders.write(0..6);
+    orders.await_routing();
+    orders.split(0, Value::Null).expect(200);
+    put_group(&orders.0, json!({"timeout_seconds": 3600}));
+    let consumer = Consumer::join(&orders.0, "billing");
+    assert_eq!(consumer.beat(&orders.0, &[]), [(0, 0)]);
+    consumer.commit(&orders.0, 0, 1).expect(204);
+    assert_eq!(committed(&mut client, "g"), 1);
+
+    let partitions = vec![DeleteRecordsPartition::default().with_offset(3)];
+    let topic = DeleteRecordsTopic::default().with_name(text("orders")).with_partitions(partitions);
+    let request = DeleteRecordsRequest::default().with_timeout_ms(60_000).with_topics(vec![topic]);
+    assert_eq!(client.call(2, &request).topics[0].partitions[0].low_watermark, 3);
+    assert_eq!(committed(&mut client, "g"), 3);
 }
 
 #[test]
