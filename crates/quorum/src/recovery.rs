@@ -6,11 +6,15 @@
 
 use millrace_metadata::recover_from;
 use millrace_peer::{Contact, Identity, Lineage};
+use tokio::time::sleep;
 
 use crate::StartError;
 use crate::admission::{Enquirer, Status};
 use crate::identity::Home;
 use crate::store::Store;
+
+/// The election timeouts after which the others have missed this node, and replaced it if they can.
+const SETTLING_TIMEOUTS: u32 = 4;
 
 /// Does the cluster's recovery with this `number`, unless it is done: a forgotten option is harmless.
 pub(crate) async fn recover(
@@ -32,15 +36,25 @@ pub(crate) async fn recover(
     if number > next {
         return refuse(format!("this would be recovery {next}, not {number}"));
     }
-    for (address, status) in enquirer.survey(others).await {
+    sleep(SETTLING_TIMEOUTS * enquirer.settings.election_timeout).await;
+    let survey = enquirer.survey(others).await;
+    // A leader that has lost its majority still calls its followers, and only it knows.
+    let has_resigned = |leader: &Contact| {
+        survey.iter().any(|(_, status)| {
+            matches!(status, Ok(Status::Member { cluster, node, leader: None, .. })
+                if cluster.id == home.cluster && *node == leader.node)
+        })
+    };
+    for (address, status) in &survey {
         let Ok(Status::Member { cluster, node, leader, log_end }) = status else { continue };
         if cluster.id != home.cluster || cluster.lineage < outline.lineage {
             continue;
         }
-        if leader.is_some() || cluster.lineage > outline.lineage {
+        if leader.as_ref().is_some_and(|it| !has_resigned(it)) || cluster.lineage > outline.lineage
+        {
             return refuse(format!("the cluster has a quorum, which {address} can be joined for"));
         }
-        if log_end > outline.log_end {
+        if *log_end > outline.log_end {
             return refuse(format!("node {node} at {address} has later metadata; recover there"));
         }
     }

@@ -2,8 +2,9 @@
 
 use millrace_metadata::Request;
 use millrace_wire::NodeId;
+use tokio::time::sleep;
 
-use crate::nodes::{Nodes, VOTERS, simulate, until};
+use crate::nodes::{Nodes, SECOND, VOTERS, simulate, until};
 use crate::{create, names};
 
 const RECOVER: &str = "recover=1";
@@ -85,4 +86,35 @@ fn recovery_is_refused_beside_a_quorum_or_a_better_survivor_or_without_metadata(
         let _first = waiting.await.unwrap().unwrap();
         assert!(nodes.refusal(3, RECOVER).await.contains("has a quorum"));
     });
+}
+
+#[test]
+fn a_quorum_that_is_replacing_its_leader_is_not_taken_for_a_lost_one() {
+    for pause in (40..70).step_by(3).map(|hundredths| SECOND * hundredths / 100) {
+        simulate(0, async |nodes| {
+            nodes.start(&[1, 2, 3], VOTERS).await;
+            sleep(SECOND).await;
+            let (leader, _) = nodes.leader().await;
+            nodes.cut_power(&[leader]).await;
+            sleep(pause).await;
+            assert!(nodes.refusal(leader, RECOVER).await.contains("has a quorum"), "{pause:?}");
+        });
+    }
+}
+
+#[test]
+fn a_leader_that_has_followers_but_no_majority_is_not_taken_for_a_quorum() {
+    for on_the_leader in [true, false] {
+        simulate(0, async |nodes| {
+            nodes.start(&[1, 2, 3], VOTERS).await;
+            let (leader, others) = nodes.leader().await;
+            nodes.start(&[4, 5], &format!("{VOTERS} process.roles=broker")).await;
+            sleep(SECOND).await;
+            nodes.cut_power(&others).await;
+            let survivor = if on_the_leader { leader } else { 4 };
+            nodes.cut_power(&[survivor]).await;
+            nodes.start(&[survivor], RECOVER).await;
+            assert_eq!(nodes.voters(survivor), [i32::from(survivor)]);
+        });
+    }
 }
