@@ -41,7 +41,7 @@ pub(crate) fn check_cluster(
     }
 }
 
-/// Makes one round of calls, and returns what they showed. Only a node that is `starting` minds
+/// Makes one round of calls, and returns what this node waits for. Only a node that is `starting` minds
 /// strangers at the addresses in its settings, which may have gone to other uses since.
 pub(crate) async fn look_around(member: &Member, starting: bool) -> String {
     let enquirer = Enquirer { peers: &member.peers, settings: &member.settings };
@@ -60,7 +60,11 @@ pub(crate) async fn look_around(member: &Member, starting: bool) -> String {
     {
         member.expel(Expulsion::IdInUse(holder));
     }
-    describe(&survey)
+    let (found, own) = (describe(&survey), &member.own.address);
+    match leader {
+        Some(_) => format!("the quorum's leader to reach this node at {own}: {found}"),
+        None => format!("the quorum to elect a leader: {found}"),
+    }
 }
 
 /// `at_once` makes the first round without waiting to see whether a leader calls.
@@ -79,11 +83,11 @@ pub(crate) async fn run(member: Arc<Member>, mut at_once: bool) {
         }
         let mut waiting = Waiting::new();
         loop {
-            let found = look_around(&member, starting).await;
+            let awaited = look_around(&member, starting).await;
             if member.leader.borrow().is_some() {
                 break;
             }
-            waiting.pause(format!("the quorum to elect a leader: {found}")).await;
+            waiting.pause(awaited).await;
         }
     }
 }
