@@ -68,6 +68,7 @@ impl Broker {
         let bytes = batches.iter().map(Batch::size).sum();
         let round;
         (router, round) = self.sort(router, batches).await?;
+        let _sorted = self.budget.charge(round.parcels.iter().map(|it| it.batch.size()).sum());
 
         let outcomes = self.deliver(&self.ranges.caller, lane.topic, &round.parcels).await;
         let answers: Vec<_> =
