@@ -153,7 +153,7 @@ pub const INTENDED: &[Intended] = &[
         is: |it| it.is("aborted_transactions", "None", "{}"),
     },
     Intended {
-        what: "Compaction keeps no empty batch for a producer's sake.",
+        what: "Compaction leaves different empty batches.",
         steps: &["compaction: from "],
         is: |it| it.path.ends_with("records") && it.kafka.contains(" x0 "),
     },
