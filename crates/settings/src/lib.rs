@@ -44,4 +44,7 @@ pub use secret::Secret;
 pub use share::{ShareConfig, ShareStart};
 pub use sources::{read_environment, read_properties};
 pub use throttle::{ThrottleSide, ThrottledReplicas};
-pub use topic::{Compression, Durability, TopicConfig, check_topic_overrides, topic_key_type};
+pub use topic::{
+    Compression, Durability, TopicConfig, check_internal_override, check_topic_overrides,
+    topic_key_type,
+};

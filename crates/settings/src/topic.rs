@@ -15,6 +15,18 @@ const ONLY_DEFAULT: &[(&Key, &str)] = &[
     (STORAGE_ENGINE, "cloud storage"),
 ];
 
+/// Keys that an internal topic does not follow: the node syncs every write to it, and neither checks
+/// nor rewrites its own batches. Each may be set to its default, or to a value here that says as much.
+const NOT_FOR_INTERNAL: &[(&Key, Option<&str>)] = &[
+    (COMPRESSION_TYPE, Some("uncompressed")),
+    (DURABILITY, None),
+    (MAX_DECOMPRESSED_BYTES, None),
+    (MAX_MESSAGE_BYTES, Some("2147483647")),
+    (TIMESTAMP_AFTER_MAX_MS, Some("9223372036854775807")),
+    (TIMESTAMP_BEFORE_MAX_MS, None),
+    (TIMESTAMP_TYPE, None),
+];
+
 /// What an `acks=all` answer waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Durability {
@@ -137,6 +149,20 @@ pub fn check_topic_overrides(overrides: &BTreeMap<String, String>) -> Result<(),
         values.set(key, value);
     }
     check(&values)
+}
+
+/// Refuses an override that an internal topic would ignore.
+pub fn check_internal_override(name: &str, text: &str) -> Result<(), SettingError> {
+    let (key, value) = parse(name, text)?;
+    let is_ignored = NOT_FOR_INTERNAL.iter().any(|(listed, in_force)| {
+        listed.name == key.name && value != key.default && Some(value.as_str()) != *in_force
+    });
+    if is_ignored {
+        let reason =
+            "an internal topic syncs every write, and stores the node's batches as they are";
+        return Err(SettingError::invalid(key.name, value, reason));
+    }
+    Ok(())
 }
 
 /// The type of a topic key, or `None` when there is no such key.

@@ -3,13 +3,15 @@
 
 use std::collections::BTreeSet;
 
-use millrace_settings::{check_group_overrides, check_node_overrides, check_topic_overrides};
+use millrace_settings::{
+    check_group_overrides, check_internal_override, check_node_overrides, check_topic_overrides,
+};
 
 use super::Draft;
 use crate::{
     ConfigChange, ConfigEdit, FeatureLevel, MAX_CONFIG_VALUE_BYTES, MAX_CONFIGURED_GROUPS,
-    MAX_CONFIGURED_NAME_BYTES, Overrides, Policy, Record, Refusal, Response, Scope, TopicOutcome,
-    check_topic_name,
+    MAX_CONFIGURED_NAME_BYTES, Overrides, Policy, Record, Refusal, Response, Scope, Topic,
+    TopicOutcome, check_topic_name,
 };
 
 const CLEANUP: &str = "cleanup.policy";
@@ -26,9 +28,8 @@ impl Draft {
         // Kafka reports a bad value before a missing topic.
         check(&overrides)?;
         let topic = topic?;
-        if topic.is_internal() && overrides.get(CLEANUP) != topic.overrides.get(CLEANUP) {
-            let fault = format!("{name} holds the cluster's own state, so its {CLEANUP} is fixed");
-            return Err(Refusal::InvalidConfig(fault));
+        if topic.is_internal() {
+            check_internal(&topic, &overrides)?;
         }
         if overrides != topic.overrides {
             for topic in self.inlet_of(&topic).into_iter().chain([topic]) {
@@ -112,6 +113,20 @@ impl ConfigChange {
 pub(super) fn check(overrides: &Overrides) -> Result<(), Refusal> {
     check_lengths(overrides)?;
     check_topic_overrides(overrides).map_err(|error| Refusal::InvalidConfig(error.to_string()))
+}
+
+/// Only what changes is checked, so an override that is already stored blocks no other edit.
+fn check_internal(topic: &Topic, overrides: &Overrides) -> Result<(), Refusal> {
+    if overrides.get(CLEANUP) != topic.overrides.get(CLEANUP) {
+        let name = &topic.name;
+        let fault = format!("{name} holds the cluster's own state, so its {CLEANUP} is fixed");
+        return Err(Refusal::InvalidConfig(fault));
+    }
+    overrides
+        .iter()
+        .filter(|&(key, value)| topic.overrides.get(key) != Some(value))
+        .try_for_each(|(key, value)| check_internal_override(key, value))
+        .map_err(|error| Refusal::InvalidConfig(error.to_string()))
 }
 
 fn check_lengths(overrides: &Overrides) -> Result<(), Refusal> {

@@ -1,4 +1,7 @@
-use millrace_metadata::{ConfigChange, ConfigEdit, NewTopic, Overrides, Refusal, Request, Scope};
+use millrace_metadata::{
+    ConfigChange, ConfigEdit, NewTopic, OFFSETS_TOPIC, Overrides, Refusal, Request, Scope,
+    TRANSACTIONS_TOPIC,
+};
 use millrace_wire::NodeId;
 
 use crate::scenario::{Cluster, overrides, topic};
@@ -10,7 +13,15 @@ fn with_orders(pairs: &[(&str, &str)]) -> Cluster {
 }
 
 fn configure(cluster: &mut Cluster, change: ConfigChange) -> Result<Overrides, Refusal> {
-    let topics = vec![("orders".into(), change)];
+    configure_topic(cluster, "orders", change)
+}
+
+fn configure_topic(
+    cluster: &mut Cluster,
+    name: &str,
+    change: ConfigChange,
+) -> Result<Overrides, Refusal> {
+    let topics = vec![(name.into(), change)];
     let outcome = cluster.outcomes(Request::ConfigureTopics { topics, validate_only: false });
     outcome[0].clone().map(|topic| topic.overrides.clone())
 }
@@ -57,6 +68,41 @@ fn lifting_the_protection_allows_deletion() {
     let mut cluster = with_orders(&[("deletion.protection", "true")]);
     configure(&mut cluster, edit("deletion.protection", ConfigEdit::Set("false".into()))).unwrap();
     assert!(cluster.delete("orders").is_ok());
+}
+
+#[test]
+fn an_internal_topic_refuses_by_name_what_it_would_ignore() {
+    let mut cluster = with_orders(&[]);
+    for name in [OFFSETS_TOPIC, TRANSACTIONS_TOPIC] {
+        cluster.create(topic(name, 1)).unwrap();
+        for (key, ignored, harmless) in [
+            ("compression.type", "zstd", "uncompressed"),
+            ("durability", "buffered", " fsync "),
+            ("max.decompressed.message.bytes", "100", "2147483639"),
+            ("max.message.bytes", "100", "1048588"),
+            ("max.message.bytes", "5000000", "2147483647"),
+            ("message.timestamp.after.max.ms", "1", "9223372036854775807"),
+            ("message.timestamp.before.max.ms", "1", "9223372036854775807"),
+            ("message.timestamp.type", "LogAppendTime", "CreateTime"),
+        ] {
+            let to = |value: &str| edit(key, ConfigEdit::Set(value.into()));
+            let refusal = configure_topic(&mut cluster, name, to(ignored)).unwrap_err();
+            assert!(matches!(&refusal, Refusal::InvalidConfig(why) if why.contains(key)));
+            configure_topic(&mut cluster, name, to(harmless)).unwrap();
+            configure(&mut cluster, to(ignored)).unwrap();
+        }
+    }
+}
+
+#[test]
+fn an_ignored_override_that_is_already_stored_blocks_nothing_and_can_be_removed() {
+    let mut cluster = Cluster::on_racks("a");
+    let stored = overrides(&[("durability", "buffered")]);
+    cluster.create(NewTopic { overrides: stored, ..topic(OFFSETS_TOPIC, 1) }).unwrap();
+    let mut apply = |change| configure_topic(&mut cluster, OFFSETS_TOPIC, change);
+    apply(edit("segment.ms", ConfigEdit::Set("60000".into()))).unwrap();
+    let rest = apply(edit("durability", ConfigEdit::Unset));
+    assert_eq!(rest, Ok(overrides(&[("segment.ms", "60000")])));
 }
 
 fn set(cluster: &mut Cluster, scope: Scope, pairs: &[(&str, &str)]) -> Result<(), Refusal> {
