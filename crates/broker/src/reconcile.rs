@@ -70,6 +70,7 @@ impl Broker {
 
             image.topics_gone_since(&hosted).for_each(|topic| self.partitions.remove(topic));
             self.partitions.note_nodes(&image);
+            self.warn_of_doubtful_elections(&image, &hosted);
             let same_defaults = !self.adopt_settings(&image, &hosted);
             let before = if same_logs && same_defaults { hosted } else { Arc::default() };
             hosted = Arc::clone(&image);
@@ -84,6 +85,29 @@ impl Broker {
                 biased;
                 () = self.reconciler.asked.notified() => {}
                 Ok(()) = images.changed() => {}
+            }
+        }
+    }
+
+    /// Elections by the longest log, unclean ones among them, are the only ones that can lose messages.
+    fn warn_of_doubtful_elections(&self, image: &Image, before: &Image) {
+        let own = self.id();
+        let is_doubtful = |&(id, now): &(PartitionId, &Partition)| {
+            let had_no_claim = |was: &Partition| {
+                was.leader.is_none() && !was.isr.contains(&own) && !was.eligible.contains(&own)
+            };
+            now.leader == Some(own)
+                && now.replicas.len() > 1
+                && before.partition(id).is_some_and(had_no_claim)
+        };
+        for topic in image.topics_changed_since(before) {
+            let count = topic.partitions_with_ids().filter(is_doubtful).count();
+            if count > 0 {
+                tracing::warn!(
+                    "This node now leads {count} partitions of topic {}, though it may lack \
+                     acknowledged messages: no replica that is known to have them all is available",
+                    topic.name
+                );
             }
         }
     }

@@ -5,6 +5,7 @@
 mod followers;
 mod leaders;
 mod stand_ins;
+mod unclean;
 
 use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::produce_response::PartitionProduceResponse;
