@@ -1,11 +1,13 @@
 //! Keeps an idle node's heap small, and a busy one's fast.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const TICK: Duration = Duration::from_millis(250);
 const TICKS_BETWEEN_COLLECTIONS: u32 = 8;
 /// A node whose stored bytes change by more than this in a tick is busy.
 const BUSY_BYTES: u64 = 16 << 20;
+/// A shorter pause does not end a busy time, or each burst would start on small pages.
+const LULL: Duration = Duration::from_secs(4);
 /// Left to itself, the allocator keeps freed memory for four seconds.
 const PURGE_DELAY_MS: std::ffi::c_long = 100;
 
@@ -25,12 +27,15 @@ fn use_huge_pages(wanted: bool) {
 }
 
 pub async fn follow_load(stored_bytes: impl Fn() -> u64) {
-    let mut before = stored_bytes();
+    let (mut before, mut last_busy) = (stored_bytes(), None);
     loop {
         for _ in 0..TICKS_BETWEEN_COLLECTIONS {
             tokio::time::sleep(TICK).await;
             let now = stored_bytes();
-            use_huge_pages(now.abs_diff(std::mem::replace(&mut before, now)) > BUSY_BYTES);
+            if now.abs_diff(std::mem::replace(&mut before, now)) > BUSY_BYTES {
+                last_busy = Some(Instant::now());
+            }
+            use_huge_pages(last_busy.is_some_and(|at| at.elapsed() < LULL));
         }
         // The allocator gives free memory back only as it works, so an idle node would stay at its peak.
         mimalloc::collect(false);
