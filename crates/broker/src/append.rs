@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use millrace_replica::Acks;
 use millrace_wire::{
-    Batch, BatchError, LeaderEpoch, PartitionId, PartitionIndex, Timestamp, check_memory_bytes,
-    check_produced, check_produced_if_light,
+    Batch, BatchError, BatchHeader, LeaderEpoch, PartitionId, PartitionIndex, Timestamp,
+    check_memory_bytes, check_produced, check_produced_if_light,
 };
 
 use crate::partitions::HostedTopic;
@@ -85,6 +85,10 @@ impl Broker {
         if topic.log_config.internal {
             return Err(Error::InternalTopic);
         }
+        // As in Kafka, this counts before anything else that is wrong with the batch.
+        let is_transactional = BatchHeader::parse(&records).is_ok_and(|it| it.transactional);
+        let enlistment =
+            is_transactional.then(|| enlistment.ok_or(Error::NoTransactionalId)).transpose()?;
         let now = self.now();
         let frame = records.as_ptr().addr()..records.as_ptr().addr() + records.len();
         let mut batch = match check_produced_if_light(records, &topic.rules, now) {
@@ -96,8 +100,7 @@ impl Broker {
             batch = batch.kept_by(|copy| self.budget.charge(copy.len()).pin(copy));
         }
         let mut id = PartitionId { topic: topic.id, index };
-        if batch.header().transactional {
-            let enlistment = enlistment.ok_or(Error::NoTransactionalId)?;
+        if let Some(enlistment) = enlistment {
             writable.takes_transactions()?;
             return self.partitions.append_transactional(id, enlistment, batch, acks, now);
         }
