@@ -164,6 +164,8 @@ impl Trial {
             let write =
                 self.cluster.spawn(|client| producer::produce(client, Arc::clone(&subject)));
             self.cluster.join("a last write is acknowledged", write)?;
+            // A slow sync can outlast its fault, and a leader that was replaced meanwhile ends too early.
+            self.heal()?;
             let read = self.cluster.spawn(|client| reader::read_all(client, Arc::clone(&subject)));
             self.cluster.join("all is read", read)?;
         }
