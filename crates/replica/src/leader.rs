@@ -150,8 +150,15 @@ impl Replica {
     }
 
     /// Whether every in-sync replica has deleted the records below `start`, as was asked in `epoch`.
+    /// Below the minimum ISR the others must have too: one may be elected, and bring them back.
     pub fn has_deleted(&self, epoch: LeaderEpoch, start: Offset) -> Result<bool, Refusal> {
-        Ok(self.still_serving(epoch)?.counted().all(|lane| lane.stored.start >= start))
+        let leadership = self.still_serving(epoch)?;
+        let is_done = |lane: &Lane| lane.stored.start >= start;
+        Ok(if leadership.has_minimum() {
+            leadership.counted().all(is_done)
+        } else {
+            leadership.lanes.iter().all(is_done)
+        })
     }
 
     /// The followers that are in sync, and that this leader has no complaint about.

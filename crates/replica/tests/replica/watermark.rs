@@ -184,6 +184,20 @@ fn a_deletion_is_done_when_every_member_has_it() {
 }
 
 #[test]
+fn below_the_minimum_a_deletion_waits_for_those_that_may_be_elected() {
+    let mut cluster = Scenario::new();
+    cluster.write(5);
+    cluster[B].is_frozen = true;
+    cluster[C].is_frozen = true;
+    cluster.set_isr(&[A]);
+    cluster.delete_before(3);
+    assert_eq!(cluster.leader().has_deleted(FIRST, Offset(3)), Ok(false));
+    cluster.thaw(B);
+    assert_eq!(cluster.isr, [A, B]);
+    assert_eq!(cluster.leader().has_deleted(FIRST, Offset(3)), Ok(true));
+}
+
+#[test]
 fn tombstones_wait_for_the_compaction_of_a_replica_outside_the_isr_too() {
     let mut cluster = Scenario::new();
     cluster.write(9);
