@@ -189,12 +189,12 @@ impl Trial {
         self.cluster.failures.clear();
         let damaged = self.damaged;
         if let Some(node) = damaged {
-            // A restart shows whether a directory that stays out of service is beyond repair.
+            // A restart shows whether a directory or metadata log that stays out of service is beyond repair.
             let deadline = self.cluster.now + 30 * SECOND;
             self.cluster.run_until("it has had time", |it| {
                 it.is_whole() || it.failures.contains_key(&node) || it.now > deadline
             })?;
-            if self.cluster.machine(node).broker().is_some_and(|broker| !broker.is_ready()) {
+            if self.cluster.machine(node).broker().is_some() && !self.cluster.is_whole() {
                 self.cluster.machine(node).kill();
                 self.cluster.keep_up(node);
             }
