@@ -184,6 +184,12 @@ impl Coordinator {
         self.put(id, Slot { entry, since, is_stored: true });
     }
 
+    /// Stores an entry again as it is, so that the answer waits for a write. No new ending follows.
+    pub(super) fn restate(&mut self, id: &str) {
+        let entry = self.entry(id).cloned();
+        self.output.records.push(Record { id: id.into(), entry });
+    }
+
     /// Every entry arrives through here, live or loaded. That keeps its deadline and its share of the
     /// allowance true, and leaves no prepared transaction without its ending.
     fn put(&mut self, id: Arc<str>, slot: Slot) {

@@ -130,7 +130,9 @@ impl Coordinator {
             entry.check(producer)?;
             match (entry.state, outcome) {
                 (State::Ongoing, _) => self.write(now, id, entry.ended(now, outcome, bump)),
-                _ if !bump => {}
+                // This looks like a repeat, but may end a later transaction of the same epoch, which
+                // only a successor knows of. A deposed coordinator cannot commit the record.
+                _ if !bump => self.restate(id),
                 // The previous end was answered before its markers were written.
                 (State::Prepared(_), _) => return Err(TransactionError::Concurrent),
                 // Its writes may be on their way still, and the new epoch shuts them out.

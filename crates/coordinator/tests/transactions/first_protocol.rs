@@ -45,6 +45,18 @@ fn a_repeated_end_succeeds_and_a_contrary_one_fails() {
 }
 
 #[test]
+fn a_repeated_end_rests_on_a_new_record_which_a_deposed_coordinator_cannot_commit() {
+    let (mut it, own) = Scenario::ongoing();
+    assert_eq!(it.end(own, Commit), Ok(own));
+    let records = it.log.len();
+    assert_eq!((it.end(own, Commit), it.log.len()), (Ok(own), records + 1));
+    assert_eq!(it.write_markers(), [(0, Commit)]);
+    assert_eq!((it.end(own, Commit), it.log.len()), (Ok(own), records + 2));
+    it.restart();
+    assert_eq!((it.state(), it.endings.len()), (Some(State::Complete(Commit)), 0));
+}
+
+#[test]
 fn nothing_ends_before_it_begins() {
     let mut it = Scenario::new();
     assert_eq!(it.end(producer(1, 0), Abort), Err(UnknownProducer));
