@@ -151,6 +151,11 @@ impl History {
         self.passes.push(Pass { by: holder.to_owned(), from: 0, found, is_final: true });
     }
 
+    /// Whether anyone has asked for `offset` to be deleted, whatever came of it.
+    pub fn is_condemned(&self, offset: Offset) -> bool {
+        self.deletions.iter().any(|&(end, _)| offset < end)
+    }
+
     pub fn acknowledged_count(&self) -> usize {
         self.acknowledged.len()
     }

@@ -75,7 +75,10 @@ pub async fn share(mut client: Client, subject: Arc<Subject>) {
         let is_finished = book.records.get(&offset).is_some_and(|fate| {
             fate.is_offered_up || fate.deliveries.last() >= Some(&DELIVERY_LIMIT)
         });
-        assert!(is_finished || !(first..start).contains(&offset), "the share group lost {offset}");
+        // One leader passes over what it has deleted, and the next may never have heard of that.
+        let is_owed =
+            (first..start).contains(&offset) && !subject.history.lock().is_condemned(offset.0);
+        assert!(is_finished || !is_owed, "the share group lost {offset}");
     }
 }
 
