@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
+use millrace_access::Principal;
 use millrace_budget::Budget;
 use millrace_coordinator::{Coordinator, transactions};
 use millrace_disk::Disk;
@@ -42,6 +43,9 @@ pub struct Caller {
     pub host: IpAddr,
     /// The listener by which it came, whose addresses it is given.
     pub listener: Arc<str>,
+    /// It does not travel: the node that takes a request authorizes it before forwarding it.
+    #[serde(skip)]
+    pub principal: Principal,
 }
 
 /// What a broker runs on. A simulation passes its own.

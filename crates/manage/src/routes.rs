@@ -10,6 +10,7 @@ use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::get;
 use axum::{Extension, Json, Router};
+use millrace_access::Principal;
 use millrace_broker::{Broker, Caller};
 use millrace_metadata::Topic;
 use millrace_settings::Settings;
@@ -144,7 +145,11 @@ async fn authenticate(
     if let Some(token) = token {
         token.check(request.headers())?;
     }
-    let caller = Caller { host: peer.ip().to_canonical(), listener: "HTTP".into() };
+    let caller = Caller {
+        host: peer.ip().to_canonical(),
+        listener: "HTTP".into(),
+        principal: Principal::Administrator,
+    };
     request.extensions_mut().insert(Session { broker: broker.clone(), caller });
     Ok(next.run(request).await)
 }

@@ -40,7 +40,7 @@ pub struct FeatureLevel(pub u16);
 
 impl FeatureLevel {
     /// The highest level that this release understands.
-    pub const SUPPORTED: Self = Self(2);
+    pub const SUPPORTED: Self = Self(3);
 }
 
 /// What has settings that change at run time, beside a topic.

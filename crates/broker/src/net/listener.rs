@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use millrace_access::Principal;
 use millrace_settings::{Listener, Settings};
 use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpListener, TcpStream};
@@ -78,8 +79,11 @@ pub(crate) async fn accept(
                     continue;
                 }
             };
-            let caller =
-                Caller { host: peer.ip().to_canonical(), listener: Arc::clone(&bound.name) };
+            let caller = Caller {
+                host: peer.ip().to_canonical(),
+                listener: Arc::clone(&bound.name),
+                principal: Principal::anonymous(),
+            };
             let Some(place) = usher.admit(&caller).await else {
                 tracing::debug!("closed a connection from {peer}, whose address has too many");
                 continue;

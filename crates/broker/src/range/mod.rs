@@ -76,7 +76,11 @@ impl Default for Ranges {
             rounds: Semaphore::new(MAX_ROUNDS),
             trims: Trims::default(),
             writers: Writers::default(),
-            caller: Caller { host: Ipv4Addr::LOCALHOST.into(), listener: "".into() },
+            caller: Caller {
+                host: Ipv4Addr::LOCALHOST.into(),
+                listener: "".into(),
+                principal: millrace_access::Principal::Node,
+            },
         }
     }
 }

@@ -29,7 +29,11 @@ use crate::machine::Door;
 pub const REQUEST_TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub fn caller() -> Caller {
-    Caller { host: Ipv4Addr::LOCALHOST.into(), listener: "PLAINTEXT".into() }
+    Caller {
+        host: Ipv4Addr::LOCALHOST.into(),
+        listener: "PLAINTEXT".into(),
+        principal: millrace_access::Principal::anonymous(),
+    }
 }
 
 pub struct Client {

@@ -43,7 +43,11 @@ pub struct Client<'a> {
 }
 
 pub fn caller() -> Caller {
-    Caller { host: Ipv4Addr::LOCALHOST.into(), listener: "PLAINTEXT".into() }
+    Caller {
+        host: Ipv4Addr::LOCALHOST.into(),
+        listener: "PLAINTEXT".into(),
+        principal: millrace_access::Principal::anonymous(),
+    }
 }
 
 /// A key names its topic and its value's length, and the value repeats it.

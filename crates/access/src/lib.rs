@@ -1,0 +1,7 @@
+//! Who a caller is, what it may do, and how fast.
+//!
+//! Every decision here is pure: it takes the cluster's metadata and the time, and does no I/O.
+
+mod principal;
+
+pub use principal::Principal;
