@@ -10,6 +10,7 @@
 
 mod api;
 mod append;
+mod audit;
 mod broker;
 mod configs;
 mod directories;
@@ -40,6 +41,7 @@ mod topics;
 mod transactions;
 
 pub use append::Writable;
+pub use audit::AuditEvent;
 pub use broker::{Broker, Caller, Platform};
 pub use enlisting::Enlistment;
 pub use error::{Error, StartError};
