@@ -2,6 +2,8 @@
 //!
 //! Every decision here is pure: it takes the cluster's metadata and the time, and does no I/O.
 
+mod action;
 mod principal;
 
+pub use action::{Denial, Operation, Resource, ResourceKind};
 pub use principal::Principal;

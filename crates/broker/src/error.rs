@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
+use millrace_access::{Denial, ResourceKind};
 use millrace_coordinator::share::{Declined, ShareError};
 use millrace_disk::DiskError;
 use millrace_log::{AppendError, Damage, LogError, ReadError};
@@ -86,6 +87,8 @@ pub enum Error {
     Controller(#[from] ProposeError),
     #[error(transparent)]
     Share(#[from] ShareError),
+    #[error(transparent)]
+    Denied(#[from] Denial),
 }
 
 impl Error {
@@ -160,6 +163,12 @@ impl Error {
             Self::OtherDirectory => ResponseError::PolicyViolation,
             Self::Controller(error) => error.code(),
             Self::Share(error) => error.code(),
+            Self::Denied(denial) => match denial.kind {
+                ResourceKind::Topic => ResponseError::TopicAuthorizationFailed,
+                ResourceKind::Group => ResponseError::GroupAuthorizationFailed,
+                ResourceKind::TransactionalId => ResponseError::TransactionalIdAuthorizationFailed,
+                ResourceKind::Cluster => ResponseError::ClusterAuthorizationFailed,
+            },
         }
     }
 }

@@ -58,7 +58,9 @@ impl From<Error> for Fault {
                 _ => FaultKind::Invalid,
             },
             Error::UnknownPartition | Error::UnknownTopicId => FaultKind::NotFound,
-            Error::InternalTopic | Error::DeletionDisabled => FaultKind::Forbidden,
+            Error::InternalTopic | Error::DeletionDisabled | Error::Denied(_) => {
+                FaultKind::Forbidden
+            }
             Error::Batch(BatchError::TooLarge { .. }) => FaultKind::TooLarge,
             Error::DiskFull | Error::Controller(ProposeError::DiskFull) => FaultKind::DiskFull,
             Error::Damaged(_) => FaultKind::Damaged,

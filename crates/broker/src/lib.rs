@@ -34,6 +34,7 @@ mod read;
 mod reconcile;
 mod redirect;
 mod replication;
+mod security;
 mod shards;
 mod share;
 mod stand_in;

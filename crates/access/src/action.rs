@@ -1,0 +1,80 @@
+//! What a caller asks to do, and to what.
+
+use std::fmt;
+
+/// Kafka's operations, and one of Millrace's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Operation {
+    Read,
+    Write,
+    Create,
+    Delete,
+    Alter,
+    Describe,
+    ClusterAction,
+    DescribeConfigs,
+    AlterConfigs,
+    IdempotentWrite,
+    /// Changing a resource's tags. No ACL grants it.
+    Tag,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resource<'a> {
+    Topic(&'a str),
+    Group(&'a str),
+    TransactionalId(&'a str),
+    Cluster,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ResourceKind {
+    Topic,
+    Group,
+    TransactionalId,
+    Cluster,
+}
+
+/// A refusal. It does not name the resource, which a caller may have given only by its id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("not authorized: this needs the operation {operation} on the {kind}")]
+pub struct Denial {
+    pub operation: Operation,
+    pub kind: ResourceKind,
+}
+
+impl<'a> Resource<'a> {
+    pub fn kind(self) -> ResourceKind {
+        match self {
+            Self::Topic(_) => ResourceKind::Topic,
+            Self::Group(_) => ResourceKind::Group,
+            Self::TransactionalId(_) => ResourceKind::TransactionalId,
+            Self::Cluster => ResourceKind::Cluster,
+        }
+    }
+
+    /// As ACLs spell it.
+    pub fn name(self) -> &'a str {
+        match self {
+            Self::Topic(name) | Self::Group(name) | Self::TransactionalId(name) => name,
+            Self::Cluster => "kafka-cluster",
+        }
+    }
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl fmt::Display for ResourceKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Topic => "topic",
+            Self::Group => "group",
+            Self::TransactionalId => "transactional id",
+            Self::Cluster => "cluster",
+        })
+    }
+}

@@ -1,0 +1,3 @@
+//! Who a caller is, and what it may do. The decisions themselves are in `millrace_access`.
+
+mod authorize;
