@@ -4,6 +4,7 @@
 
 mod action;
 mod principal;
+pub mod sasl;
 
 pub use action::{Denial, Operation, Resource, ResourceKind};
 pub use principal::Principal;

@@ -10,7 +10,7 @@ use millrace_wire::{NodeId, PartitionId, ProducerId, TopicId};
 use crate::topic::collision_key;
 use crate::{
     ClusterId, FeatureLevel, Moves, Node, NodeState, Overrides, Partition, Partitioning, Policy,
-    Record, RemovedTopic, Scope, Topic,
+    Record, RemovedTopic, Scope, Topic, Users,
 };
 
 /// The cluster's metadata at one moment.
@@ -31,6 +31,7 @@ pub struct Image {
     /// None is empty.
     overrides: OrdMap<Scope, Arc<Overrides>>,
     moves: Moves,
+    users: Users,
 }
 
 impl Image {
@@ -162,6 +163,10 @@ impl Image {
         &self.moves
     }
 
+    pub fn users(&self) -> &Users {
+        &self.users
+    }
+
     /// The scopes that have overrides.
     pub fn scopes(&self) -> impl ExactSizeIterator<Item = &Scope> {
         self.overrides.keys()
@@ -246,6 +251,7 @@ impl Image {
                 self.moves.confirm(*node, *partition)
             }
             Record::NodeRemoved { node } => self.remove_node(*node),
+            Record::UserChanged { name, user } => self.users.set(name, user.as_ref()),
         }
     }
 
@@ -268,6 +274,7 @@ impl Image {
             overrides: self.overrides(scope).clone(),
         }));
         records.extend(self.moves.to_records());
+        records.extend(self.users.to_records());
         records
     }
 

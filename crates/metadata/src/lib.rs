@@ -17,6 +17,7 @@ mod recovery;
 mod refusal;
 mod request;
 mod topic;
+mod users;
 
 pub use cluster::{
     ClusterId, DirectoryId, Endpoint, FeatureLevel, Incarnation, Node, NodeState, Policy, Scope,
@@ -37,6 +38,7 @@ pub use topic::{
     OFFSETS_TOPIC, Overrides, RemovedTopic, TRANSACTIONS_TOPIC, Topic, check_topic_name,
     is_internal_topic,
 };
+pub use users::{Role, Scram, Token, User, UserChange, UserFault, Users, Verifier};
 
 /// The most partitions that one request may add, over all of its topics.
 pub const MAX_NEW_PARTITIONS: usize = 100_000;

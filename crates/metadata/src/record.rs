@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ClusterId, FeatureLevel, Node, NodeState, Overrides, Partition, Partitioning, Policy,
-    Reassignment, RemovedTopic, Scope, Topic,
+    Reassignment, RemovedTopic, Scope, Topic, User,
 };
 
 const FORMAT: u8 = 1;
@@ -119,6 +119,11 @@ pub enum Record {
     /// The node goes, with its overrides and all that it had yet to confirm.
     NodeRemoved {
         node: NodeId,
+    },
+    /// Replaces the user, or removes it. It needs level 3.
+    UserChanged {
+        name: Arc<str>,
+        user: Option<Arc<User>>,
     },
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ClusterId, DirectoryId, FeatureLevel, MAX_CONFIGURED_GROUPS, MAX_NEW_PARTITIONS,
-    MAX_PARTITIONS, RangeFault,
+    MAX_PARTITIONS, RangeFault, UserFault,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -78,6 +78,8 @@ pub enum Refusal {
     NoCandidate,
     #[error("there is no node {0}")]
     UnknownNode(NodeId),
+    #[error(transparent)]
+    User(#[from] UserFault),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -124,6 +126,7 @@ impl Refusal {
             Self::InvalidAssignment(_) => ResponseError::InvalidReplicaAssignment,
             Self::InvalidConfig(_) => ResponseError::InvalidConfig,
             Self::Range(fault) => fault.code(),
+            Self::User(fault) => fault.code(),
             Self::OtherCluster { .. } => ResponseError::InconsistentClusterId,
             Self::NodeIdTaken { .. } => ResponseError::DuplicateBrokerRegistration,
             Self::StaleIncarnation(_) => ResponseError::StaleBrokerEpoch,

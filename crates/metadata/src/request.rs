@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ClusterId, Conversion, DirectoryId, Endpoint, FeatureLevel, Incarnation, LogEnd, Overrides,
-    Partition, PartitionEpoch, Policy, Refusal, Scope, SealReport, Topic,
+    Partition, PartitionEpoch, Policy, Refusal, Scope, SealReport, Topic, UserChange,
 };
 
 /// A request about several topics succeeds or fails for each by itself, in order, and is answered with
@@ -117,6 +117,8 @@ pub enum Request {
     },
     /// Only a fenced node without replicas can be removed.
     RemoveNode(NodeId),
+    /// Each user's changes are made in order, all or none. Answered with [`Response::Outcomes`].
+    ChangeUsers(Vec<(String, Vec<UserChange>)>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ mod placement;
 mod ranges;
 mod reassignments;
 mod topics;
+mod users;
 
 use std::collections::BTreeMap;
 
@@ -79,6 +80,7 @@ pub fn decide(
             draft.confirm_retirement(node, incarnation, replicas)?
         }
         Request::RemoveNode(node) => draft.remove_node(node)?,
+        Request::ChangeUsers(changes) => draft.change_users(changes)?,
     };
     draft.advance_reassignments_since(image);
     Ok(Decision { records: draft.records, response })
