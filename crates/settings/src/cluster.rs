@@ -166,11 +166,8 @@ fn default_listener(values: &Values, for_clients: &[Listener], secrets: &[Secret
         Some(client) => (client.bind.host.clone(), client.advertised.host.clone()),
         None => (LOOPBACK.to_owned(), LOOPBACK.to_owned()),
     };
-    Listener {
-        name: "CONTROLLER".to_owned(),
-        bind: Address { host: bind, port: DEFAULT_PORT },
-        advertised: Address { host: advertised, port: 0 },
-    }
+    let bind = Address { host: bind, port: DEFAULT_PORT };
+    Listener::plain("CONTROLLER", bind, Address { host: advertised, port: 0 })
 }
 
 /// Keeps a port that no secret guards on loopback.

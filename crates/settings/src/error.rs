@@ -32,6 +32,14 @@ impl SettingError {
         Self::Invalid { key: key.to_owned(), value: value.to_string(), reason: reason.into() }
     }
 
+    /// The same complaint about a value, naming the key as it was given.
+    pub(crate) fn under_key(self, key: &str) -> Self {
+        match self {
+            Self::Invalid { value, reason, .. } => Self::invalid(key, value, reason),
+            other => other,
+        }
+    }
+
     pub(crate) fn unsupported(key: &str, feature: &'static str) -> Self {
         Self::Unsupported { key: key.to_owned(), feature }
     }

@@ -1,23 +1,31 @@
 //! From Kafka's listener keys to a node's ports.
 
-use crate::key::{Key, items};
+use crate::key::Key;
 use crate::node_keys::{
     ADVERTISED_HOST_NAME, ADVERTISED_LISTENERS, ADVERTISED_PORT, CONTROLLER_LISTENERS, HOST_NAME,
     LISTENERS, PORT, PROTOCOL_MAP,
 };
 use crate::values::Values;
-use crate::{Address, SettingError, cluster};
+use crate::{Address, SecurityProtocol, SettingError, cluster};
 
-/// A plaintext port.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A port, and how it is protected.
+#[derive(Clone, Debug)]
 pub struct Listener {
     /// In upper case.
     pub name: String,
+    pub protocol: SecurityProtocol,
     pub bind: Address,
     pub(crate) advertised: Address,
 }
 
 impl Listener {
+    pub(crate) fn plain(name: &str, bind: Address, mut advertised: Address) -> Self {
+        if advertised.is_every_interface() {
+            advertised.host = machine_name();
+        }
+        Self { name: name.to_owned(), protocol: SecurityProtocol::Plaintext, bind, advertised }
+    }
+
     /// What others are told to connect to, once the listener is bound to `bound_port`.
     pub fn advertised(&self, bound_port: u16) -> Address {
         let port = if self.advertised.port == 0 { bound_port } else { self.advertised.port };
@@ -32,7 +40,7 @@ pub(crate) fn client_listeners(values: &Values) -> Result<Vec<Listener>, Setting
         *address = with_older_keys(values, address, HOST_NAME, PORT);
     }
     for (name, _) in &bound {
-        check_plaintext(values, name)?;
+        protocol(values, name)?;
     }
     let advertised = endpoints(values, ADVERTISED_LISTENERS)?;
     for (name, address) in &advertised {
@@ -64,9 +72,9 @@ pub(crate) fn client_listeners(values: &Values) -> Result<Vec<Listener>, Setting
             Some((_, address)) => address.clone(),
             None => with_older_keys(values, &bind, ADVERTISED_HOST_NAME, ADVERTISED_PORT),
         };
-        listener(name, bind, advertised)
+        listener(values, name, bind, advertised)
     });
-    Ok(listeners.collect())
+    listeners.collect()
 }
 
 /// The first of `controller.listener.names`, if it is in `listeners`. `as_voter` is this node's entry
@@ -76,26 +84,30 @@ pub(crate) fn controller_listener(
     as_voter: Option<&Address>,
 ) -> Result<Option<Listener>, SettingError> {
     let Some(name) = values.list(CONTROLLER_LISTENERS).next().map(str::to_uppercase) else {
-        return Ok(as_voter.map(|own| listener("CONTROLLER".to_owned(), own.clone(), own.clone())));
+        return Ok(as_voter.map(|own| Listener::plain("CONTROLLER", own.clone(), own.clone())));
     };
     if name.contains(|c: char| !c.is_ascii_graphic() || c == ':') {
         return Err(values.invalid(CONTROLLER_LISTENERS, "expected the names of listeners"));
     }
-    check_plaintext(values, &name)?;
+    protocol(values, &name)?;
     let find = |key| Ok(endpoints(values, key)?.into_iter().find(|(known, _)| *known == name));
     let Some(bind) = find(LISTENERS)?.map(|(_, bind)| bind).or(as_voter.cloned()) else {
         return Ok(None);
     };
     let advertised = find(ADVERTISED_LISTENERS)?.map(|(_, address)| address);
     let advertised = advertised.unwrap_or_else(|| as_voter.unwrap_or(&bind).clone());
-    Ok(Some(listener(name, bind, advertised)))
+    listener(values, name, bind, advertised).map(Some)
 }
 
-fn listener(name: String, bind: Address, mut advertised: Address) -> Listener {
-    if advertised.is_every_interface() {
-        advertised.host = machine_name();
-    }
-    Listener { name, bind, advertised }
+fn listener(
+    values: &Values,
+    name: String,
+    bind: Address,
+    advertised: Address,
+) -> Result<Listener, SettingError> {
+    let mut listener = Listener::plain(&name, bind, advertised);
+    listener.protocol = protocol(values, &name)?;
+    Ok(listener)
 }
 
 pub(crate) fn machine_name() -> String {
@@ -129,22 +141,20 @@ fn is_controller(values: &Values, listener: &str) -> bool {
     values.list(CONTROLLER_LISTENERS).any(|name| name.eq_ignore_ascii_case(listener))
 }
 
-fn check_plaintext(values: &Values, listener: &str) -> Result<(), SettingError> {
-    let mapped = items(values.text(PROTOCOL_MAP))
-        .filter_map(|entry| entry.split_once(':'))
-        .filter(|(name, _)| name.trim().eq_ignore_ascii_case(listener))
-        .map(|(_, protocol)| protocol.trim().to_uppercase())
-        .collect::<Vec<_>>();
-    match mapped.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["PLAINTEXT"] => Ok(()),
-        ["SSL" | "SASL_SSL" | "SASL_PLAINTEXT"] => Err(SettingError::unsupported(
-            &format!("{}: {listener} ({})", LISTENERS.name, mapped[0]),
-            "TLS or SASL",
-        )),
-        [] if is_controller(values, listener) && values.given(PROTOCOL_MAP).is_none() => Ok(()),
-        _ => {
-            Err(values
-                .invalid(PROTOCOL_MAP, format!("expected one entry like {listener}:PLAINTEXT")))
-        }
+fn protocol(values: &Values, listener: &str) -> Result<SecurityProtocol, SettingError> {
+    let by_default = is_controller(values, listener) && values.given(PROTOCOL_MAP).is_none();
+    let protocol = SecurityProtocol::mapped(values, listener)
+        .or(by_default.then_some(SecurityProtocol::Plaintext))
+        .ok_or_else(|| {
+            values.invalid(PROTOCOL_MAP, format!("expected one entry like {listener}:PLAINTEXT"))
+        })?;
+    let key = format!("{}: {listener} ({protocol})", LISTENERS.name);
+    if protocol.has_sasl() {
+        return Err(SettingError::unsupported(&key, "SASL"));
     }
+
+    if protocol.has_tls() {
+        return Err(SettingError::unsupported(&key, "TLS"));
+    }
+    Ok(protocol)
 }

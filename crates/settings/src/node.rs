@@ -15,7 +15,9 @@ use crate::listeners::client_listeners;
 use crate::node_keys::{self, *};
 use crate::topic_keys::{MIN_INSYNC_REPLICAS, UNCLEAN_ELECTION};
 use crate::values::Values;
-use crate::{Address, ClusterSettings, Listener, Notice, Secret, SettingError, secret, topic};
+use crate::{
+    Address, ClusterSettings, Listener, Notice, Secret, SettingError, scopes, secret, topic,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DiskFullPolicy {
@@ -260,7 +262,7 @@ fn sort_keys(
             values.set(&key, key.canonical(text, Case::Any)?);
             continue;
         }
-        if connections.read_for_listener(name, text)? {
+        if connections.read_for_listener(name, text)? || scopes::read(&mut values, name, text)? {
             continue;
         }
         match foreign_keys::treatment(name, text) {

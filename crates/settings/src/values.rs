@@ -11,16 +11,39 @@ use crate::key::{Key, items};
 
 /// The keys that were set, each in the spelling that [`Key::canonical`] gave it.
 #[derive(Clone, Default)]
-pub(crate) struct Values(BTreeMap<&'static str, String>);
+pub(crate) struct Values {
+    own: BTreeMap<&'static str, String>,
+    /// What was set for one listener, by its name in lower case.
+    listeners: BTreeMap<String, Values>,
+}
 
 impl Values {
     pub fn set(&mut self, key: &Key, canonical: String) {
-        self.0.insert(key.name, canonical);
+        self.own.insert(key.name, canonical);
+    }
+
+    pub fn set_for_listener(&mut self, listener: String, key: &Key, canonical: String) {
+        self.listeners.entry(listener).or_default().set(key, canonical);
+    }
+
+    /// These values, with those that were set after `listener.name.NAME.` in their place. A secret and
+    /// its `.file` count as one key.
+    pub fn of_listener(&self, name: &str) -> Self {
+        let upper = self.only_of_listener(name);
+        let stem = |key: &'static str| key.trim_end_matches(".file");
+        let mut own = self.own.clone();
+        own.retain(|key, _| !upper.own.keys().any(|other| stem(other) == stem(key)));
+        Self { own, listeners: BTreeMap::new() }.under(&upper)
+    }
+
+    /// What was set after `listener.name.NAME.`, and nothing else.
+    pub fn only_of_listener(&self, name: &str) -> Self {
+        self.listeners.get(&name.to_lowercase()).cloned().unwrap_or_default()
     }
 
     /// With the values of `upper` in place of these.
     pub fn under(mut self, upper: &Self) -> Self {
-        self.0.extend(upper.0.clone());
+        self.own.extend(upper.own.clone());
         self
     }
 
@@ -39,7 +62,7 @@ impl Values {
 
     /// The value that was set, without falling back to the default.
     pub fn given(&self, key: &Key) -> Option<&str> {
-        self.0.get(key.name).map(String::as_str)
+        self.own.get(key.name).map(String::as_str)
     }
 
     pub fn value(&self, key: &Key) -> Option<&str> {
@@ -94,6 +117,6 @@ impl Values {
 /// Shows only the keys, because values may be secret.
 impl fmt::Debug for Values {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
+        f.debug_set().entries(self.own.keys()).finish()
     }
 }
