@@ -10,8 +10,11 @@ use millrace_wire::{NodeId, PartitionId, ProducerId, TopicId};
 use crate::topic::collision_key;
 use crate::{
     ClusterId, FeatureLevel, Moves, Node, NodeState, Overrides, Partition, Partitioning, Policy,
-    Record, RemovedTopic, Scope, Topic, Users,
+    Record, RemovedTopic, Scope, TagRevision, Tagged, Tags, Topic, Users,
 };
+
+/// The text of each Cedar policy, by its name.
+pub type AccessPolicies = OrdMap<Arc<str>, Arc<str>>;
 
 /// The cluster's metadata at one moment.
 ///
@@ -31,6 +34,9 @@ pub struct Image {
     /// None is empty.
     overrides: OrdMap<Scope, Arc<Overrides>>,
     moves: Moves,
+    /// None is empty.
+    tags: OrdMap<Tagged, (Arc<Tags>, TagRevision)>,
+    access_policies: AccessPolicies,
     users: Users,
 }
 
@@ -95,6 +101,14 @@ impl Image {
     ) -> impl Iterator<Item = &'a Arc<Topic>> + use<'a> {
         let names = (Bound::Included(Arc::<str>::from(first)), Bound::Unbounded);
         self.ids_by_name.range::<_, Arc<str>>(names).map(|(_, id)| &self.topics[id])
+    }
+
+    /// [`Self::topics_from`], without those that no list shows.
+    pub fn listed_topics_from<'a>(
+        &'a self,
+        first: &str,
+    ) -> impl Iterator<Item = &'a Arc<Topic>> + use<'a> {
+        self.topics_from(first).filter(|topic| topic.is_listed())
     }
 
     /// The topics that `earlier` lacks or has otherwise. It skips what the two images share.
@@ -170,6 +184,33 @@ impl Image {
     /// The scopes that have overrides.
     pub fn scopes(&self) -> impl ExactSizeIterator<Item = &Scope> {
         self.overrides.keys()
+    }
+
+    pub fn tags(&self, resource: &Tagged) -> &Tags {
+        static NONE: Tags = Tags::new();
+        self.tags.get(resource).map_or(&NONE, |(tags, _)| tags)
+    }
+
+    pub fn topic_tags(&self, name: &str) -> &Tags {
+        self.tags(&Tagged::Topic(name.into()))
+    }
+
+    pub fn group_tags(&self, name: &str) -> &Tags {
+        self.tags(&Tagged::Group(name.into()))
+    }
+
+    /// `None` for a resource without tags.
+    pub fn tag_revision(&self, resource: &Tagged) -> Option<TagRevision> {
+        self.tags.get(resource).map(|(_, revision)| *revision)
+    }
+
+    /// The resources that have tags.
+    pub fn tagged(&self) -> impl ExactSizeIterator<Item = (&Tagged, &Tags)> {
+        self.tags.iter().map(|(resource, (tags, _))| (resource, &**tags))
+    }
+
+    pub fn access_policies(&self) -> &AccessPolicies {
+        &self.access_policies
     }
 
     pub(crate) fn colliding_name(&self, name: &str) -> Option<&Arc<str>> {
@@ -250,6 +291,18 @@ impl Image {
             Record::RetirementConfirmed { node, partition } => {
                 self.moves.confirm(*node, *partition)
             }
+            Record::Tagged { resource, tags, .. } if tags.is_empty() => {
+                self.tags.remove(resource);
+            }
+            Record::Tagged { resource, tags, revision } => {
+                self.tags.insert(resource.clone(), (Arc::clone(tags), *revision));
+            }
+            Record::AccessPolicySet { name, cedar: Some(cedar) } => {
+                self.access_policies.insert(Arc::clone(name), Arc::clone(cedar));
+            }
+            Record::AccessPolicySet { name, cedar: None } => {
+                self.access_policies.remove(name);
+            }
             Record::NodeRemoved { node } => self.remove_node(*node),
             Record::UserChanged { name, user } => self.users.set(name, user.as_ref()),
         }
@@ -274,6 +327,15 @@ impl Image {
             overrides: self.overrides(scope).clone(),
         }));
         records.extend(self.moves.to_records());
+        records.extend(self.tags.iter().map(|(resource, (tags, revision))| Record::Tagged {
+            resource: resource.clone(),
+            tags: Arc::clone(tags),
+            revision: *revision,
+        }));
+        records.extend(self.access_policies.iter().map(|(name, cedar)| Record::AccessPolicySet {
+            name: Arc::clone(name),
+            cedar: Some(Arc::clone(cedar)),
+        }));
         records.extend(self.users.to_records());
         records
     }
@@ -345,6 +407,7 @@ impl Image {
         if let Some(topic) = self.topics.remove(&removed.id) {
             self.partition_count -= topic.partitions.len();
             self.ids_by_name.remove(&topic.name);
+            self.tags.remove(&Tagged::Topic(Arc::clone(&topic.name)));
             if let Some(key) = collision_key(&topic.name) {
                 self.names_by_collision_key.remove(&key);
             }

@@ -16,6 +16,7 @@ mod record;
 mod recovery;
 mod refusal;
 mod request;
+mod tags;
 mod topic;
 mod users;
 
@@ -23,7 +24,7 @@ pub use cluster::{
     ClusterId, DirectoryId, Endpoint, FeatureLevel, Incarnation, Node, NodeState, Policy, Scope,
 };
 pub use controller::{Decision, decide};
-pub use image::Image;
+pub use image::{AccessPolicies, Image};
 pub use moves::{Moves, Reassignment};
 pub use partition::{LogEnd, Partition, PartitionEpoch, Replicas};
 pub use ranges::{Conversion, Partitioning, RangeFault, SealReport};
@@ -34,11 +35,12 @@ pub use request::{
     ConfigChange, ConfigEdit, Election, Growth, IsrChange, LogEndReport, NewTopic, Registration,
     Request, Response, TopicDefaults, TopicOutcome, TopicRef,
 };
+pub use tags::{TagChange, TagFilter, TagRevision, Tagged, Tags};
 pub use topic::{
-    OFFSETS_TOPIC, Overrides, RemovedTopic, TRANSACTIONS_TOPIC, Topic, check_topic_name,
-    is_internal_topic,
+    AUDIT_TOPIC, OFFSETS_TOPIC, Overrides, RemovedTopic, TRANSACTIONS_TOPIC, Topic,
+    check_topic_name, is_internal_topic,
 };
-pub use users::{Role, Scram, Token, User, UserChange, UserFault, Users, Verifier};
+pub use users::{Role, Scram, Session, Token, User, UserChange, UserFault, Users, Verifier};
 
 /// The most partitions that one request may add, over all of its topics.
 pub const MAX_NEW_PARTITIONS: usize = 100_000;
@@ -54,3 +56,9 @@ pub const MAX_CONFIGURED_NAME_BYTES: usize = 1024;
 
 /// The longest value of a setting, which is what Kafka's older requests can carry.
 pub const MAX_CONFIG_VALUE_BYTES: usize = i16::MAX as usize;
+
+/// The most resources that have tags.
+pub const MAX_TAGGED: usize = 50_000;
+
+/// The most named Cedar policies.
+pub const MAX_POLICIES: usize = 500;

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ClusterId, FeatureLevel, Node, NodeState, Overrides, Partition, Partitioning, Policy,
-    Reassignment, RemovedTopic, Scope, Topic, User,
+    Reassignment, RemovedTopic, Scope, TagRevision, Tagged, Tags, Topic, User,
 };
 
 const FORMAT: u8 = 1;
@@ -124,6 +124,17 @@ pub enum Record {
     UserChanged {
         name: Arc<str>,
         user: Option<Arc<User>>,
+    },
+    /// Replaces all of a resource's tags. A topic's also go with [`Self::TopicRemoved`].
+    Tagged {
+        resource: Tagged,
+        tags: Arc<Tags>,
+        revision: TagRevision,
+    },
+    /// `None` deletes it.
+    AccessPolicySet {
+        name: Arc<str>,
+        cedar: Option<Arc<str>>,
     },
 }
 

@@ -80,6 +80,8 @@ pub enum Refusal {
     UnknownNode(NodeId),
     #[error(transparent)]
     User(#[from] UserFault),
+    #[error("there is no such policy")]
+    UnknownPolicy,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -115,6 +117,7 @@ impl Refusal {
             Self::ElectionNotNeeded => ResponseError::ElectionNotNeeded,
             Self::PreferredOutOfSync => ResponseError::PreferredLeaderNotAvailable,
             Self::NoCandidate => ResponseError::EligibleLeadersNotAvailable,
+            Self::UnknownPolicy => ResponseError::ResourceNotFound,
             Self::UnknownNode(_) => ResponseError::BrokerIdNotRegistered,
             Self::TooManyNewPartitions
             | Self::TooManyConfiguredGroups

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ClusterId, Conversion, DirectoryId, Endpoint, FeatureLevel, Incarnation, LogEnd, Overrides,
-    Partition, PartitionEpoch, Policy, Refusal, Scope, SealReport, Topic, UserChange,
+    Partition, PartitionEpoch, Policy, Refusal, Scope, SealReport, TagChange, TagRevision, Tagged,
+    Tags, Topic, UserChange,
 };
 
 /// A request about several topics succeeds or fails for each by itself, in order, and is answered with
@@ -119,6 +120,24 @@ pub enum Request {
     RemoveNode(NodeId),
     /// Each user's changes are made in order, all or none. Answered with [`Response::Outcomes`].
     ChangeUsers(Vec<(String, Vec<UserChange>)>),
+    /// Makes the topic and its tags, or neither.
+    CreateTaggedTopic {
+        topic: NewTopic,
+        defaults: TopicDefaults,
+        tags: Tags,
+    },
+    Tag {
+        resource: Tagged,
+        change: TagChange,
+        validate_only: bool,
+    },
+    /// These resources are gone. Tags that were written since are left alone.
+    ForgetTags(Vec<(Tagged, TagRevision)>),
+    /// `None` deletes it.
+    SetAccessPolicy {
+        name: String,
+        cedar: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

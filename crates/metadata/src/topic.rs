@@ -12,8 +12,11 @@ use crate::{Partition, Partitioning, Refusal, Replicas};
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 /// Where transactional ids keep their state.
 pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
+/// The audit log.
+pub const AUDIT_TOPIC: &str = "__millrace_audit";
 
-const INTERNAL_TOPICS: [&str; 3] = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC, "__share_group_state"];
+const INTERNAL_TOPICS: [&str; 4] =
+    [OFFSETS_TOPIC, TRANSACTIONS_TOPIC, "__share_group_state", AUDIT_TOPIC];
 const MAX_NAME_BYTES: usize = 249;
 
 /// The settings that a user gave a topic, as they were written.
@@ -52,6 +55,11 @@ impl Topic {
 
     pub fn is_internal(&self) -> bool {
         is_internal_topic(&self.name)
+    }
+
+    /// Kafka has no audit log, so its topic is shown only to those who ask for it by name.
+    pub fn is_listed(&self) -> bool {
+        &*self.name != AUDIT_TOPIC
     }
 }
 

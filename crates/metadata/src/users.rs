@@ -14,6 +14,7 @@ use crate::Record;
 const MAX_USERS: usize = 100_000;
 const MAX_NAME_BYTES: usize = 255;
 const MAX_TOKENS: usize = 100;
+const MAX_SESSIONS: usize = 16;
 const MAX_SALT_BYTES: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +24,11 @@ pub struct User {
     pub roles: BTreeSet<Role>,
     /// For HTTP, oldest first.
     pub tokens: Vec<Token>,
+    /// Only a password that was set over HTTP does. Were it otherwise, whoever may set passwords by
+    /// Kafka's protocol could take any user's roles.
+    pub password_opens_console: bool,
+    /// Logins to the console, oldest first.
+    pub sessions: Vec<Session>,
 }
 
 /// The hash function of a SCRAM mechanism.
@@ -74,6 +80,13 @@ pub struct Token {
     pub expires: Option<Timestamp>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Session {
+    /// Covers the cookie and the credential that opened the session, which so ends with that.
+    pub hash: [u8; 32],
+    pub expires: Timestamp,
+}
+
 /// One step of a change to a user. All but the first two need the user to exist.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum UserChange {
@@ -89,6 +102,11 @@ pub enum UserChange {
     /// By its id.
     RemoveToken(String),
     Remove,
+    /// Lets the present password open the console.
+    AdmitPassword,
+    /// Ends the oldest session if the user has too many.
+    OpenSession(Session),
+    CloseSession([u8; 32]),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -218,9 +236,11 @@ impl UserChange {
                     return Err(UserFault::Salt);
                 }
                 user.verifiers.insert(scram, verifier);
+                user.password_opens_console = false;
             }
             Self::RemoveVerifier(scram) => {
                 user.verifiers.remove(&scram).ok_or(UserFault::NoVerifier)?;
+                user.password_opens_console = false;
                 return Ok(Some(user).filter(|user| *user != User::default()));
             }
             Self::SetRoles(roles) => user.roles = roles,
@@ -236,6 +256,12 @@ impl UserChange {
                 user.tokens.remove(place.ok_or(UserFault::NoToken)?);
             }
             Self::Remove => return Ok(None),
+            Self::AdmitPassword => user.password_opens_console = true,
+            Self::OpenSession(session) => {
+                user.sessions.drain(..user.sessions.len().saturating_sub(MAX_SESSIONS - 1));
+                user.sessions.push(session);
+            }
+            Self::CloseSession(hash) => user.sessions.retain(|session| session.hash != hash),
         }
         Ok(Some(user))
     }

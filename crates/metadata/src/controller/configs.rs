@@ -9,9 +9,9 @@ use millrace_settings::{
 
 use super::Draft;
 use crate::{
-    ConfigChange, ConfigEdit, FeatureLevel, MAX_CONFIG_VALUE_BYTES, MAX_CONFIGURED_GROUPS,
-    MAX_CONFIGURED_NAME_BYTES, Overrides, Policy, Record, Refusal, Response, Scope, Topic,
-    TopicOutcome, check_topic_name,
+    AUDIT_TOPIC, ConfigChange, ConfigEdit, FeatureLevel, MAX_CONFIG_VALUE_BYTES,
+    MAX_CONFIGURED_GROUPS, MAX_CONFIGURED_NAME_BYTES, Overrides, Policy, Record, Refusal, Response,
+    Scope, Topic, TopicOutcome, check_topic_name,
 };
 
 const CLEANUP: &str = "cleanup.policy";
@@ -117,6 +117,9 @@ pub(super) fn check(overrides: &Overrides) -> Result<(), Refusal> {
 
 /// Only what changes is checked, so an override that is already stored blocks no other edit.
 fn check_internal(topic: &Topic, overrides: &Overrides) -> Result<(), Refusal> {
+    if &*topic.name == AUDIT_TOPIC && *overrides != topic.overrides {
+        return Err(Refusal::InvalidConfig("the settings of the audit log are fixed".to_owned()));
+    }
     if overrides.get(CLEANUP) != topic.overrides.get(CLEANUP) {
         let name = &topic.name;
         let fault = format!("{name} holds the cluster's own state, so its {CLEANUP} is fixed");

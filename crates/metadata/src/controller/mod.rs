@@ -5,8 +5,10 @@ mod elections;
 mod isr;
 mod nodes;
 mod placement;
+mod policies;
 mod ranges;
 mod reassignments;
+mod tags;
 mod topics;
 mod users;
 
@@ -79,6 +81,14 @@ pub fn decide(
         Request::ConfirmRetirement { node, incarnation, replicas } => {
             draft.confirm_retirement(node, incarnation, replicas)?
         }
+        Request::CreateTaggedTopic { topic, defaults, tags } => {
+            draft.create_tagged(topic, defaults, tags, new_id)?
+        }
+        Request::Tag { resource, change, validate_only } => {
+            draft.tag(resource, change, validate_only, new_id())?
+        }
+        Request::ForgetTags(stale) => draft.forget_tags(stale),
+        Request::SetAccessPolicy { name, cedar } => draft.set_policy(name, cedar)?,
         Request::RemoveNode(node) => draft.remove_node(node)?,
         Request::ChangeUsers(changes) => draft.change_users(changes)?,
     };

@@ -9,4 +9,5 @@ mod placement;
 mod ranges;
 mod reassignments;
 mod scenario;
+mod tags;
 mod topics;
