@@ -2,6 +2,7 @@
 //!
 //! Every decision here is pure: it takes the cluster's metadata and the time, and does no I/O.
 
+pub mod acl;
 mod action;
 mod principal;
 pub mod sasl;

@@ -83,6 +83,7 @@ pub struct Broker {
     pub(crate) groups: Groups,
     pub(crate) transactions: Transactions,
     pub(crate) shares: Shares,
+    pub(crate) enforcer: crate::security::Enforcer,
     /// Batches that are being checked off the network threads.
     pub(crate) heavy_checks: Arc<Semaphore>,
     /// The share of `budget` that requests with very many elements may take together.
@@ -142,6 +143,7 @@ impl Broker {
             groups: Groups::new(&settings),
             transactions: Transactions::new(&settings),
             shares: Shares::new(&settings),
+            enforcer: crate::security::Enforcer::default(),
             wide_requests: Budget::new(memory_bytes / 2),
             heavy_checks: Arc::new(Semaphore::new(settings.network_threads)),
             producer_ids: ProducerIds::default(),
@@ -170,6 +172,7 @@ impl Broker {
             broker.stop().await;
             return Err(millrace_quorum::StartError::Registration(error).into());
         }
+        broker.spawn(|broker| async move { broker.declare_authorizer().await });
         broker.spawn(|broker| async move { shards::run::<Coordinator>(&broker).await });
         broker.spawn(|it| async move { shards::run::<transactions::Coordinator>(&it).await });
         Ok(broker)

@@ -77,6 +77,8 @@ pub enum Error {
     DeletionDisabled,
     #[error("{0}")]
     Feature(String),
+    #[error("ACLs are off: no node has authorizer.class.name")]
+    NoAuthorizer,
     #[error("log.dirs has no such directory")]
     UnknownDirectory,
     #[error("this node has no replica of the partition")]
@@ -158,6 +160,7 @@ impl Error {
             Self::InvalidRequest(_) => ResponseError::InvalidRequest,
             Self::DeletionDisabled => ResponseError::TopicDeletionDisabled,
             Self::Feature(_) => ResponseError::InvalidUpdateVersion,
+            Self::NoAuthorizer => ResponseError::SecurityDisabled,
             Self::UnknownDirectory => ResponseError::LogDirNotFound,
             Self::NoReplicaHere => ResponseError::ReplicaNotAvailable,
             Self::OtherDirectory => ResponseError::PolicyViolation,

@@ -63,6 +63,7 @@ impl From<Error> for Fault {
             }
             Error::Batch(BatchError::TooLarge { .. }) => FaultKind::TooLarge,
             Error::DiskFull | Error::Controller(ProposeError::DiskFull) => FaultKind::DiskFull,
+            Error::NoAuthorizer => FaultKind::Conflict,
             Error::Damaged(_) => FaultKind::Damaged,
             Error::Replica(ReplicaRefusal::NotLeader | ReplicaRefusal::OffsetNotAvailable) => {
                 FaultKind::Moving

@@ -68,6 +68,7 @@ impl Broker {
             let same_logs = logs.iter().map(Arc::as_ptr).eq(logs_before.iter().map(Weak::as_ptr));
             logs_before = logs.iter().map(Arc::downgrade).collect();
 
+            self.adopt_acls(&image, &hosted);
             image.topics_gone_since(&hosted).for_each(|topic| self.partitions.remove(topic));
             self.partitions.note_nodes(&image);
             self.warn_of_doubtful_elections(&image, &hosted);

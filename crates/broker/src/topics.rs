@@ -148,10 +148,25 @@ pub(crate) async fn on_accepted<T, R, F: Future<Output = Vec<Result<R, Error>>>>
     items: Vec<Result<T, Error>>,
     operation: impl FnOnce(Vec<T>) -> F,
 ) -> Vec<Result<R, Error>> {
-    let mut accepted = Vec::new();
-    let refusals: Vec<_> =
-        items.into_iter().map(|item| item.map(|item| accepted.push(item))).collect();
-    let mut results = operation(accepted).await.into_iter();
+    let (accepted, refusals) = sift(items);
+    merge(refusals, operation(accepted).await)
+}
+
+/// Parts the items that may go on from every item's outcome so far.
+pub(crate) fn sift<T, E>(
+    items: impl IntoIterator<Item = Result<T, E>>,
+) -> (Vec<T>, Vec<Result<(), E>>) {
+    let mut passed = Vec::new();
+    let outcomes = items.into_iter().map(|item| item.map(|item| passed.push(item))).collect();
+    (passed, outcomes)
+}
+
+/// Puts `results` in the places of the items that [`sift`] passed.
+pub(crate) fn merge<R, E>(
+    refusals: Vec<Result<(), E>>,
+    results: Vec<Result<R, E>>,
+) -> Vec<Result<R, E>> {
+    let mut results = results.into_iter();
     let result =
         |refusal: Result<(), _>| refusal.map_or_else(|error| Some(Err(error)), |()| results.next());
     refusals.into_iter().filter_map(result).collect()

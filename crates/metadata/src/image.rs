@@ -34,6 +34,7 @@ pub struct Image {
     /// None is empty.
     overrides: OrdMap<Scope, Arc<Overrides>>,
     moves: Moves,
+    acls: crate::Acls,
     /// None is empty.
     tags: OrdMap<Tagged, (Arc<Tags>, TagRevision)>,
     access_policies: AccessPolicies,
@@ -173,6 +174,10 @@ impl Image {
         scopes.iter().find_map(|scope| self.overrides(scope).get(key)).map(|value| value.trim())
     }
 
+    pub fn acls(&self) -> &crate::Acls {
+        &self.acls
+    }
+
     pub fn moves(&self) -> &Moves {
         &self.moves
     }
@@ -303,6 +308,11 @@ impl Image {
             Record::AccessPolicySet { name, cedar: None } => {
                 self.access_policies.remove(name);
             }
+            Record::AclCreated(acl) => _ = self.acls.rules.insert(Arc::clone(acl)),
+            Record::AclDeleted(acl) => _ = self.acls.rules.remove(acl),
+            Record::AuthorizerDeclared { node, authorizer } => {
+                self.acls.declare(*node, authorizer.as_ref())
+            }
             Record::NodeRemoved { node } => self.remove_node(*node),
             Record::UserChanged { name, user } => self.users.set(name, user.as_ref()),
         }
@@ -327,6 +337,7 @@ impl Image {
             overrides: self.overrides(scope).clone(),
         }));
         records.extend(self.moves.to_records());
+        records.extend(self.acls.to_records());
         records.extend(self.tags.iter().map(|(resource, (tags, revision))| Record::Tagged {
             resource: resource.clone(),
             tags: Arc::clone(tags),
@@ -420,6 +431,7 @@ impl Image {
         self.nodes.remove(&node);
         self.overrides.remove(&Scope::Node(node));
         self.moves.forget_node(node);
+        self.acls.declare(node, None);
         self.removed.clone().keys().for_each(|topic| self.confirm_removal(*topic, node));
     }
 

@@ -6,6 +6,7 @@
 //!
 //! Start reading at `record.rs`, then `partition.rs`, `image.rs` and `controller/mod.rs`.
 
+mod acls;
 mod cluster;
 mod controller;
 mod image;
@@ -20,6 +21,9 @@ mod tags;
 mod topic;
 mod users;
 
+pub use acls::{
+    Acl, AclOperation, AclPattern, AclPermission, AclResource, Acls, MAX_ACL_CHANGES, MAX_ACLS,
+};
 pub use cluster::{
     ClusterId, DirectoryId, Endpoint, FeatureLevel, Incarnation, Node, NodeState, Policy, Scope,
 };

@@ -136,6 +136,13 @@ pub enum Record {
         name: Arc<str>,
         cedar: Option<Arc<str>>,
     },
+    /// This record and the next two need level 3.
+    AclCreated(Arc<crate::Acl>),
+    AclDeleted(Arc<crate::Acl>),
+    AuthorizerDeclared {
+        node: NodeId,
+        authorizer: Option<millrace_settings::Authorizer>,
+    },
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -82,6 +82,12 @@ pub enum Refusal {
     User(#[from] UserFault),
     #[error("there is no such policy")]
     UnknownPolicy,
+    #[error(
+        "a cluster holds at most {} ACLs, and a request changes at most {}",
+        crate::MAX_ACLS,
+        crate::MAX_ACL_CHANGES
+    )]
+    TooManyAcls,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -122,6 +128,7 @@ impl Refusal {
             Self::TooManyNewPartitions
             | Self::TooManyConfiguredGroups
             | Self::TooManyPartitions
+            | Self::TooManyAcls
             | Self::DeletionProtected(_)
             | Self::InternalTopic(_) => ResponseError::PolicyViolation,
             Self::InvalidReplicationFactor { .. } => ResponseError::InvalidReplicationFactor,

@@ -138,6 +138,14 @@ pub enum Request {
         name: String,
         cedar: Option<String>,
     },
+    /// All or none. One that exists already is passed over.
+    CreateAcls(Vec<Arc<crate::Acl>>),
+    DeleteAcls(Vec<Arc<crate::Acl>>),
+    /// What the node's settings say of ACLs.
+    DeclareAuthorizer {
+        node: NodeId,
+        authorizer: Option<millrace_settings::Authorizer>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@
 
 /// Keys that ask for something that is not provided: the pattern, the value that asks for nothing, and the feature.
 pub(crate) const REFUSED: &[(&str, &str, &str)] = &[
-    ("authorizer.class.name", "", "authorization"),
+    ("authorizer.class*", "", "authorization by another key than authorizer.class.name"),
     ("create.topic.policy.class.name", "", "a topic policy"),
     ("alter.config.policy.class.name", "", "a settings policy"),
     ("client.quota.callback.class", "", "quotas"),
@@ -67,7 +67,7 @@ pub(crate) const NO_EFFECT: &[&str] = &[
     // Details of TLS, SASL, authorization, quotas and cloud storage.
     "ssl.*", "sasl.*", "listener.name.*.ssl.*", "listener.name.*.sasl.*", "*connections.max.reauth.ms",
     "connection.failed.authentication.delay.ms", "principal.builder.class", "security.providers", "password.encoder.*",
-    "super.users", "allow.everyone.if.no.acl.found", "quota.window.*", "remote.*", "follower.fetch.*",
+    "quota.window.*", "remote.*", "follower.fetch.*",
     // JMX.
     "metric.reporters", "metrics.*", "kafka.metrics.*", "auto.include.jmx.reporter",
 ];

@@ -7,6 +7,7 @@
 //! Start reading at [`Settings::load`].
 
 mod address;
+mod authorizer;
 mod changes;
 mod cluster;
 mod connections;
@@ -32,6 +33,7 @@ mod topic_keys;
 mod values;
 
 pub use address::Address;
+pub use authorizer::Authorizer;
 pub use changes::check_node_overrides;
 pub use cluster::{ClusterSettings, Roles, Seed};
 pub use connections::{Capacity, ConnectionLimits};

@@ -35,6 +35,7 @@ pub struct Settings {
     /// The listeners for clients. Empty only without the broker role.
     pub listeners: Vec<Listener>,
     pub cluster: ClusterSettings,
+    pub authorizer: Option<crate::Authorizer>,
 
     pub http_listener: Address,
     pub http_allowed_hosts: Vec<String>,
@@ -161,6 +162,7 @@ impl Settings {
             node_id,
             node_id_is_default,
             broker_rack: values.optional(BROKER_RACK),
+            authorizer: crate::Authorizer::read(&values)?,
             cluster: ClusterSettings::new(&values, node_id, &listeners, notices)?,
             listeners,
 

@@ -48,6 +48,13 @@ keys! { NODE_KEYS:
     HTTP_ADMIN_TOKEN = "http.admin.token", Secret, "", "The administrator's token. When it is set, requests need it on loopback too.";
     HTTP_ADMIN_TOKEN_FILE = "http.admin.token.file", Text, "", "A file that holds `http.admin.token`.";
 
+    AUTHORIZER_CLASS = "authorizer.class.name", Text, "",
+        "`org.apache.kafka.metadata.authorizer.StandardAuthorizer` turns ACLs on, for every node of the cluster.";
+    SUPER_USERS = "super.users", Text, "",
+        "`User:NAME;User:NAME` of the Kafka clients that no ACL binds.";
+    ALLOW_EVERYONE = "allow.everyone.if.no.acl.found", Flag, "false",
+        "Whether a resource that no ACL names is open to every Kafka client.";
+
     NETWORK_THREADS = "network.threads", Between(1, 256), "",
         "Threads that serve Kafka connections. By default half the cores, from 1 to 8.";
     SEND_BUFFER = "socket.send.buffer.bytes", Int(-1), "-1", "A socket's send buffer. -1 leaves it to the operating system.";

@@ -1,5 +1,6 @@
 //! Kafka's APIs, one file each. A handler decodes, calls one operation, and encodes.
 
+mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod admin;
@@ -10,13 +11,16 @@ mod alter_share_group_offsets;
 mod api_versions;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
+mod create_acls;
 mod create_partitions;
 mod create_topics;
 mod decode;
+mod delete_acls;
 mod delete_groups;
 mod delete_records;
 mod delete_share_group_offsets;
 mod delete_topics;
+mod describe_acls;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -149,6 +153,9 @@ static APIS: &[Api] = &[
     api!(TxnOffsetCommit, 0..=6, txn_offset_commit),
     api!(DescribeTransactions, 0..=0, describe_transactions),
     api!(ListTransactions, 0..=2, list_transactions),
+    api!(DescribeAcls, 1..=3, describe_acls),
+    api!(CreateAcls, 1..=3, create_acls),
+    api!(DeleteAcls, 1..=3, delete_acls),
     api!(DescribeConfigs, 0..=4, raw describe_configs),
     api!(AlterConfigs, 0..=2, alter_configs),
     api!(CreatePartitions, 0..=3, create_partitions),

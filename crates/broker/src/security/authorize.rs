@@ -1,5 +1,6 @@
 //! The one check that every operation makes.
 
+use millrace_access::acl::Client;
 use millrace_access::{Denial, Operation, Principal, Resource};
 use millrace_range::INLET_PREFIX;
 
@@ -22,10 +23,13 @@ impl Broker {
 
     /// Decides as [`Self::authorize`] does and leaves no trace, for filtering lists.
     pub fn may(&self, caller: &Caller, operation: Operation, resource: Resource<'_>) -> bool {
-        let _ = (operation, self.governing(resource));
         match &caller.principal {
             Principal::Node | Principal::Administrator => true,
-            Principal::Kafka(_) => true,
+            Principal::Kafka(user) => {
+                let client = Client { user, host: caller.host };
+                !self.enforcer.is_on()
+                    || self.enforcer.allows(client, operation, self.governing(resource))
+            }
             Principal::Http(_) => false,
         }
     }
@@ -34,7 +38,11 @@ impl Broker {
     /// answer would tell which range topics there are.
     fn governing<'a>(&self, resource: Resource<'a>) -> Resource<'a> {
         let Resource::Topic(name) = resource else { return resource };
-        let is_ordinary = || self.image().topic(name).is_some_and(|it| it.inlet_for().is_none());
+        let is_ordinary = || {
+            self.partitions
+                .topic(crate::TopicKey::Name(name))
+                .is_ok_and(|it| !it.metadata.is_inlet())
+        };
         name.strip_prefix(INLET_PREFIX).filter(|_| !is_ordinary()).map_or(resource, Resource::Topic)
     }
 }

@@ -1,3 +1,7 @@
 //! Who a caller is, and what it may do. The decisions themselves are in `millrace_access`.
 
+mod acls;
 mod authorize;
+mod enforcer;
+
+pub(crate) use self::enforcer::Enforcer;

@@ -1,5 +1,6 @@
 //! The controller: a request and an image go in, records and a response come out.
 
+mod acls;
 mod configs;
 mod elections;
 mod isr;
@@ -91,6 +92,11 @@ pub fn decide(
         Request::SetAccessPolicy { name, cedar } => draft.set_policy(name, cedar)?,
         Request::RemoveNode(node) => draft.remove_node(node)?,
         Request::ChangeUsers(changes) => draft.change_users(changes)?,
+        Request::CreateAcls(acls) => draft.create_acls(acls)?,
+        Request::DeleteAcls(acls) => draft.delete_acls(acls),
+        Request::DeclareAuthorizer { node, authorizer } => {
+            draft.declare_authorizer(node, authorizer)?
+        }
     };
     draft.advance_reassignments_since(image);
     Ok(Decision { records: draft.records, response })

@@ -189,7 +189,6 @@ fn a_request_for_protection_or_a_missing_feature_stops_the_start() {
         "listeners=SSL://:9093",
         "listeners=A://:1\nlistener.security.protocol.map=A:SASL_PLAINTEXT",
         "listeners=A://:1,C://:2\ncontroller.listener.names=C\nlistener.security.protocol.map=A:PLAINTEXT,C:SSL",
-        "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "Authorizer.Class.Name=x",
         "listener.name.plaintext.allow=10.0.0.0/8",
         "http.ssl.keystore.location=/x",
@@ -250,5 +249,18 @@ fn any_value_of_any_key_is_loaded_or_refused_by_name() {
                 }
             }
         }
+    }
+}
+
+#[test]
+fn only_kafkas_own_authorizer_is_taken_and_super_users_are_checked() {
+    let on = "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer";
+    let text = format!("{on}\nsuper.users= User:root ;;User:CN=a,OU=b");
+    let authorizer = try_load(&text).unwrap().0.authorizer.unwrap();
+    assert_eq!(Vec::from_iter(authorizer.super_users), ["CN=a,OU=b", "root"]);
+    assert!(!authorizer.allows_everyone);
+    assert_stops("authorizer.class.name=com.example.Ranger", "no plug-ins");
+    for users in ["root", "user:root", "User:a, User:b"] {
+        assert_stops(&format!("{on}\nsuper.users={users}"), "User:NAME;User:NAME");
     }
 }
