@@ -31,6 +31,12 @@ pub(crate) enum Metric {
     P99Growth,
     PercentOfOrdinary,
     AddedP50Millis,
+    WriteGrowth,
+    GroupReadGrowth,
+    DescribeTopicGrowth,
+    DescribeGroupGrowth,
+    ReshapeGrowth,
+    SplitMillis,
 }
 
 impl Metric {
@@ -77,6 +83,12 @@ impl fmt::Display for Metric {
             Self::QuietP99Millis => "p99 ms without catch-up",
             Self::PercentOfOrdinary => "% of an ordinary topic's",
             Self::AddedP50Millis => "p50 ms above an ordinary topic's",
+            Self::WriteGrowth => "a write, times a new topic's",
+            Self::GroupReadGrowth => "a new group's read, times a new topic's",
+            Self::DescribeTopicGrowth => "describing it, times a new topic's",
+            Self::DescribeGroupGrowth => "describing a group, times a new topic's",
+            Self::ReshapeGrowth => "a split and a merge, times a new topic's",
+            Self::SplitMillis => "ms to split",
             Self::P99Growth => "live p99, times as long",
         })
     }

@@ -13,6 +13,7 @@ mod inlet;
 mod least_work;
 mod machine;
 mod options;
+mod reshaped;
 mod rounds;
 mod settle;
 mod soak;

@@ -61,6 +61,9 @@ pub struct Options {
     /// A round ends after this much data, over all replicas. A run needs six times as much free space
     #[arg(long, value_name = "SIZE", default_value = "2GB", value_parser = size::<u64>)]
     pub(crate) round_bytes: u64,
+    /// How often the `reshaped` cases split or merge their topic first
+    #[arg(long, value_name = "N", default_value = "1000")]
+    pub(crate) reshapes: usize,
     /// A command to run during each case's counted rounds, with the server's process id in $PID. It
     /// is ended by SIGTERM, and its processor time counts as the server's
     #[arg(long, value_name = "COMMAND")]

@@ -15,7 +15,7 @@ use crate::figures::{Figures, Metric, Rounded, Sample, summarize};
 use crate::machine::Watched;
 use crate::suite::{Job, Syncing};
 use crate::system::{Running, System};
-use crate::{Options, catch_up, cluster, inlet, settle, stock, transactions};
+use crate::{Options, catch_up, cluster, inlet, reshaped, settle, stock, transactions};
 
 /// A round that beats the best so far by less than this has not improved on it.
 const IMPROVEMENT: f64 = 1.03;
@@ -50,6 +50,8 @@ impl Trial<'_> {
             }
             Job::Load(shape, syncing) => self.load(shape, *syncing, server),
             Job::Inlet(shape) => inlet::measure(self, shape, server),
+            Job::Reshaped(past) => reshaped::measure(self, *past, server),
+            Job::LargeSplit => reshaped::time_large_split(self, server),
             Job::CatchUp { consumers } => catch_up::measure(self, *consumers, server),
             Job::Settle(protocol) => settle::measure(self, *protocol, server),
             Job::Transactions { producers } => transactions::measure(self, *producers, server),

@@ -8,6 +8,7 @@ use crate::Options;
 use crate::cluster::Fault;
 use crate::figures::Metric::{self, *};
 use crate::goal::Goal::{self, *};
+use crate::reshaped::Past;
 use crate::settle::Protocol;
 use crate::stock::Tool;
 use crate::system::System;
@@ -33,6 +34,8 @@ pub(crate) enum Job {
     Idle,
     Load(Shape, Syncing),
     Inlet(Shape),
+    Reshaped(Past),
+    LargeSplit,
     CatchUp { consumers: usize },
     Stock(Tool),
     Settle(Protocol),
@@ -63,6 +66,9 @@ impl Syncing {
 impl Case {
     /// The least-work server always syncs, and never looks inside a batch.
     pub(crate) fn runs_on(&self, system: System) -> bool {
+        if matches!(self.job, Job::Reshaped(_) | Job::LargeSplit) {
+            return system == System::Millrace;
+        }
         system != System::Limit
             || matches!(&self.job, Job::Load(shape, syncing)
                 if *syncing != Syncing::Neither && shape.compression == Compression::None)
@@ -97,6 +103,7 @@ fn one_node() -> Vec<Case> {
     suite.variations_of_typical();
     suite.latency();
     suite.inlet();
+    suite.reshaped();
     for consumers in [1, 4] {
         let goals = [(PercentOfDiskSpeed, Value(80.0)), (P99Growth, Value(2.0))];
         suite.add("catch-up", format!("{consumers}c"), Job::CatchUp { consumers }, &goals);
@@ -221,6 +228,16 @@ impl Suite {
         self.add("inlet", "typical", Job::Inlet(Workload::Typical.shape()), &goals);
         let goals = [(AddedP50Millis, Value(5.0))];
         self.add("inlet", "latency", Job::Inlet(Workload::Latency.shape()), &goals);
+    }
+
+    /// A tenth is allowed for noise.
+    fn reshaped(&mut self) {
+        let growths =
+            [WriteGrowth, GroupReadGrowth, DescribeTopicGrowth, DescribeGroupGrowth, ReshapeGrowth];
+        for (point, past) in [("expired", Past::Expired), ("kept", Past::Kept)] {
+            self.add("reshaped", point, Job::Reshaped(past), &growths.map(|it| (it, Value(1.1))));
+        }
+        self.add("reshaped", "split-1GB", Job::LargeSplit, &[(SplitMillis, Value(1000.0))]);
     }
 
     fn stock(&mut self) {
