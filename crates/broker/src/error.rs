@@ -11,7 +11,7 @@ use millrace_metadata::Topic;
 use millrace_quorum::ProposeError;
 use millrace_range::INLET_PREFIX;
 use millrace_replica::Refusal;
-use millrace_wire::{BatchError, Offset};
+use millrace_wire::{BatchError, LeaderEpoch, Offset};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -31,6 +31,9 @@ pub enum Error {
     RangeTransaction,
     #[error("the partition is sealed")]
     Sealed,
+    /// Whoever reads takes it as an empty partition, which any node leads.
+    #[error("the partition is sealed, and its messages have expired")]
+    Released { end: Offset, epoch: LeaderEpoch },
     #[error(transparent)]
     Replica(#[from] Refusal),
     #[error(transparent)]
@@ -130,7 +133,7 @@ impl Error {
             }
             // Every consumer reports this one and stops, which it does on no other.
             Self::Inlet(_) => ResponseError::TopicAuthorizationFailed,
-            Self::Replica(Refusal::NotLeader | Refusal::Deposed) => {
+            Self::Replica(Refusal::NotLeader | Refusal::Deposed) | Self::Released { .. } => {
                 ResponseError::NotLeaderOrFollower
             }
             Self::Replica(Refusal::OffsetNotAvailable) => ResponseError::OffsetNotAvailable,

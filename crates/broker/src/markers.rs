@@ -38,6 +38,11 @@ impl Broker {
         if topic.log_config.internal {
             return Err(Error::InternalTopic);
         }
+        // A producer may add these to a transaction, but they take none of its writes. A marker would
+        // be routed as a message, or hold a gate shut.
+        if topic.metadata.is_routed(partition.index) {
+            return Ok(());
+        }
         let now = self.now();
         let receipt =
             self.partitions.append_marker(partition, leader_epoch, marker, bumped, now)?;
@@ -51,7 +56,10 @@ impl Broker {
         topic: TopicKey<'_>,
         index: PartitionIndex,
     ) -> Result<Vec<ProducerState>, Error> {
-        let led = self.partitions.led(topic, index, None)?;
+        let led = match self.partitions.led(topic, index, None) {
+            Err(Error::Released { .. }) => return Ok(Vec::new()),
+            led => led?,
+        };
         led.log.producers(led.id).ok_or(Error::UnknownPartition)
     }
 }

@@ -187,7 +187,18 @@ impl Broker {
         topic: TopicKey<'_>,
         index: PartitionIndex,
     ) -> Result<Offsets, Error> {
-        let led = self.partitions.led(topic, index, None)?;
+        let led = match self.partitions.led(topic, index, None) {
+            Err(Error::Released { end, .. }) => {
+                return Ok(Offsets {
+                    earliest: end,
+                    latest: end,
+                    stable: end,
+                    bytes: 0,
+                    damage: None,
+                });
+            }
+            led => led?,
+        };
         let extent = led.log.extent(led.id).ok_or(Error::UnknownPartition)?;
         Ok(Offsets {
             earliest: extent.start,
@@ -208,7 +219,15 @@ impl Broker {
         position: Position,
         isolation: Isolation,
     ) -> Result<Option<Found>, Error> {
-        let led = self.partitions.led(topic, index, expected)?;
+        let led = match self.partitions.led(topic, index, expected) {
+            Err(Error::Released { end: offset, epoch }) => {
+                let found = Found { offset, timestamp: Timestamp::NONE, epoch };
+                return Ok(
+                    matches!(position, Position::Earliest | Position::Latest).then_some(found)
+                );
+            }
+            led => led?,
+        };
         let at = |offset, epoch: Option<_>| Found {
             offset,
             timestamp: Timestamp::NONE,
@@ -246,7 +265,10 @@ impl Broker {
         expected: Option<LeaderEpoch>,
         epoch: LeaderEpoch,
     ) -> Result<Option<(LeaderEpoch, Offset)>, Error> {
-        let led = self.partitions.led(topic, index, expected)?;
+        let led = match self.partitions.led(topic, index, expected) {
+            Err(Error::Released { end, .. }) => return Ok(Some((epoch, end))),
+            led => led?,
+        };
         let (found, end) = led.log.end_of_epoch(led.id, epoch).ok_or(Error::UnknownPartition)?;
         let found = if epoch == led.epoch { epoch } else { found };
         Ok((LeaderEpoch(0)..=led.epoch).contains(&epoch).then_some((found, end)))
@@ -297,7 +319,10 @@ impl Broker {
         let (deadline, mut starts) = (Instant::now() + timeout, Vec::new());
         for deleted in deleted {
             let everywhere = async {
-                let (led, start) = deleted?;
+                let (led, start) = match deleted {
+                    Err(Error::Released { end, .. }) => return Ok(end),
+                    deleted => deleted?,
+                };
                 self.partitions.start_replicated(led.id, led.epoch, start).await.map(|()| start)
             };
             let timed_out = Err(Refusal::TimedOut.into());

@@ -47,11 +47,14 @@ impl ApiError {
     }
 
     /// Says which messages of a failed write were acknowledged all the same.
-    pub fn with_stored(mut self, messages: Vec<Option<Position>>) -> Self {
+    pub fn with_stored(mut self, messages: Vec<Option<Position>>, inlet: Option<&str>) -> Self {
         let stored = messages.iter().flatten().count();
         if stored > 0 {
+            let count = messages.len();
+            let place =
+                inlet.map(|name| format!(", at these places in '{name}'")).unwrap_or_default();
             self.detail +=
-                &format!(" ({stored} of the request's {} messages were stored)", messages.len());
+                &format!(" ({stored} of the request's {count} messages were stored{place})");
             self.messages = messages;
         }
         self

@@ -173,7 +173,7 @@ pub(crate) async fn reset_group(
             return Err(ApiError::no_partition(StatusCode::NOT_FOUND, &topic, index));
         }
         Some(index) => vec![index],
-        None => topic.partitions_with_ids().map(|(id, _)| id.index).collect(),
+        None => topic.placed().map(|(id, _)| id.index).collect(),
     };
     let offsets = offsets_at(&session, &topic, indexes.clone(), reset.to).await?;
     let ids = indexes.into_iter().map(|index| PartitionId { topic: topic.id, index });

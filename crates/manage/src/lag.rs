@@ -8,12 +8,12 @@ use millrace_wire::{Offset, PartitionIndex, Timestamp};
 use crate::model::GroupPartition;
 use crate::routes::Session;
 
-/// Those of each partition of a topic whose leader answers.
+/// Those of each partition of a topic whose leader answers, in order. Released ones are left out.
 pub(crate) struct Extents(Vec<(PartitionIndex, Option<Extent>)>);
 
 impl Extents {
     pub async fn of(Session { broker, caller }: &Session, topic: &Topic) -> Self {
-        let indexes: Vec<_> = topic.partitions_with_ids().map(|(id, _)| id.index).collect();
+        let indexes: Vec<_> = topic.placed().map(|(id, _)| id.index).collect();
         let extents = broker.extents(caller, topic.id, indexes.clone()).await;
         Self(indexes.into_iter().zip(extents.into_iter().map(Result::ok)).collect())
     }
@@ -85,9 +85,9 @@ async fn stored(
     });
     let places: Vec<_> = places.collect();
     let found = broker.times_stored(caller, topic.id, places.clone()).await;
-    let mut times = vec![None; extents.len()];
-    for ((index, _), time) in places.into_iter().zip(found) {
-        times[index.0 as usize] = time.ok().flatten();
-    }
-    times
+    let mut times = places.into_iter().zip(found).peekable();
+    let time_of = |(index, _): &(PartitionIndex, _)| {
+        times.next_if(|((of, _), _)| of == index).and_then(|(_, time)| time.ok().flatten())
+    };
+    extents.iter().map(time_of).collect()
 }

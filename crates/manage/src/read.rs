@@ -118,10 +118,9 @@ fn requested_cursors(topic: &Topic, query: &MessageQuery) -> Result<Vec<Cursor>,
         (_, Some(partition), offset) => {
             vec![(PartitionIndex(partition), offset.unwrap_or_default())]
         }
-        (_, None, offset) => topic
-            .partitions_with_ids()
-            .map(|(id, _)| (id.index, offset.unwrap_or_default()))
-            .collect(),
+        (_, None, offset) => {
+            topic.placed().map(|(id, _)| (id.index, offset.unwrap_or_default())).collect()
+        }
     };
     match cursors.iter().find(|(index, _)| topic.partition(*index).is_none()) {
         Some((index, _)) => Err(ApiError::no_partition(StatusCode::NOT_FOUND, topic, *index)),

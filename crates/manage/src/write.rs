@@ -28,7 +28,7 @@ const RECORD_FRAMING_BYTES: usize = 32;
 /// Write messages
 ///
 /// All are checked before any is stored. Those of one partition keep their order. A range topic's go
-/// through its inlet, and the answer gives their lanes and their offsets there.
+/// through its inlet, and the answer names that and gives their lanes and their offsets there.
 #[utoipa::path(post, path = "/api/v1/topics/{topic}/messages", tag = "messages",
     params(("topic" = String, Path)), request_body = NewMessages, responses((status = OK, body = Stored)))]
 pub(crate) async fn write_messages(
@@ -87,8 +87,9 @@ pub(crate) async fn write_messages(
             }
         }
     }
+    let inlet = topic.is_inlet().then(|| topic.name.to_string());
     if let Some(error) = outcomes.into_iter().flatten().find_map(Result::err) {
-        return Err(ApiError::from(error).with_stored(positions));
+        return Err(ApiError::from(error).with_stored(positions, inlet.as_deref()));
     }
     let messages: Vec<_> = positions.into_iter().flatten().collect();
     if topic.is_inlet() && acks == broker::Acks::All {
@@ -96,7 +97,7 @@ pub(crate) async fn write_messages(
         let places = messages.iter().map(|it| (PartitionIndex(it.partition), Offset(it.offset)));
         broker.await_routing(caller, topic.id, places.collect()).await;
     }
-    Ok(Json(Stored { messages }))
+    Ok(Json(Stored { messages, inlet }))
 }
 
 /// Those that have a leader, unless none has.

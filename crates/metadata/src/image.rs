@@ -135,12 +135,12 @@ impl Image {
         self.topic_by_id(id.topic)?.partition(id.index)
     }
 
-    /// Those of every topic.
+    /// Those of every topic, without the [released](Partition::is_released) ones.
     pub fn partitions(&self) -> impl Iterator<Item = (PartitionId, &Partition)> {
-        self.topics.values().flat_map(|topic| topic.partitions_with_ids())
+        self.topics.values().flat_map(|topic| topic.placed())
     }
 
-    /// Over all topics.
+    /// Of [`Self::partitions`].
     pub fn partition_count(&self) -> usize {
         self.partition_count
     }
@@ -352,7 +352,7 @@ impl Image {
     }
 
     fn insert(&mut self, topic: &Arc<Topic>) {
-        self.partition_count += topic.partitions.len();
+        self.partition_count += topic.placed_count();
         self.ids_by_name.insert(Arc::clone(&topic.name), topic.id);
         if let Some(key) = collision_key(&topic.name) {
             self.names_by_collision_key.insert(key, Arc::clone(&topic.name));
@@ -362,9 +362,9 @@ impl Image {
 
     fn change(&mut self, id: TopicId, change: impl FnOnce(&mut Topic)) {
         if let Some(topic) = self.topics.get_mut(&id) {
-            self.partition_count -= topic.partitions.len();
+            self.partition_count -= topic.placed_count();
             change(Arc::make_mut(topic));
-            self.partition_count += topic.partitions.len();
+            self.partition_count += topic.placed_count();
         }
     }
 
@@ -416,7 +416,7 @@ impl Image {
 
     fn remove(&mut self, removed: &RemovedTopic) {
         if let Some(topic) = self.topics.remove(&removed.id) {
-            self.partition_count -= topic.partitions.len();
+            self.partition_count -= topic.placed_count();
             self.ids_by_name.remove(&topic.name);
             self.tags.remove(&Tagged::Topic(Arc::clone(&topic.name)));
             if let Some(key) = collision_key(&topic.name) {

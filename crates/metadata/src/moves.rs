@@ -71,7 +71,7 @@ impl Moves {
 
     /// How many replicas a new partition of `topic` gets.
     pub(crate) fn replication_factor(&self, topic: &Topic) -> usize {
-        topic.partitions_with_ids().next().map_or(0, |(id, first)| self.settled_count(id, first))
+        topic.placed().next().map_or(0, |(id, first)| self.settled_count(id, first))
     }
 
     pub(crate) fn moving_in(&self, topic: TopicId) -> impl Iterator<Item = PartitionId> {

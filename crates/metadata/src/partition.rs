@@ -7,6 +7,7 @@
 //!
 //! - A partition has a leader exactly when its ISR is not empty, and the leader is in the ISR.
 //! - Every replica in `isr` or `eligible` has all committed messages.
+//! - Only a released partition has no replica, and it never gets one again.
 //! - Each election raises the leader epoch, and each change raises the partition epoch.
 
 use millrace_wire::{LeaderEpoch, NodeId, Offset};
@@ -72,6 +73,18 @@ impl Partition {
         };
         partition.set_isr(isr);
         partition
+    }
+
+    /// Whether it is a range topic's sealed partition that has expired, and given up its replicas. Any
+    /// node answers for it from its seal.
+    pub fn is_released(&self) -> bool {
+        self.replicas.is_empty()
+    }
+
+    pub(crate) fn release(&mut self) {
+        let Self { leader_epoch, partition_epoch, .. } = *self;
+        *self = Self { leader_epoch, partition_epoch, ..Self::new(Replicas::new(), 1, |_| false) };
+        self.renew_leadership();
     }
 
     /// Whether `node` is to send [`Request::ReportLogEnds`](crate::Request::ReportLogEnds).

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
 use millrace_range::{INLET_PREFIX, Lineage, ReshapeError, Seal};
-use millrace_wire::{LeaderEpoch, PartitionId, TopicId};
+use millrace_wire::{LeaderEpoch, PartitionId, PartitionIndex, TopicId};
 use serde::{Deserialize, Serialize};
 
 use crate::Topic;
@@ -113,6 +113,12 @@ impl Topic {
 
     pub fn is_inlet(&self) -> bool {
         matches!(self.partitioning, Partitioning::Inlet { .. })
+    }
+
+    /// Whether the partition is a lane, or was only ever written to by routers.
+    pub fn is_routed(&self, index: PartitionIndex) -> bool {
+        (self.is_inlet() || self.lineage().is_some_and(|lineage| !lineage.is_fixed(index)))
+            && self.partition(index).is_some()
     }
 
     /// The name of the range topic whose inlet this is.

@@ -171,7 +171,7 @@ impl Election {
     pub fn is_needed(self, partition: &Partition) -> bool {
         match self {
             Self::Preferred => partition.leader.as_ref() != partition.replicas.first(),
-            Self::Unclean => partition.leader.is_none(),
+            Self::Unclean => partition.leader.is_none() && !partition.is_released(),
         }
     }
 }

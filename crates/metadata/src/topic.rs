@@ -44,13 +44,22 @@ impl Topic {
         (0..).map(id).zip(&self.partitions)
     }
 
+    /// Its partitions without the [released](Partition::is_released) ones.
+    pub fn placed(&self) -> impl Iterator<Item = (PartitionId, &Partition)> {
+        self.partitions_with_ids().filter(|(_, partition)| !partition.is_released())
+    }
+
+    pub(crate) fn placed_count(&self) -> usize {
+        self.lineage().map_or(self.partitions.len(), |_| self.placed().count())
+    }
+
     pub fn replication_factor(&self) -> usize {
-        self.partitions.first().map_or(0, |partition| partition.replicas.len())
+        self.placed().next().map_or(0, |(_, partition)| partition.replicas.len())
     }
 
     /// The `min.insync.replicas` that holds for all of its partitions.
     pub fn min_in_sync(&self) -> u16 {
-        self.partitions.iter().map(|partition| partition.min_in_sync).min().unwrap_or(1)
+        self.placed().map(|(_, partition)| partition.min_in_sync).min().unwrap_or(1)
     }
 
     pub fn is_internal(&self) -> bool {

@@ -29,6 +29,9 @@ struct Place {
     is_finished: bool,
     /// Whether every ancestor is finished. Parents would not do: an empty one is finished at once.
     is_reached: bool,
+    /// The partition that has the same unfinished ones nearest to it, itself included. It leads past a
+    /// run of finished generations in one step.
+    shortcut: PartitionIndex,
 }
 
 impl Lineage {
@@ -42,13 +45,20 @@ impl Lineage {
         let mut places = Vec::<Place>::with_capacity(self.count());
         let mut fixed_are_finished = true;
         for (index, member) in self.indexed() {
-            let is_finished = self.is_finished(index, cursor(index));
+            let is_finished = member.seal().is_some()
+                && (self.is_finished(index, None) || self.is_finished(index, cursor(index)));
             fixed_are_finished &= is_finished || member.origin != Origin::Fixed;
             let is_reached = match member.origin {
                 Origin::Converted(_) => fixed_are_finished,
                 _ => self.parents(index).all(|parent| places[parent.0 as usize].is_passed()),
             };
-            places.push(Place { is_finished, is_reached });
+            let mut shortcut = index;
+            if is_finished && !is_reached {
+                let parents = self.parents(index).map(|parent| places[parent.0 as usize]);
+                let mut ways = parents.filter(|it| !it.is_passed()).map(|it| it.shortcut);
+                shortcut = ways.next().filter(|way| ways.all(|it| it == *way)).unwrap_or(index);
+            }
+            places.push(Place { is_finished, is_reached, shortcut });
         }
         Gates { lineage: self, places }
     }
@@ -91,7 +101,9 @@ impl Gates<'_> {
             (Vec::new(), BTreeSet::from_iter(self.lineage.parents(index)));
         while let Some(ancestor) = ancestors.pop_last() {
             let place = self.places[ancestor.0 as usize];
-            if !place.is_finished {
+            if place.shortcut != ancestor {
+                ancestors.insert(place.shortcut);
+            } else if !place.is_finished {
                 blockers.push(ancestor);
             } else if !place.is_reached {
                 ancestors.extend(self.lineage.parents(ancestor));

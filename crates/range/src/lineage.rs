@@ -132,6 +132,11 @@ impl Lineage {
         self.member(index)?.seal().map(|seal| seal.end)
     }
 
+    /// Whether the partition is sealed, and none of its messages is left.
+    pub fn is_expired(&self, index: PartitionIndex) -> bool {
+        self.member(index).and_then(Member::seal).is_some_and(|seal| seal.is_expired)
+    }
+
     pub fn parents(&self, index: PartitionIndex) -> impl Iterator<Item = PartitionIndex> + use<> {
         let (run, other) = match self.member(index).map(|member| member.origin) {
             None | Some(Origin::Created | Origin::Fixed) => (0..0, None),

@@ -13,7 +13,7 @@ use millrace_wire::NodeId;
 
 use super::Call;
 use super::admin::{TOPIC_OPERATIONS, broker_ids, text};
-use super::metadata::{leader, offline_replicas, reachable};
+use super::metadata::{leader, offline_replicas, reachable, shown};
 use crate::{Broker, TopicResult};
 
 pub(super) async fn handle(
@@ -104,6 +104,7 @@ impl Page<'_> {
     }
 
     fn partition(&self, index: usize, partition: &Partition) -> PartitionEntry {
+        let partition = &*shown(partition, &self.reachable);
         PartitionEntry::default()
             .with_partition_index(index as i32)
             .with_leader_id(leader(partition.leader, &self.reachable).unwrap_or(BrokerId(-1)))

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
@@ -131,6 +132,19 @@ pub(super) fn offline_replicas(partition: &Partition, reachable: &[NodeId]) -> V
     offline.map(|node| BrokerId(node.0)).collect()
 }
 
+/// Clients take a partition without a leader for one that is down. Any node answers for a released
+/// one, so they are told that the first has it.
+pub(super) fn shown<'a>(partition: &'a Partition, reachable: &[NodeId]) -> Cow<'a, Partition> {
+    let mut shown = Cow::Borrowed(partition);
+    if let Some(&node) = reachable.first().filter(|_| partition.is_released()) {
+        let shown = shown.to_mut();
+        shown.leader = Some(node);
+        shown.replicas.push(node);
+        shown.isr.push(node);
+    }
+    shown
+}
+
 /// A partition's leader, or why the caller cannot use it.
 pub(super) fn leader(
     leader: Option<NodeId>,
@@ -187,9 +201,10 @@ impl View<'_> {
                     && *leader == self.broker.id()
                     && self.broker.partitions.led(TopicKey::Id(topic.id), id.index, None).is_err()
             };
-            let leader = placed.leader.or_else(stand_in);
             let is_disowned = placed.leader.as_ref().is_some_and(has_given_up);
-            self.partition(id.index.0, placed, leader.filter(|_| !is_disowned))
+            let placed = shown(placed, &self.reachable);
+            let leader = placed.leader.or_else(stand_in);
+            self.partition(id.index.0, &placed, leader.filter(|_| !is_disowned))
         });
         self.named(&topic.name).with_topic_id(topic.id.0).with_partitions(partitions.collect())
     }

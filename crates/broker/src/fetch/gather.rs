@@ -124,7 +124,21 @@ impl Gathering<'_> {
         if self.answers[place].is_full || self.answers[place].file.is_some() {
             return;
         }
-        let read = self.read(place, slot, watch, is_first_look).await;
+        let mut is_first_read = is_first_look;
+        let read = loop {
+            match self.read(place, slot, watch, is_first_read).await {
+                Err(Error::OutOfRange { start, .. })
+                    if (Offset(0)..start).contains(&self.answers[place].next)
+                        && self
+                            .broker
+                            .partitions
+                            .leads_past_deleted(slot.topic.key(), slot.index) =>
+                {
+                    (self.answers[place].next, is_first_read) = (start, false);
+                }
+                read => break read,
+            }
+        };
         let answer = &mut self.answers[place];
         if read.is_err() {
             (answer.batches, answer.bytes, answer.preferred_replica) = (Vec::new(), 0, None);

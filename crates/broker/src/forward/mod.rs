@@ -103,7 +103,7 @@ impl Broker {
         let Ok(topic) = self.partitions.topic(TopicKey::Id(topic)) else { return };
         let steps: Vec<_> =
             cursors.iter().map(|(index, from)| (*index, Await(*from, isolation))).collect();
-        let jobs = jobs(caller, &topic, &steps, 0..steps.len());
+        let jobs = jobs((self.id(), caller), &topic, &steps, 0..steps.len());
         let waits: Vec<_> =
             jobs.map(|(leader, _, job)| Box::pin(self.perform_at(leader, job))).collect();
         if waits.is_empty() {
@@ -137,7 +137,7 @@ impl Broker {
         let mut outcomes = vec![Err(Error::UnknownTopicId.into()); steps.len()];
         let mut open: Vec<usize> = (0..steps.len()).collect();
         while let Ok(topic) = self.partitions.topic(TopicKey::Id(topic)) {
-            let jobs = jobs(caller, &topic, &steps, open.iter().copied());
+            let jobs = jobs((self.id(), caller), &topic, &steps, open.iter().copied());
             let done = jobs.map(|(leader, places, job)| async move {
                 places.into_iter().zip(self.perform_at(leader, job).await)
             });
@@ -181,8 +181,9 @@ impl Broker {
 }
 
 /// Sorts the steps at `places` into one job for each leader, which comes with the places of its steps.
+/// The node `own` answers for released partitions.
 fn jobs<O: Operation>(
-    caller: &Caller,
+    (own, caller): (NodeId, &Caller),
     topic: &HostedTopic,
     steps: &[(PartitionIndex, O)],
     places: impl Iterator<Item = usize>,
@@ -192,7 +193,8 @@ fn jobs<O: Operation>(
         let (index, operation) = steps[place].clone();
         let partition = topic.metadata.partition(index);
         let stand_in = || topic.stand_in(index).filter(|_| O::IS_WRITE).map(|it| it.leader);
-        let leader = partition.and_then(|it| it.leader).or_else(stand_in);
+        let leader = partition.and_then(|it| it.leader.or(it.is_released().then_some(own)));
+        let leader = leader.or_else(stand_in);
         let (places, steps) = by_leader.entry(leader).or_default();
         places.push(place);
         steps.push(Step {

@@ -150,7 +150,7 @@ impl Broker {
             None => return Ok(false),
             Some(Start::Earliest) => (Start::Earliest, wanted),
             Some(Start::Latest) => {
-                (Start::Latest, topic.partitions_with_ids().map(|(id, _)| id.index).collect())
+                (Start::Latest, topic.placed().map(|(id, _)| id.index).collect())
             }
         };
         let extents = self.extents(caller, topic.id, indexes.clone()).await;

@@ -253,7 +253,7 @@ impl Topics {
     /// have gone with it, so the error must not say that nothing was done.
     fn still_hosted(&mut self, id: PartitionId) -> Result<&mut Hosted, Error> {
         self.hosted(id).map_err(|error| match error {
-            Error::Replica(Refusal::NotLeader) => Refusal::Deposed.into(),
+            Error::Replica(Refusal::NotLeader) | Error::Released { .. } => Refusal::Deposed.into(),
             other => other,
         })
     }
@@ -264,7 +264,10 @@ impl TopicEntry {
         match usize::try_from(index.0).ok().and_then(|index| self.partitions.get_mut(index)) {
             Some(Slot::Hosted(hosted)) => Ok(hosted),
             Some(Slot::Offline) => Err(Error::Offline),
-            Some(Slot::Elsewhere) => Err(Refusal::NotLeader.into()),
+            Some(Slot::Elsewhere) => {
+                Err(ranges::released(&self.topic.metadata, index)
+                    .unwrap_or(Refusal::NotLeader.into()))
+            }
             None => Err(Error::UnknownPartition),
         }
     }

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use millrace_log::{Append, Log, Read};
+use millrace_metadata::Topic;
 use millrace_replica::Acks;
-use millrace_wire::{Batch, LeaderEpoch, Mark, Offset, PartitionId, Timestamp};
+use millrace_wire::{Batch, LeaderEpoch, Mark, Offset, PartitionId, PartitionIndex, Timestamp};
 
 use super::hosted::Goal;
 use super::{Partitions, Table, TopicKey, Watch};
@@ -31,7 +32,23 @@ pub(crate) struct Ending {
     pub is_final: bool,
 }
 
+/// What the table has in place of the partition, if that is released.
+#[cold]
+pub(super) fn released(topic: &Topic, index: PartitionIndex) -> Option<Error> {
+    let epoch = topic.partition(index).filter(|it| it.is_released())?.leader_epoch;
+    Some(Error::Released { end: topic.lineage()?.end(index)?, epoch })
+}
+
 impl Partitions {
+    /// Whether a consumer whose next message was deleted is given the first that is left.
+    ///
+    /// Told that it is out of range, one with `auto.offset.reset=latest` would skip the rest of the
+    /// partition. It would never commit the end, and so keep its group from the children.
+    pub fn leads_past_deleted(&self, key: TopicKey<'_>, index: PartitionIndex) -> bool {
+        let topic = self.topic(key);
+        topic.is_ok_and(|it| it.metadata.lineage().is_some_and(|it| !it.is_expired(index)))
+    }
+
     /// Adds a lane's committed batches from memory to `batches`, or else gives the read to make. If it
     /// has none, `watch` is told when that may have changed.
     pub fn read_lane(

@@ -63,6 +63,17 @@ pub(crate) struct Seen {
     pub stored: Option<(Arc<Log>, PartitionId, Read)>,
 }
 
+impl Seen {
+    /// A reader may be beyond `end`, which leaves out the markers that a converted partition ended in.
+    fn of_empty(end: Offset, from: Offset) -> Result<Self, Error> {
+        if from < end {
+            return Err(Error::OutOfRange { start: end, end });
+        }
+        let (aborted, stored) = Default::default();
+        Ok(Self { start: end, high_watermark: end, stable: end, aborted, is_settled: true, stored })
+    }
+}
+
 impl Receipt {
     /// The partition that has the batch.
     pub fn index(&self) -> PartitionIndex {
@@ -135,7 +146,13 @@ impl Table {
         append: impl FnOnce(&Hosted) -> Result<Appended, Error>,
     ) -> Result<Receipt, Error> {
         let turned_away = &mut self.agenda.turned_away;
-        let hosted = self.topics.hosted(id).inspect_err(|_| turned_away.note(id, stamp, now))?;
+        let hosted = match self.topics.hosted(id) {
+            Err(Error::Released { .. }) => {
+                let topic = &self.topics.entry(TopicKey::Id(id.topic))?.topic;
+                return Err(Error::PastInlet(Arc::clone(&topic.metadata.name)));
+            }
+            hosted => hosted.inspect_err(|_| turned_away.note(id, stamp, now))?,
+        };
         if let Some(first) = turned_away.ahead_of(id, stamp, now) {
             hosted.log.refused(id, Some(first), now);
         }
@@ -241,7 +258,10 @@ impl Partitions {
         let Table { topics, agenda } = &mut *self.table.lock();
         let entry = topics.entry(key)?;
         Error::refuse_inlet(&entry.topic.metadata)?;
-        let hosted = entry.hosted(wanted.index)?;
+        let hosted = match entry.hosted(wanted.index) {
+            Err(Error::Released { end, .. }) => return Seen::of_empty(end, wanted.from),
+            hosted => hosted?,
+        };
         let Wanted { epoch, from, max_bytes, at_least_one, .. } = wanted;
         // A follower that has lost its leader would keep its readers waiting for ever.
         let leader = hosted.replica.leader();

@@ -4,7 +4,7 @@
 //! its leader. One that has nothing to report is not looked at until its log or its leader changes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,10 +15,13 @@ use slab::Slab;
 use tokio::time::sleep;
 
 use crate::partitions::{Ending, Watch};
-use crate::{Broker, Isolation, TopicKey};
+use crate::{Broker, Error, Isolation, TopicKey};
 
 /// The first and the longest pause before a partition whose end is not final yet is looked at again.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(200));
+const READ_BYTES: usize = 256 << 10;
+/// What going through one compressed batch may hold.
+const DECODING_BYTES: usize = 12 << 20;
 
 /// The partitions that are to be looked at, and those that will be when they change.
 #[derive(Default)]
@@ -95,26 +98,52 @@ impl Broker {
         if ending.is_final { Ok(Some(report)) } else { Err(NotYet) }
     }
 
-    /// A converted partition may end in markers and aborted messages. A consumer is never given those,
-    /// and so may never commit a cursor beyond them.
+    /// A converted partition may end in markers, in aborted messages and in what compaction has removed.
+    /// A consumer is never given those, and so may never commit a cursor beyond them.
     async fn end_of_messages(&self, id: PartitionId, ending: &Ending) -> Result<Offset, NotYet> {
-        let (topic, Range { start, mut end }) = (TopicKey::Id(id.topic), ending.offsets.clone());
+        let (Range { start, mut end }, mut span) = (ending.offsets.clone(), 1_i64);
         if !ending.is_final || ending.log.stable(id, end) != Some(end) {
             return Err(NotYet);
         }
+        // A log is read forwards, so this looks at ever longer stretches, from the last one back.
         while start < end {
-            let caller = &self.ranges.caller;
-            let read =
-                self.read_isolated(caller, topic, id.index, end + -1, 0, Isolation::Committed);
-            let records = read.await.map_err(|_| NotYet)?;
-            let is_hollow =
-                |batch: &&Batch| records.hides(batch) || batch.header().record_count == 0;
-            match records.batches.first().filter(is_hollow) {
-                Some(batch) => end = batch.base_offset().min(end + -1),
-                None => break,
+            let from = start.max(end + -span);
+            if let Some(last) = self.last_message(id, from..end).await.map_err(|_| NotYet)? {
+                return Ok(last + 1);
             }
+            (end, span) = (from, span.saturating_mul(2));
         }
         Ok(end)
+    }
+
+    /// The last one that a consumer gets of the batches that have any of `offsets`.
+    async fn last_message(
+        &self,
+        id: PartitionId,
+        mut offsets: Range<Offset>,
+    ) -> Result<Option<Offset>, Error> {
+        let (caller, topic, mut last) = (&self.ranges.caller, TopicKey::Id(id.topic), None);
+        while !offsets.is_empty() {
+            let (from, isolation) = (offsets.start, Isolation::Committed);
+            let records =
+                self.read_isolated(caller, topic, id.index, from, READ_BYTES, isolation).await?;
+            let is_shown = |it: &&Batch| !records.hides(it) && it.header().record_count > 0;
+            last = records.batches.iter().rfind(is_shown).cloned().or(last);
+            offsets.start = records.batches.last().map_or(offsets.end, Batch::end_offset);
+        }
+        let Some(batch) = last else { return Ok(None) };
+        if batch.end_offset() - batch.base_offset() == i64::from(batch.header().record_count) {
+            return Ok(Some(batch.end_offset() + -1));
+        }
+        let find = move || {
+            let mut last = None;
+            batch.for_each_record(|record| {
+                last = Some(record.offset);
+                ControlFlow::Continue(())
+            })?;
+            Ok(last)
+        };
+        self.off_thread(DECODING_BYTES, find).await
     }
 }
 

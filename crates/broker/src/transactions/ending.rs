@@ -43,7 +43,7 @@ impl Broker {
         loop {
             let image = images.borrow_and_update().clone();
             // The coordinator that added it knew its topic, and this one knows all that it knew.
-            open.retain(|id| image.partition(*id).is_some());
+            open.retain(|id| image.partition(*id).is_some_and(|it| !it.is_released()));
             let calls = markings(&image, ending, &open).into_iter();
             for answer in join_all(calls.map(|(node, it)| self.call(node, Call::Mark(it)))).await {
                 if let Some(Answer::Marked(done)) = answer {

@@ -132,6 +132,9 @@ pub struct Position {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Stored {
     pub messages: Vec<Position>,
+    /// Only for a range topic. The positions are then in this inlet, and not places to read at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inlet: Option<String>,
 }
 
 /// A place in each of several partitions, spelled `PARTITION:OFFSET,...`.

@@ -3,12 +3,14 @@
 //! The first step adds the children and has the parents stop taking records. The parents' leaders see
 //! that in their images and report where they ended, which is the second. Both are stored, so whichever
 //! nodes fail in between, the leaders of the moment finish the change.
+//!
+//! A sealed partition whose messages have expired is released: it loses its replicas for good.
 
 use std::sync::Arc;
 
 use millrace_range::{Lineage, MAX_LINEAGE, Reshape, ReshapeError, inlet_name};
 use millrace_settings::RangeConfig;
-use millrace_wire::TopicId;
+use millrace_wire::{PartitionId, TopicId};
 use uuid::Uuid;
 
 use super::{Draft, configs, placement};
@@ -138,6 +140,7 @@ impl Draft {
     }
 
     pub(super) fn record_seals(&mut self, reports: Vec<SealReport>) -> Response {
+        let reported = reports.iter().map(|report| report.partition).collect();
         for SealReport { partition: id, leader_epoch, seal } in reports {
             let is_news = self.image.topic_by_id(id.topic).is_some_and(|topic| {
                 topic.partition(id.index).is_some_and(|it| it.leader_epoch == leader_epoch)
@@ -147,7 +150,34 @@ impl Draft {
                 self.emit(Record::Sealed { topic: id.topic, partition: id.index, seal });
             }
         }
+        self.release_expired(reported);
         Response::Done
+    }
+
+    /// For those that expired while the cluster could not release them.
+    pub(super) fn release_all_expired(&mut self) {
+        self.release_expired(self.image.partitions().map(|(id, _)| id).collect());
+    }
+
+    fn release_expired(&mut self, mut ids: Vec<PartitionId>) {
+        // An older release would show them as offline.
+        if self.require(FeatureLevel(3)).is_err() {
+            return;
+        }
+        let before = self.image.clone();
+        ids.retain(|id| {
+            let lineage = before.topic_by_id(id.topic).and_then(|topic| topic.lineage());
+            lineage.is_some_and(|lineage| lineage.is_expired(id.index))
+                && before.partition(*id).is_some_and(|partition| !partition.is_released())
+        });
+        let changes = ids.iter().map(|id| (*id, ()));
+        self.change_partitions(changes, |_, _, partition, ()| partition.release());
+        for id in ids {
+            if before.moves().reassignment(id).is_some() {
+                self.emit(Record::ReassignmentChanged { partition: id, reassignment: None });
+            }
+            self.retire(id, before.partition(id).map(|it| it.replicas.clone()).unwrap_or_default());
+        }
     }
 
     fn add_children(&mut self, topic: &Topic, count: usize) -> Result<(), Refusal> {

@@ -39,6 +39,10 @@ impl Draft {
             None if ongoing.is_none() => return Err(Refusal::NoReassignment),
             None => original.clone(),
         };
+        // Clients are told of a replica even for a released partition, so their plans list those too.
+        if replicas.is_empty() {
+            return Ok(());
+        }
         if !may_resize && target.len() != aimed_at.len() && target != *original {
             return Err(Refusal::Resizing { from: aimed_at.len(), to: target.len() });
         }
@@ -105,7 +109,7 @@ impl Draft {
         self.elect_by_log_ends(ending.into_iter().map(|(id, _)| id).collect());
     }
 
-    fn retire(&mut self, partition: PartitionId, nodes: Replicas) {
+    pub(super) fn retire(&mut self, partition: PartitionId, nodes: Replicas) {
         let Some(&Partition { leader_epoch: epoch, .. }) = self.image.partition(partition) else {
             return;
         };

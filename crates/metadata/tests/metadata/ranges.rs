@@ -48,13 +48,21 @@ impl Cluster {
         self.outcomes(Request::ConfigureTopics { topics, validate_only: false }).remove(0)
     }
 
-    /// What the present leader of partition 0 would send.
     fn seal_report(&self, end: i64) -> Request {
+        self.report_of(Seal { end: Offset(end), ..Seal::default() })
+    }
+
+    fn expiry_report(&self, end: i64) -> Request {
+        self.report_of(Seal { end: Offset(end), is_expired: true, ..Seal::default() })
+    }
+
+    /// What the present leader of partition 0 would send.
+    fn report_of(&self, seal: Seal) -> Request {
         let orders = self.named("orders");
         Request::ReportSeals(vec![SealReport {
             partition: PartitionId { topic: orders.id, index: PartitionIndex(0) },
             leader_epoch: orders.partitions[0].leader_epoch,
-            seal: Seal { end: Offset(end), ..Seal::default() },
+            seal,
         }])
     }
 }
@@ -172,4 +180,42 @@ fn the_bytes_of_the_records_stay_as_they_are() {
     let stored = parts.concat().concat();
     assert_eq!(encode(&records), stored);
     assert_eq!(decode(&stored), Ok(records));
+}
+
+#[test]
+fn an_expired_partition_gives_up_its_replicas_and_counts_no_more() {
+    let mut cluster = Cluster::with_orders(&[RANGE]);
+    cluster.reshape("orders", SPLIT).unwrap();
+    cluster.done(cluster.seal_report(7));
+    let (id, count) = (cluster.named("orders").id, cluster.image.partition_count());
+    let id = PartitionId { topic: id, index: PartitionIndex(0) };
+    let replicas = cluster.named("orders").partitions[0].replicas.clone();
+    cluster.done(cluster.expiry_report(7));
+    assert!(cluster.named("orders").partitions[0].is_released());
+    assert_eq!(cluster.image.partition_count(), count - 1);
+    assert_eq!(cluster.image.partitions().count(), count - 1);
+    for node in &replicas {
+        assert!(cluster.image.moves().retired_on(*node).map(|(id, _)| id).eq([id]));
+    }
+
+    let targets = vec![(id, Some(replicas.to_vec()))];
+    cluster.send(Request::Reassign { targets, may_resize: true }).unwrap();
+    assert!(cluster.image.moves().reassignment(id).is_none());
+    let split = Reshape::Split { partition: PartitionIndex(1), at: None };
+    let orders = cluster.reshape("orders", split).unwrap();
+    assert_eq!((orders.partitions[4].replicas.len(), orders.min_in_sync()), (3, 2));
+}
+
+#[test]
+fn what_expired_beside_an_older_release_is_released_by_the_upgrade() {
+    let mut cluster = Cluster::default();
+    cluster.start_as(Registration { supports: FeatureLevel(2), ..registration(1) });
+    cluster.create(range_topic("orders")).unwrap();
+    cluster.reshape("orders", SPLIT).unwrap();
+    cluster.done(cluster.expiry_report(0));
+    assert!(!cluster.named("orders").partitions[0].is_released());
+    cluster.crash(&[1]);
+    cluster.start_as(registration(1));
+    cluster.done(Request::RaiseFeatureLevel);
+    assert!(cluster.named("orders").partitions[0].is_released());
 }

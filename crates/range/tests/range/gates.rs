@@ -60,3 +60,19 @@ fn every_range_of_a_converted_topic_waits_for_all_the_old_partitions() {
     assert_eq!(ids(at(&lineage, &[(1, 5)]).blocked_by(p(4))), [0, 2]);
     assert_eq!(ids(at(&lineage, &[(0, 5), (1, 5), (2, 5)]).open()), [3, 4]);
 }
+
+#[test]
+fn a_blocker_that_is_reached_by_two_ways_is_named_once() {
+    let mut lineage = Lineage::even(1);
+    lineage.split(p(0), None).unwrap();
+    seal_at(&mut lineage, 5);
+    lineage.split(p(1), None).unwrap();
+    seal_at(&mut lineage, 5);
+    lineage.merge(p(4), p(2)).unwrap();
+    seal_at(&mut lineage, 0);
+    lineage.merge(p(3), p(5)).unwrap();
+    seal_at(&mut lineage, 0);
+    assert_eq!(ids(at(&lineage, &[]).blocked_by(p(6))), [0, 1]);
+    assert_eq!(ids(at(&lineage, &[(1, 5)]).blocked_by(p(6))), [0]);
+    assert_eq!(ids(at(&lineage, &[(0, 5)]).blocked_by(p(6))), [1]);
+}

@@ -112,3 +112,33 @@ fn a_conversion_whose_description_would_be_huge_is_refused() {
     let answer = Http::of(&node).post("/topics/orders/convert", json!({"partition_count": 20_001}));
     answer.expect_problem(400, "at most 20000 ranges");
 }
+
+#[test]
+fn a_group_gets_past_what_compaction_removed_from_the_end_of_a_converted_partition() {
+    let node = Node::start(
+        BINARY,
+        &[("log.cleaner.backoff.ms", "50"), ("offsets.topic.num.partitions", "1")],
+    );
+    let (http, mut client) = (&Http::of(&node), node.client());
+    let eager = [
+        ("cleanup.policy", "compact"),
+        ("max.compaction.lag.ms", "1"),
+        ("delete.retention.ms", "1"),
+    ];
+    let topic = client.create_topic("orders", 1, &eager);
+    let gone = |key| json!({"key": key, "value": null});
+    let first = json!([{"key": "kept", "value": "v"}, gone("a")]);
+    for messages in [first, json!([gone("b")]), json!([gone("c"), gone("d")])] {
+        http.post("/topics/orders/messages", json!({"messages": messages})).expect(200);
+    }
+    wait_for(|| client.fetch_all(&topic, 0).len() == 1);
+    http.send("PATCH", "/topics/orders", json!({"config": {"cleanup.policy": "delete"}}))
+        .expect(200);
+    http.post("/topics/orders/convert", json!({"confirm": true})).expect(200);
+
+    put_group(http, json!({"timeout_seconds": 3600}));
+    let consumer = Consumer::join(http, "billing");
+    assert_eq!(consumer.beat(http, &[]), [(0, 0)]);
+    consumer.commit(http, 0, 1).expect(204);
+    wait_for(|| consumer.beat(http, &[]) == [(1, 0)]);
+}

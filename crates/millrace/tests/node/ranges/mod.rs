@@ -1,14 +1,20 @@
 //! Range topics, through HTTP and the Kafka protocol.
 
 mod converting;
+mod expiring;
 mod lanes;
 mod reshaping;
 mod resizing;
+mod unordered;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use millrace_harness::{Node, wait_for};
+use kafka_protocol::messages::DeleteRecordsRequest;
+use kafka_protocol::messages::delete_records_request::{
+    DeleteRecordsPartition, DeleteRecordsTopic,
+};
+use millrace_harness::{Client, Node, text, wait_for};
 use serde_json::{Value, json};
 
 use crate::http_client::{Answer, Http};
@@ -16,6 +22,14 @@ use crate::http_client::{Answer, Http};
 const BINARY: &str = env!("CARGO_BIN_EXE_millrace");
 const RETENTION_CHECK: (&str, &str) = ("log.retention.check.interval.ms", "100");
 const KEYS: usize = 20;
+
+/// Deletes from partition 0 of `orders`, and gives its new start.
+fn delete_below(client: &mut Client, offset: i64) -> i64 {
+    let partitions = vec![DeleteRecordsPartition::default().with_offset(offset)];
+    let topic = DeleteRecordsTopic::default().with_name(text("orders")).with_partitions(partitions);
+    let request = DeleteRecordsRequest::default().with_timeout_ms(60_000).with_topics(vec![topic]);
+    client.call(2, &request).topics[0].partitions[0].low_watermark
+}
 
 /// The topic `orders`, whose messages have rising numbers as their values.
 struct Orders(Http);

@@ -3,17 +3,14 @@
 use std::thread;
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::DeleteRecordsRequest;
-use kafka_protocol::messages::delete_records_request::{
-    DeleteRecordsPartition, DeleteRecordsTopic,
-};
-use millrace_harness::{Cluster, Node, PATIENT, batch_of, requests, text, wait_for};
+use millrace_harness::{Cluster, Node, PATIENT, batch_of, requests, wait_for};
 use serde_json::{Value, json};
 
-use super::{BINARY, Orders, RETENTION_CHECK};
+use super::{BINARY, Orders, RETENTION_CHECK, delete_below};
 use crate::groups::http::{Consumer, put_group};
 use crate::groups::requests::committed;
 use crate::http_client::Http;
+use crate::transactions::producer::{Producer, Protocol};
 
 #[test]
 fn a_key_goes_to_the_range_that_holds_its_md5() {
@@ -88,10 +85,7 @@ fn a_group_whose_next_message_was_deleted_is_sent_to_the_first_that_is_left() {
     consumer.commit(&orders.0, 0, 1).expect(204);
     assert_eq!(committed(&mut client, "g"), 1);
 
-    let partitions = vec![DeleteRecordsPartition::default().with_offset(3)];
-    let topic = DeleteRecordsTopic::default().with_name(text("orders")).with_partitions(partitions);
-    let request = DeleteRecordsRequest::default().with_timeout_ms(60_000).with_topics(vec![topic]);
-    assert_eq!(client.call(2, &request).topics[0].partitions[0].low_watermark, 3);
+    assert_eq!(delete_below(&mut client, 3), 3);
     assert_eq!(committed(&mut client, "g"), 3);
 }
 
@@ -148,4 +142,60 @@ fn a_producer_does_not_bring_back_the_inlet_of_a_deleted_topic() {
     let orders = Orders::create(&node, 1, json!({}));
     orders.write(0..40);
     orders.assert_holds(40);
+}
+
+#[test]
+fn a_split_leaves_the_parents_data_where_it_is_and_fails_no_write() {
+    let node = Node::start(BINARY, &[]);
+    let (orders, mut client) = (Orders::create(&node, 1, json!({})), node.client());
+    let (inlet, large) = (client.find_topic("inlet.orders").unwrap(), vec![b'x'; 500_000]);
+    (0..32).for_each(|_| _ = client.produce(&inlet, 0, &[&large]));
+    orders.await_routing();
+    let before = orders.each("bytes")[0].as_u64().unwrap();
+    assert!(before > 16_000_000);
+
+    let mut count = 32;
+    thread::scope(|scope| {
+        let splitting = scope.spawn(|| orders.split(0, Value::Null).expect(200));
+        while count == 32 || !splitting.is_finished() {
+            assert_eq!(client.produce(&inlet, 0, &["small"]), count);
+            count += 1;
+        }
+    });
+    orders.await_routing();
+    let [bytes, ends]: [Vec<u64>; 2] =
+        ["bytes", "latest_offset"].map(|field| serde_json::from_value(orders.each(field)).unwrap());
+    assert_eq!(ends.iter().sum::<u64>(), count as u64);
+    assert!(bytes[0] >= before && ends[0] >= 32);
+    assert!(bytes[1] + bytes[2] <= 100 * (ends[1] + ends[2]), "{bytes:?} for {ends:?}");
+}
+
+#[test]
+fn the_answer_to_a_write_says_that_its_positions_are_the_inlets() {
+    let node = Node::start(BINARY, &[]);
+    let (http, body) =
+        (Orders::create(&node, 1, json!({})).0, json!({"messages": [{"value": "v"}]}));
+    node.client().create_topic("plain", 1, &[]);
+    assert_eq!(
+        http.post("/topics/orders/messages", body.clone()).expect(200)["inlet"],
+        "inlet.orders"
+    );
+    assert_eq!(http.post("/topics/plain/messages", body).expect(200).get("inlet"), None);
+}
+
+#[test]
+fn a_transaction_that_names_a_partition_or_a_lane_leaves_no_marker_there() {
+    let cluster =
+        Cluster::of(Node::start(BINARY, &[("transaction.state.log.num.partitions", "1")]));
+    let (orders, mut client) = (Orders::create(&cluster[1], 1, json!({})), cluster.client());
+    orders.split(0, Value::Null).expect(200);
+    let [topic, inlet] = ["orders", "inlet.orders"].map(|name| client.find_topic(name).unwrap());
+    let mut producer = Producer::start(&cluster, "t", Protocol::First);
+    for (topic, index) in [(&topic, 0), (&topic, 1), (&inlet, 0)] {
+        producer.write(&cluster, topic, index, "refused").unwrap_err();
+    }
+    producer.end(&cluster, false).unwrap();
+    wait_for(|| producer.state(&cluster) == "CompleteAbort");
+    orders.await_routing();
+    assert_eq!(orders.each("latest_offset"), json!([0, 0, 0]));
 }
