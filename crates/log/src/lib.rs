@@ -69,4 +69,4 @@ pub use mend::Mended;
 pub use read::{FileRange, Read, Stored};
 pub use recovery::Recovered;
 pub use time_lookup::Found;
-pub use transactions::{Aborted, Aborts, Isolation, Visible};
+pub use transactions::{Aborted, Aborts, Isolation, OpenTransaction, Visible};

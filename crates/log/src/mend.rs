@@ -213,7 +213,8 @@ fn fitted(batch: Batch, hole: &Range<Offset>) -> Option<Batch> {
         None
     } else if header.end_offset() > hole.end {
         let is_gap = header.record_count == 0 || header.base_offset >= hole.end;
-        is_gap.then(|| Batch::filler(hole.clone(), header.leader_epoch))
+        let filler = Batch::filler(hole.clone(), header.leader_epoch);
+        is_gap.then(|| filler.standing_for_markers(header.stands_for_markers()))
     } else if header.base_offset < hole.start {
         batch.starting_at(hole.start).ok()
     } else {

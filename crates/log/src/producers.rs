@@ -146,6 +146,10 @@ impl Producers {
         Some(self.by_id.get(&id)?.epoch)
     }
 
+    pub fn last_batch_of(&self, id: ProducerId) -> Option<Offset> {
+        Some(self.by_id.get(&id)?.recent.last()?.base_offset)
+    }
+
     pub fn coordinator_epoch_of(&self, id: ProducerId) -> Option<i32> {
         Some(self.by_id.get(&id)?.last_marker?.coordinator_epoch)
     }

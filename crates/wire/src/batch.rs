@@ -179,6 +179,14 @@ impl Batch {
         Self::sealed(vec![0; BatchHeader::BYTES], &header)
     }
 
+    /// This filler as one that [stands for markers](BatchHeader::stands_for_markers), if `it_does`.
+    pub fn standing_for_markers(self, it_does: bool) -> Self {
+        Self::sealed(
+            vec![0; BatchHeader::BYTES],
+            &BatchHeader { transactional: it_does, ..self.header() },
+        )
+    }
+
     /// A copy that starts at `offset`, which it must cover. It names its producer only if it is
     /// part of a transaction, whose outcome must still apply to it.
     pub fn starting_at(&self, offset: Offset) -> Result<Self, BatchError> {
@@ -202,6 +210,7 @@ impl Batch {
         })?;
         Ok(if writer.header.record_count == 0 {
             Self::filler(offset..whole.end_offset(), whole.leader_epoch)
+                .standing_for_markers(whole.stands_for_markers())
         } else {
             writer.finish()
         })

@@ -103,6 +103,12 @@ impl BatchHeader {
         self.base_offset + (i64::from(self.last_offset_delta) + 1)
     }
 
+    /// Whether it is a filler in place of transaction markers that compaction has dropped. Having no
+    /// producer, it is part of no transaction, so consumers pass it like any other empty batch.
+    pub fn stands_for_markers(&self) -> bool {
+        self.transactional && self.producer.is_none()
+    }
+
     /// Takes the fields as they are. [`Self::parse`] is what doubts them.
     #[inline]
     pub(crate) fn read(raw: &[u8; Self::BYTES]) -> Self {

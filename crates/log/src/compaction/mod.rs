@@ -15,8 +15,10 @@
 //!   older record of its key is left to come back. The same must hold on every other replica, which
 //!   might otherwise never see the tombstone and keep the key.
 //! - The first pass over an aborted record removes it, and it makes no other record obsolete.
-//! - A marker goes as a tombstone does, and only once its transaction has no record left on any
-//!   replica.
+//! - A marker goes as a tombstone does, and only once its transaction has no record left here and
+//!   every replica has compacted past it. So no replica has an aborted record below it any more.
+//! - Another replica may still have a committed one, since each drops tombstones and segments at its
+//!   own pace, and may then copy from this one. So the filler in a marker's place says what it hides.
 //!
 //! `plan` decides what a pass covers, `pass` reads, `sieve` judges, and `output` writes.
 

@@ -21,6 +21,8 @@ pub(crate) struct Output<'a> {
     buffer: Vec<u8>,
     /// The bytes that were handed to the disk, and count as used space.
     written: u64,
+    /// The offset after the last marker that was left out.
+    markers_end: Offset,
     installed: bool,
 }
 
@@ -28,7 +30,8 @@ impl<'a> Output<'a> {
     pub fn new(lease: &'a Lease<'a>, inputs: &'a [Segment]) -> Self {
         let segment = Segment::new(inputs[0].name.rewritten(), inputs[0].origin);
         let file = segment.name.log_path(lease.id);
-        Self { lease, inputs, segment, file, buffer: Vec::new(), written: 0, installed: false }
+        let (buffer, markers_end) = (Vec::new(), Offset(0));
+        Self { lease, inputs, segment, file, buffer, written: 0, markers_end, installed: false }
     }
 
     /// Adds the batch. An empty one stays only as the segment's last, or as its producer's newest,
@@ -41,6 +44,9 @@ impl<'a> Output<'a> {
             && !is_last
             && self.lease.log.inspect(self.lease.id, is_newest) != Some(true)
         {
+            if header.control || header.stands_for_markers() {
+                self.markers_end = header.end_offset();
+            }
             return Ok(());
         }
         self.keep(batch).await
@@ -52,16 +58,19 @@ impl<'a> Output<'a> {
         self.add(batch).await
     }
 
-    /// Covers the offsets below `end` with empty batches, each within one leader epoch.
+    /// Covers the offsets below `end` with empty batches, each within one leader epoch. Those that
+    /// stand for markers end with the last of these: what lies behind it may have been aborted.
     pub async fn fill_to(&mut self, end: Offset) -> Result<(), Halt> {
         while self.segment.end < end {
             let from = self.segment.end;
+            let hides_markers = from < self.markers_end;
+            let end = if hides_markers { self.markers_end } else { end };
             let filler = self.lease.log.inspect(self.lease.id, |partition| {
                 let epochs = &partition.stored.epochs;
                 let to = epochs.next_start(from).map_or(end, |start| start.min(end));
                 Batch::filler(from..to, epochs.at(from).unwrap_or(LeaderEpoch(0)))
             });
-            self.add(&filler.ok_or(Halt::Overtaken)?).await?;
+            self.add(&filler.ok_or(Halt::Overtaken)?.standing_for_markers(hides_markers)).await?;
         }
         Ok(())
     }

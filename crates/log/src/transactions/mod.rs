@@ -8,9 +8,12 @@
 //! - A transaction holds the stable offset from its first batch until its marker is committed. A
 //!   marker that is not may still be cut, and another may take its place.
 //! - A batch without records opens no transaction. Compaction may keep it longer than its marker.
+//! - Compaction empties or drops a marker only once no replica has an aborted record below it. So
+//!   whatever is left in its place commits: a bare header its producer's records, a filler everyone's.
 //! - An aborted transaction is listed for as long as any of its records can be read (`aborted`).
 
 mod aborted;
+mod orphans;
 mod reading;
 mod survey;
 
@@ -21,6 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use self::aborted::AbortedIndex;
 pub use self::aborted::{Aborted, Aborts};
+pub use self::orphans::OpenTransaction;
 pub use self::reading::{Isolation, Visible};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -58,16 +62,19 @@ struct Ended {
 enum Step {
     Begins,
     Ends(Ended, Option<Aborted>),
+    CommitsAll(OpenSet),
 }
 
 impl OpenSet {
     fn note(&mut self, header: &BatchHeader, marker: Option<Marker>) -> Option<Step> {
+        if header.stands_for_markers() {
+            return Some(Step::CommitsAll(std::mem::take(self)));
+        }
         let stamp = header.producer.filter(|_| header.transactional)?;
         let (producer, offset) = (stamp.id, header.base_offset);
         if header.control {
             let was = self.0.remove(&producer)?;
-            // A marker is emptied only once none of its records counts any more.
-            let is_commit = marker.is_some_and(|marker| marker.outcome == Outcome::Commit);
+            let is_commit = marker.is_none_or(|marker| marker.outcome == Outcome::Commit);
             let aborted = Aborted { producer, first: was.first, marker: offset };
             let ended = Ended { producer, was, marker: offset };
             return Some(Step::Ends(ended, (!is_commit).then_some(aborted)));
@@ -92,12 +99,21 @@ impl Transactions {
         match self.open.note(header, marker) {
             Some(Step::Begins) => _ = self.unstable.insert(header.base_offset),
             Some(Step::Ends(ended, aborted)) => {
-                self.longest = self.longest.max(ended.marker - ended.was.first);
-                self.ending.push_back(ended);
+                self.end(ended);
                 aborted.into_iter().for_each(|aborted| self.aborted.push(aborted));
+            }
+            Some(Step::CommitsAll(open)) => {
+                for (producer, was) in open.0 {
+                    self.end(Ended { producer, was, marker: header.base_offset });
+                }
             }
             None => {}
         }
+    }
+
+    fn end(&mut self, ended: Ended) {
+        self.longest = self.longest.max(ended.marker - ended.was.first);
+        self.ending.push_back(ended);
     }
 
     pub fn open_of(&self, producer: ProducerId) -> Option<Open> {

@@ -24,7 +24,7 @@ fn two_segments() -> Scene {
     })
 }
 
-async fn mend_from(node: &Node, lender: &World) -> Result<Mended> {
+pub async fn mend_from(node: &Node, lender: &World) -> Result<Mended> {
     let (lender, _) = Log::open(lender.disk.now().kill(0).handle(), lender.options()).await?;
     let borrow = move |want| {
         let lender = Arc::clone(&lender);

@@ -10,6 +10,7 @@ mod fates;
 mod faults;
 mod follower;
 mod losses;
+mod markers;
 mod marks;
 mod mending;
 mod model;

@@ -19,7 +19,7 @@ const B: PartitionId = partition(0, 1);
 
 /// A transactional producer that writes to `A`.
 #[derive(Clone, Copy)]
-struct Writer<'a> {
+pub struct Writer<'a> {
     node: &'a Node,
     id: ProducerId,
     epoch: i16,
@@ -27,7 +27,7 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    fn new(node: &'a Node, id: i64) -> Self {
+    pub fn new(node: &'a Node, id: i64) -> Self {
         Self { node, id: ProducerId(100 + id), epoch: 0, sequence: 0 }
     }
 
@@ -40,15 +40,18 @@ impl<'a> Writer<'a> {
         ProducerStamp { id, epoch, first_sequence, last_sequence: 0 }
     }
 
-    /// One batch, with a message for each byte of `keys`.
-    fn write(&mut self, keys: &str) -> Result<(), AppendError> {
+    /// One batch, with a message for each byte of `keys`. A capital makes a tombstone.
+    pub fn write(&mut self, keys: &str) -> Result<(), AppendError> {
         self.write_with(self.guard(), keys)
     }
 
     fn write_with(&mut self, guard: Option<Guard>, keys: &str) -> Result<(), AppendError> {
         let mut builder = BatchBuilder::new(Codec::None);
         builder.transactional(self.stamp());
-        keys.bytes().for_each(|key| builder.push(Timestamp(1), Some(&[key]), Some(b"v"), &[]));
+        for key in keys.bytes() {
+            let value = key.is_ascii_lowercase().then_some(&b"v"[..]);
+            builder.push(Timestamp(1), Some(&[key]), value, &[]);
+        }
         let batch = Batch::stored(builder.finish()).unwrap();
         let appended = self.node.log.append_guarded(A, batch.clone(), self.terms(), guard)?;
         self.sequence += keys.len() as i32;
@@ -57,7 +60,7 @@ impl<'a> Writer<'a> {
     }
 
     /// As the first protocol does it.
-    fn end(&self, outcome: Outcome) -> Result<(), AppendError> {
+    pub fn end(&self, outcome: Outcome) -> Result<(), AppendError> {
         self.mark(outcome, 5, false)
     }
 
@@ -90,14 +93,14 @@ fn stable(node: &Node, committed: i64) -> i64 {
 }
 
 /// The offsets of the batches that a consumer of what is committed gets.
-async fn committed(node: &Node, id: PartitionId) -> Result<Vec<i64>> {
+pub async fn committed(node: &Node, id: PartitionId) -> Result<Vec<i64>> {
     let extent = node.log.extent(id).unwrap();
     let verdicts = node.consume_committed(id, extent.start..extent.end).await?.into_iter();
     Ok(verdicts.filter(|(_, is_skipped)| !is_skipped).map(|it| it.0.base_offset().0).collect())
 }
 
 /// The offsets of the batches that still have a record, markers included.
-async fn stored(node: &Node) -> Result<Vec<i64>> {
+pub async fn stored(node: &Node) -> Result<Vec<i64>> {
     let batches = node.read_from(A, Offset(0)).await?.into_iter();
     Ok(batches.filter(|it| it.header().record_count > 0).map(|it| it.base_offset().0).collect())
 }
