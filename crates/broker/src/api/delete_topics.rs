@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
@@ -6,6 +7,7 @@ use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
 use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
 use millrace_metadata::TopicRef;
 use millrace_wire::TopicId;
+use parking_lot::Mutex;
 
 use super::Call;
 use super::admin::{code_and_message, once_each, put, put_length, text};
@@ -17,6 +19,16 @@ use crate::{Broker, Error, TopicResult};
 /// The oldest version that kafka-protocol has. It only added the throttle time.
 const OLDEST_GENERATED: i16 = 1;
 const FIRST_WITH_DELETION_DISABLED: i16 = 3;
+
+/// The topics that a connection's last request of this kind deleted, and that it has not asked for since.
+#[derive(Clone, Default)]
+pub(crate) struct JustDeleted(Arc<Mutex<BTreeSet<Arc<str>>>>);
+
+impl JustDeleted {
+    pub(super) fn take(&self, name: &str) -> bool {
+        self.0.lock().remove(name)
+    }
+}
 
 pub(super) async fn answer(
     broker: &Broker,
@@ -53,6 +65,7 @@ async fn handle(
         _ => Err(Error::invalid("give either a topic's name or its id")),
     });
     let results = on_accepted(topics, |topics| broker.delete_topics(&call.caller, topics)).await;
+    *call.deleted.0.lock() = results.iter().flatten().map(|it| Arc::clone(&it.name)).collect();
     let entries =
         asked.into_iter().zip(results).map(|(asked, result)| entry(call.version, asked, result));
     DeleteTopicsResponse::default().with_responses(entries.collect())

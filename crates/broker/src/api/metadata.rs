@@ -71,6 +71,7 @@ pub(super) async fn handle(
 }
 
 /// Unlike Kafka, which tells the client to ask again, this answers with the topics that it creates.
+/// But a client that has just deleted one may be checking that it is gone, and gets Kafka's answer.
 async fn find<'a>(
     broker: &Broker,
     call: &Call,
@@ -97,7 +98,10 @@ async fn find<'a>(
         }
     }
     let created = broker.auto_create_topics(&call.caller, &missing).await;
-    found.extend(missing.into_iter().zip(created));
+    for (name, result) in missing.into_iter().zip(created) {
+        let unknown = || Err(Refusal::UnknownTopic(name.to_owned()).into());
+        found.push((name, if call.deleted.take(name) { unknown() } else { result }));
+    }
     found
 }
 

@@ -72,6 +72,7 @@ use millrace_wire::request::RequestHeader;
 pub(crate) use produce::{Producing, start_produce};
 
 use self::decode::{Held, decode};
+pub(crate) use self::delete_topics::JustDeleted;
 use crate::net::{Close, Outbox};
 use crate::{Broker, Caller, Isolation, Tether};
 
@@ -86,6 +87,7 @@ pub(crate) struct Call {
     pub client_id: StrBytes,
     pub caller: Caller,
     pub tether: Tether,
+    pub deleted: JustDeleted,
 }
 
 type Answering<'a> = BoxFuture<'a, Result<(), Close>>;
@@ -181,13 +183,18 @@ static APIS: &[Api] = &[
 ];
 
 impl Call {
-    pub fn new(header: RequestHeader, caller: Caller, tether: Tether) -> Self {
+    pub fn new(
+        header: RequestHeader,
+        caller: Caller,
+        tether: Tether,
+        deleted: JustDeleted,
+    ) -> Self {
         let RequestHeader { api_key, version, correlation_id, client_id } = header;
         // A copy, since a slice would pin the frame.
         let client_id = StrBytes::from_string(
             String::from_utf8_lossy(&client_id.unwrap_or_default()).into_owned(),
         );
-        Self { api_key, version, correlation_id, client_id, caller, tether }
+        Self { api_key, version, correlation_id, client_id, caller, tether, deleted }
     }
 
     /// Tools show a member's host as Java prints an address.

@@ -37,6 +37,7 @@ struct Connection<'a> {
     broker: &'a Broker,
     caller: Caller,
     tether: Tether,
+    deleted: api::JustDeleted,
     stream: TcpStream,
     frames: Frames,
     producing: VecDeque<Producing>,
@@ -71,6 +72,7 @@ pub(super) async fn serve(
         broker,
         caller,
         tether: Tether::default(),
+        deleted: api::JustDeleted::default(),
         stream,
         frames,
         producing: VecDeque::new(),
@@ -140,7 +142,8 @@ impl Connection<'_> {
             self.count_metadata()?;
         }
         let is_fetch = [ApiKey::Fetch as i16, ApiKey::ShareFetch as i16].contains(&header.api_key);
-        let call = Call::new(header, self.caller.clone(), self.tether.clone());
+        let call =
+            Call::new(header, self.caller.clone(), self.tether.clone(), self.deleted.clone());
         {
             let mut answer = api::dispatch(self.broker, &call, frame, &mut self.outbox)?;
             loop {

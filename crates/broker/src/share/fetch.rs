@@ -46,7 +46,7 @@ struct Gathering<'a> {
     reserved: BTreeMap<PartitionId, (Delivery, Vec<Promise>)>,
     failed: BTreeMap<PartitionId, Error>,
     /// Share-partitions that it has asked to have opened.
-    opening: Vec<(usize, PartitionId, Promise)>,
+    opening: VecDeque<(usize, PartitionId, Promise)>,
 }
 
 impl Broker {
@@ -87,7 +87,7 @@ impl Broker {
             is_urgent: false,
             reserved: BTreeMap::new(),
             failed: BTreeMap::new(),
-            opening: Vec::new(),
+            opening: VecDeque::new(),
         };
         gathering.gather(fetch.min_bytes, Duration::from_millis(rules.lock_ms as u64)).await;
         let acknowledged = acknowledging.stored(&session).await;
@@ -115,12 +115,11 @@ impl Gathering<'_> {
                 self.deadline = self.deadline.min(Instant::now() + longest_hold);
             }
             let is_enough = self.is_full() || self.bytes >= min_bytes.max(1);
-            if !is_enough && !self.opening.is_empty() {
-                for (token, id, promise) in mem::take(&mut self.opening) {
-                    match promise.kept().await {
-                        Ok(()) => queue.push_back(token),
-                        Err(error) => self.fail(id, error),
-                    }
+            // As in Kafka, the first that opens with records does not wait for the others.
+            if !is_enough && let Some((token, id, promise)) = self.opening.pop_front() {
+                match promise.kept().await {
+                    Ok(()) => queue.push_back(token),
+                    Err(error) => self.fail(id, error),
                 }
             } else if is_enough
                 || self.is_urgent
@@ -202,7 +201,7 @@ impl Gathering<'_> {
         let next = match look {
             Some(Ok(next)) => next,
             Some(Err(promise)) => {
-                self.opening.push((token, id, promise));
+                self.opening.push_back((token, id, promise));
                 return Ok(false);
             }
             None => return Ok(false),

@@ -227,10 +227,14 @@ impl Assigned {
         };
         let needs_telling = is_news || is_behind || beat.says_everything();
         let seat = &self.members.identify(&id, None)?.state;
+        let mut assignment = needs_telling.then(|| Vec::from_iter(seat.holding.assigned()));
+        if let Some(assignment) = assignment.as_mut().filter(|_| beat.epoch == JOINING) {
+            seat.terms.subscription.put_off_matches(assignment, turn.image);
+        }
         Ok(Pulse {
             epoch: seat.holding.epoch,
             interval_ms: self.interval_ms(seat, timing),
-            assignment: needs_telling.then(|| seat.holding.assigned().collect()),
+            assignment,
             member_id: id,
         })
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use millrace_metadata::{Image, Topic};
-use millrace_wire::TopicId;
+use millrace_wire::{PartitionId, TopicId};
 use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,17 @@ impl Subscription {
         match self.pattern {
             Some(_) => self.select(image.topics()),
             None => self.select(self.names.iter().filter_map(|name| image.topic(name))),
+        }
+    }
+
+    /// Leaves only the named topics in a first assignment that has any. Kafka matches a pattern later,
+    /// so clients see two steps. The rest is the member's already, and comes with its next heartbeat.
+    pub fn put_off_matches(&self, assignment: &mut Vec<PartitionId>, image: &Image) {
+        let is_named = |id: &PartitionId| {
+            image.topic_by_id(id.topic).is_some_and(|topic| self.names.contains(&topic.name))
+        };
+        if self.pattern.is_some() && assignment.iter().any(is_named) {
+            assignment.retain(is_named);
         }
     }
 

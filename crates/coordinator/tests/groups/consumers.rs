@@ -231,3 +231,14 @@ fn a_share_group_shares_at_once_and_keeps_its_id_to_itself() {
     assert_eq!(flock.commit("", -1, 0, 1), Err(GroupError::OtherKind));
     assert_eq!(flock.kind_and_state(), (GroupKind::Share, GroupState::Empty));
 }
+
+#[test]
+fn a_member_that_joins_hears_of_its_named_topics_first_and_of_the_matches_next() {
+    let mut flock = Flock::new(1);
+    flock.create("refunds", 1);
+    flock.add("a", |wants| wants.pattern = Some("ref.*"));
+    let [named, matched] = ["orders", "refunds"].map(|topic| flock.id(topic, 0));
+    assert_eq!(flock.beat("a").unwrap().assignment, Some(vec![named]));
+    let bare = flock.send("a", |it| (it.topics, it.pattern, it.owned) = (None, None, None));
+    assert_eq!(bare.unwrap().assignment, Some(vec![named, matched]));
+}
