@@ -175,6 +175,7 @@ impl Broker {
         broker.spawn(|broker| async move { broker.declare_authorizer().await });
         broker.spawn(|broker| async move { shards::run::<Coordinator>(&broker).await });
         broker.spawn(|it| async move { shards::run::<transactions::Coordinator>(&it).await });
+        broker.spawn(|broker| async move { broker.end_orphans().await });
         Ok(broker)
     }
 

@@ -65,7 +65,7 @@ impl Pending {
 }
 
 /// Shows that no marker of a producer has come since it was taken, and that the coordinator lives.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Guard(Weak<()>);
 
 impl Guard {
@@ -77,26 +77,35 @@ impl Guard {
 /// The producers that a coordinator expects markers of.
 #[derive(Debug, Default)]
 pub(crate) struct Transactions {
-    /// The groups in which each may have pending cursors.
-    groups: BTreeMap<ProducerId, BTreeSet<Arc<str>>>,
+    awaited: BTreeMap<ProducerId, Awaited>,
     guards: BTreeMap<ProducerId, Arc<()>>,
+}
+
+#[derive(Debug, Default)]
+struct Awaited {
+    /// Those in which the producer may have pending cursors.
+    groups: BTreeSet<Arc<str>>,
+    /// No pending cursor of the producer has a higher one.
+    epoch: i16,
+    /// Replaced at each of its commits.
+    latest: Arc<()>,
 }
 
 impl Transactions {
     pub fn of<'a>(groups: impl Iterator<Item = &'a Group>) -> Self {
         let mut transactions = Self::default();
         for group in groups {
-            group
-                .pending
-                .all
-                .keys()
-                .for_each(|(_, producer)| transactions.note(*producer, &group.id));
+            for (&(_, id), pending) in &group.pending.all {
+                transactions.note(Producer { id, epoch: pending.epoch }, &group.id);
+            }
         }
         transactions
     }
 
-    fn note(&mut self, producer: ProducerId, group: &Arc<str>) {
-        self.groups.entry(producer).or_default().insert(Arc::clone(group));
+    fn note(&mut self, producer: Producer, group: &Arc<str>) {
+        let awaited = self.awaited.entry(producer.id).or_default();
+        awaited.groups.insert(Arc::clone(group));
+        (awaited.epoch, awaited.latest) = (awaited.epoch.max(producer.epoch), Arc::default());
     }
 }
 
@@ -123,7 +132,7 @@ impl Coordinator {
             outcomes.map(|outcomes| (Arc::clone(&group.id), outcomes))
         });
         let (group, outcomes) = committed.ok_or(GroupError::GroupNotFound)??;
-        self.transactions.note(producer.id, &group);
+        self.transactions.note(producer, &group);
         Ok(outcomes)
     }
 
@@ -131,13 +140,23 @@ impl Coordinator {
     /// transaction's, whose cursors it leaves alone.
     pub fn end_transaction(&mut self, now: Timestamp, marker: Marker, bumped: bool) {
         self.transactions.guards.remove(&marker.producer);
-        for id in self.transactions.groups.remove(&marker.producer).unwrap_or_default() {
+        let Awaited { groups, epoch, .. } =
+            self.transactions.awaited.remove(&marker.producer).unwrap_or_default();
+        for id in groups {
             if self.with_group(now, &id, |group, turn| group.end(turn, marker, bumped))
                 == Some(true)
             {
-                self.transactions.note(marker.producer, &id);
+                self.transactions.note(Producer { id: marker.producer, epoch }, &id);
             }
         }
+    }
+
+    /// The producers whose markers it waits for. Their next commit voids these guards too.
+    pub fn awaited(&self) -> Vec<(Producer, Guard)> {
+        let awaited = self.transactions.awaited.iter();
+        awaited
+            .map(|(&id, it)| (Producer { id, epoch: it.epoch }, Guard(Arc::downgrade(&it.latest))))
+            .collect()
     }
 
     /// Whether a transaction may yet move a group's cursor on a partition of the topic with this id.

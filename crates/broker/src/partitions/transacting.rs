@@ -1,6 +1,6 @@
 //! Beginning and ending transactions in hosted partitions.
 
-use millrace_log::{Append, Guard};
+use millrace_log::{Append, Guard, OpenTransaction};
 use millrace_replica::{Acks, Refusal};
 use millrace_wire::{
     Batch, LeaderEpoch, Marker, PartitionId, PartitionIndex, ProducerId, Timestamp,
@@ -62,7 +62,37 @@ impl Partitions {
         bumped: bool,
         now: Timestamp,
     ) -> Result<Receipt, Error> {
-        let Table { topics, agenda } = &mut *self.table.lock();
+        self.table.lock().append_marker(id, expected, marker, bumped, now)
+    }
+
+    /// Whether this node leads the transaction's partition, and that has it just as it was.
+    pub fn leads_unchanged(&self, open: &OpenTransaction) -> bool {
+        self.table.lock().leads_unchanged(open)
+    }
+
+    /// Appends the marker only if [`Self::leads_unchanged`] holds, and says whether it has.
+    pub fn end_unchanged(&self, open: &OpenTransaction, marker: Marker, now: Timestamp) -> bool {
+        let mut table = self.table.lock();
+        table.leads_unchanged(open)
+            && table.append_marker(open.partition, None, marker, false, now).is_ok()
+    }
+}
+
+impl Table {
+    fn leads_unchanged(&mut self, open: &OpenTransaction) -> bool {
+        let hosted = self.topics.hosted(open.partition);
+        hosted.is_ok_and(|it| it.replica.leads(None).is_ok() && it.log.is_unchanged(open))
+    }
+
+    fn append_marker(
+        &mut self,
+        id: PartitionId,
+        expected: Option<LeaderEpoch>,
+        marker: Marker,
+        bumped: bool,
+        now: Timestamp,
+    ) -> Result<Receipt, Error> {
+        let Self { topics, agenda } = self;
         let hosted = topics.hosted(id)?;
         hosted.replica.leads(expected)?;
         let append =

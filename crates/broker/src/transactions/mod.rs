@@ -2,19 +2,20 @@
 //!
 //! Two things pass between nodes. A partition's leader asks the coordinator before it takes a
 //! transaction's first write (`enlist`), and the coordinator has the leaders write the markers
-//! (`ending`).
+//! (`ending`). Where lost data has broken that chain, the leaders ask again (`orphans`).
 
 mod admin;
 mod ending;
 mod enlist;
 mod machine;
+mod orphans;
 mod producing;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use millrace_coordinator::Allowance;
-use millrace_coordinator::transactions::{Config, Coordinator, TransactionError};
+use millrace_coordinator::transactions::{Config, Coordinator, Fate, TransactionError};
 use millrace_metadata::Node;
 use millrace_settings::Settings;
 use millrace_wire::{PartitionId, ProducerId, Timestamp};
@@ -23,6 +24,7 @@ use tokio::time::{Instant, timeout_at};
 
 use self::ending::Marking;
 use self::enlist::Enlistment;
+use self::orphans::Inquiry;
 use crate::features::TRANSACTION_VERSION;
 use crate::shards::Shards;
 use crate::{Broker, Caller};
@@ -72,6 +74,7 @@ impl Transactions {
 pub(crate) enum Call {
     Enlist(Enlistment),
     Mark(Marking),
+    Inquire(Inquiry),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -79,6 +82,7 @@ pub(crate) enum Answer {
     Enlisted(Result<(), TransactionError>),
     /// The partitions in which the transaction is over.
     Marked(Vec<PartitionId>),
+    Fates(Option<Vec<Fate>>),
 }
 
 impl Call {
@@ -86,6 +90,7 @@ impl Call {
         match self {
             Self::Enlist(enlistment) => Answer::Enlisted(enlistment.serve(broker).await),
             Self::Mark(marking) => Answer::Marked(marking.serve(broker).await),
+            Self::Inquire(inquiry) => Answer::Fates(inquiry.serve(broker).await),
         }
     }
 }

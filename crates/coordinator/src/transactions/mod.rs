@@ -15,6 +15,7 @@ mod admin;
 mod coordinator;
 mod entry;
 mod error;
+mod fate;
 mod format;
 mod requests;
 
@@ -22,4 +23,5 @@ pub use admin::{Filter, Summary};
 pub use coordinator::{Config, Coordinator, Ending, Loader, Output};
 pub use entry::{Entry, Partition, Producer, Record, State};
 pub use error::TransactionError;
+pub use fate::Fate;
 pub use requests::{End, Init};

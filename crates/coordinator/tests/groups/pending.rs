@@ -1,9 +1,10 @@
 use millrace_coordinator::GroupError::{self, *};
 use millrace_coordinator::transactions::Producer;
-use millrace_coordinator::{Claim, Commit};
+use millrace_coordinator::{Claim, Commit, NewCursor};
 use millrace_wire::Outcome::{self, Abort};
 use millrace_wire::{Marker, ProducerId};
 
+use crate::flock::Flock;
 use crate::scenario::*;
 
 impl Scenario {
@@ -133,4 +134,49 @@ fn pending_cursors_keep_their_group_until_it_is_deleted() {
     group.mark(7, Outcome::Commit);
     group.restart();
     assert_eq!((group.standing(), group.allowance.used_bytes()), ((None, false), 0));
+}
+
+#[test]
+fn a_server_assigned_member_pends_only_on_what_it_has_held_since_its_epoch() {
+    let mut flock = Flock::of(1, &["a"]);
+    let first = flock.consumer("a").epoch;
+    flock.add("b", |_| {});
+    flock.settle();
+    let [own, other] = ["a", "b"].map(|name| flock.consumer(name).epoch);
+    let topic_id = flock.id("orders", 0).topic;
+    let mut pend = |member_id: &str, generation, offset| {
+        let claim = Claim { member_id, instance_id: None, generation };
+        let cursor = NewCursor { topic_id, ..new_cursor("orders", offset) };
+        let producer = Producer { id: ProducerId(7), epoch: 5 };
+        flock.group.call(|it, now| {
+            it.commit_pending(now, Commit { claim, ..outsider(GROUP) }, producer, &[cursor])?[0]
+        })
+    };
+    assert!(first < own);
+    assert_eq!(
+        pend("a", first, 1),
+        Ok(()),
+        "a rebalance that leaves it the partition aborts nothing"
+    );
+    assert_eq!(pend("a", own, 2), Ok(()));
+    assert_eq!(pend("a", own + 1, 3), Err(StaleEpoch));
+    assert_eq!(pend("b", other, 4), Err(StaleEpoch));
+    assert_eq!(pend("c", own, 5), Err(UnknownMember));
+    flock.leave("a");
+    assert!(flock.group.coordinator.is_pending(GROUP, &partition("orders"), topic_id));
+    flock.group.mark(7, Outcome::Commit);
+    let cursor = flock.group.coordinator.cursor(GROUP, &partition("orders"), topic_id);
+    assert_eq!(cursor.map(|cursor| cursor.offset.0), Some(2));
+}
+
+#[test]
+fn a_producer_is_awaited_unchanged_until_its_next_commit_or_marker() {
+    let mut group = Scenario::new();
+    [7, 8, 9].into_iter().for_each(|producer| group.pend(producer, 1));
+    group.restart();
+    let awaited = group.coordinator.awaited();
+    group.pend(7, 2);
+    group.mark(8, Abort);
+    let seen = Vec::from_iter(awaited.iter().map(|(it, guard)| (it.id.0, it.epoch, guard.holds())));
+    assert_eq!(seen, [(7, 5, false), (8, 5, false), (9, 5, true)]);
 }

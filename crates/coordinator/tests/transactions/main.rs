@@ -1,6 +1,7 @@
 //! Scenarios on the transaction coordinator, each told as producers would live it.
 
 mod bounds;
+mod fates;
 mod fencing;
 mod first_protocol;
 mod format;

@@ -14,6 +14,7 @@ mod entries;
 mod faults;
 mod losses;
 mod machine;
+mod markers;
 mod moves;
 mod observe;
 mod ranges;

@@ -10,7 +10,9 @@ use crate::trial::Trial;
 
 /// Six writers on one partition.
 fn staged(kind: Kind) -> Result<Trial> {
-    let mut trial = Trial::staged(kind)?;
+    // As short as the writers' own, so that leaders look for orphans among live transactions.
+    let mut trial = Trial::unstarted(&[("transaction.max.timeout.ms", "4000")])?;
+    trial.place(kind, &[&[A, B, C]])?;
     trial.add_transactions(6);
     commit(&mut trial, 10)?;
     Ok(trial)
