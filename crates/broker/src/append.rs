@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use millrace_access::Operation;
 use millrace_replica::Acks;
 use millrace_wire::{
     Batch, BatchError, BatchHeader, LeaderEpoch, PartitionId, PartitionIndex, Timestamp,
@@ -47,8 +48,12 @@ impl Writable {
 }
 
 impl Broker {
-    pub fn writable(&self, _caller: &Caller, topic: TopicKey<'_>) -> Result<Writable, Error> {
-        self.partitions.topic(topic).map(Writable)
+    pub fn writable(&self, caller: &Caller, topic: TopicKey<'_>) -> Result<Writable, Error> {
+        // Looked up first, so that the topic that is written to is no newer than the check.
+        let found = self.partitions.topic(topic);
+        let named = found.as_ref().map_or(topic, |it| TopicKey::Name(&it.metadata.name));
+        self.authorize_topic(caller, Operation::Write, named)?;
+        found.map(Writable)
     }
 
     /// Remembers that a Kafka client writes to `topic`, in case that is converted to a range topic.

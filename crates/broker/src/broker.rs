@@ -197,7 +197,12 @@ impl Broker {
     }
 
     /// Lets the cluster use the newest formats that every node supports, and bars older releases.
-    pub async fn raise_feature_level(&self, _: &Caller) -> Result<(), crate::Error> {
+    pub async fn raise_feature_level(&self, caller: &Caller) -> Result<(), crate::Error> {
+        self.authorize(
+            caller,
+            millrace_access::Operation::Alter,
+            millrace_access::Resource::Cluster,
+        )?;
         Ok(self.propose(Request::RaiseFeatureLevel).await.map(drop)?)
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use millrace_access::{Operation, Resource};
 use millrace_metadata::{ConfigChange, Image, Overrides, Refusal, Request, Scope};
 use millrace_settings::{Description, GroupConfig, Settings};
 
@@ -21,9 +22,10 @@ impl Broker {
     /// Every key of a group or of this node, or those that were set for the whole cluster.
     pub fn describe_config(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         scope: &Scope,
     ) -> Result<Vec<Description>, Error> {
+        self.authorize(caller, Operation::DescribeConfigs, resource_of(scope))?;
         self.check_scope(scope)?;
         let settings = self.current_settings();
         Ok(match scope {
@@ -36,12 +38,13 @@ impl Broker {
     /// The changes are in force on this node as soon as this returns, and on the others a moment later.
     pub async fn configure(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         changes: Vec<(Scope, ConfigChange)>,
         validate_only: bool,
     ) -> Vec<Result<(), Error>> {
         let image = self.image();
         let screen = |(scope, change): (Scope, ConfigChange)| {
+            self.authorize(caller, Operation::AlterConfigs, resource_of(&scope))?;
             self.check_scope(&scope)?;
             if let Scope::Group(_) = scope {
                 // Its bounds are node settings, which the controller does not know.
@@ -80,5 +83,12 @@ impl Broker {
         let now = Arc::new(self.settings().with_changes(cluster, node));
         let earlier = self.reconciler.settings.send_replace(Arc::clone(&now));
         now.describe_topic(&Overrides::new()) != earlier.describe_topic(&Overrides::new())
+    }
+}
+
+fn resource_of(scope: &Scope) -> Resource<'_> {
+    match scope {
+        Scope::Cluster | Scope::Node(_) => Resource::Cluster,
+        Scope::Group(group) => Resource::Group(group),
     }
 }

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use kafka_protocol::ResponseError;
+use millrace_access::{Operation, Resource};
 use millrace_coordinator::transactions::{Producer, TransactionError};
 use millrace_wire::{BatchHeader, PartitionId, PartitionIndex, ProducerId, ProducerStamp};
 
@@ -17,6 +18,8 @@ pub struct Enlistment {
     /// For the partitions that this node led.
     tickets: BTreeMap<PartitionId, Ticket>,
     verdict: Result<(), ResponseError>,
+    /// A caller that may not use the transactional id writes nothing of its request.
+    pub(crate) granted: Result<(), Error>,
 }
 
 impl Enlistment {
@@ -26,6 +29,7 @@ impl Enlistment {
         id: PartitionId,
         stamp: Option<ProducerStamp>,
     ) -> Result<Option<Ticket>, Error> {
+        self.granted.clone()?;
         if stamp.map(|stamp| (stamp.id, stamp.epoch)) != self.producer {
             return Err(Error::SeveralProducers);
         }
@@ -50,6 +54,14 @@ impl Broker {
         add: bool,
     ) -> Enlistment {
         let (mut producer, mut tickets) = (None, BTreeMap::<_, Ticket>::new());
+        let is_transactional = |it: &[u8]| BatchHeader::parse(it).is_ok_and(|it| it.transactional);
+        let id = Resource::TransactionalId(transactional_id);
+        if self.restricts(caller)
+            && writes.iter().any(|(.., records)| is_transactional(records))
+            && let granted @ Err(_) = self.authorize(caller, Operation::Write, id)
+        {
+            return Enlistment { producer, tickets, verdict: Ok(()), granted };
+        }
         for (topic, index, records) in writes {
             // What is passed over here is refused when it is appended.
             let header = BatchHeader::parse(records).ok().filter(|header| header.transactional);
@@ -70,6 +82,6 @@ impl Broker {
             }
             None => Ok(()),
         };
-        Enlistment { producer, tickets, verdict }
+        Enlistment { producer, tickets, verdict, granted: Ok(()) }
     }
 }

@@ -1,5 +1,6 @@
 //! Kafka's features, by which clients and tools learn which protocols a cluster speaks.
 
+use millrace_access::{Operation, Resource};
 use millrace_metadata::{FeatureLevel, Image};
 
 use crate::{Broker, Caller, Error};
@@ -44,6 +45,7 @@ impl Broker {
         levels: &[(&str, i16)],
         validate_only: bool,
     ) -> Result<(), Error> {
+        self.authorize(caller, Operation::Alter, Resource::Cluster)?;
         let mut needed = FeatureLevel::default();
         for &(name, level) in levels {
             let feature = FEATURES.iter().find(|feature| feature.name == name);
@@ -57,7 +59,7 @@ impl Broker {
             }
             needed = needed.max(feature.since);
         }
-        let image = self.fresh_image(caller).await;
+        let image = self.fresh_image(caller, Operation::Alter).await?;
         if let Some(node) = image.nodes().find(|node| node.supports < needed) {
             return Err(Error::Feature(format!("node {} must be upgraded first", node.id)));
         }

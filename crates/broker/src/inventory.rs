@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use millrace_access::{Operation, Resource};
 use millrace_log::Log;
 use millrace_wire::PartitionId;
 
-use crate::{Broker, Caller, Error};
+use crate::{Broker, Caller, Error, TopicKey};
 
 pub struct DirectoryReport {
     /// Absolute.
@@ -22,10 +23,15 @@ pub struct DirectoryContents {
 }
 
 impl Broker {
-    pub fn describe_directories(&self, _caller: &Caller) -> Vec<DirectoryReport> {
+    pub fn describe_directories(&self, caller: &Caller) -> Result<Vec<DirectoryReport>, Error> {
+        self.authorize(caller, Operation::Describe, Resource::Cluster)?;
+        let shows_all = self.holds_cluster_acl(caller, Operation::Describe);
+        let is_shown =
+            |id: &PartitionId| shows_all || self.shows_topic(caller, TopicKey::Id(id.topic));
         let contents = |log: &Log, total_bytes| {
             let sized = |id| Some((id, log.extent(id)?.bytes));
-            let mut replicas: Vec<_> = log.partitions().into_iter().filter_map(sized).collect();
+            let mut replicas: Vec<_> =
+                log.partitions().into_iter().filter(is_shown).filter_map(sized).collect();
             replicas.sort_unstable();
             DirectoryContents { total_bytes, usable_bytes: log.free_bytes(), replicas }
         };
@@ -33,16 +39,17 @@ impl Broker {
             path: absolute(root),
             contents: log.map(|log| contents(&log, total_bytes)),
         });
-        reports.collect()
+        Ok(reports.collect())
     }
 
     /// Succeeds only if the replica is in that directory already: none moves within a node.
     pub fn place_replica(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         partition: Option<PartitionId>,
         path: &Path,
     ) -> Result<(), Error> {
+        self.authorize(caller, Operation::Alter, Resource::Cluster)?;
         let named = self.directories().find(|(root, ..)| absolute(root) == path);
         let log = named.ok_or(Error::UnknownDirectory)?.2.ok_or(Error::Offline)?;
         let id = partition.ok_or(Error::UnknownPartition)?;

@@ -1,6 +1,7 @@
 //! Ending transactions in the partitions that this node leads, and showing which are open there.
 
 use futures_util::future::join_all;
+use millrace_access::Operation;
 use millrace_log::ProducerState;
 use millrace_metadata::OFFSETS_TOPIC;
 use millrace_wire::{LeaderEpoch, Marker, PartitionId, PartitionIndex};
@@ -12,11 +13,14 @@ impl Broker {
     /// `bumped` says that its epoch is above its transaction's. It may be cancelled, and repeated.
     pub async fn write_markers(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         marker: Marker,
         bumped: bool,
         partitions: &[PartitionId],
     ) -> Vec<Result<(), Error>> {
+        if let Err(denial) = self.authorize_markers(caller) {
+            return vec![Err(denial); partitions.len()];
+        }
         join_all(partitions.iter().map(|&id| self.write_marker(id, None, marker, bumped))).await
     }
 
@@ -52,10 +56,11 @@ impl Broker {
     /// The idempotent and transactional producers that the partition remembers.
     pub fn producers(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         topic: TopicKey<'_>,
         index: PartitionIndex,
     ) -> Result<Vec<ProducerState>, Error> {
+        self.authorize_topic(caller, Operation::Read, topic)?;
         let led = match self.partitions.led(topic, index, None) {
             Err(Error::Released { .. }) => return Ok(Vec::new()),
             led => led?,

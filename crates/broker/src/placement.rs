@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use millrace_access::{Operation, Resource};
 use millrace_metadata::{Election, Image, Refusal, Request, Response};
 use millrace_quorum::Census;
 use millrace_wire::{NodeId, PartitionId, PartitionIndex};
@@ -10,34 +11,47 @@ use crate::topics::on_accepted;
 use crate::{Broker, Caller, Error};
 
 impl Broker {
-    /// The metadata with all that the quorum has decided, unless that does not answer.
-    pub async fn fresh_image(&self, _caller: &Caller) -> Arc<Image> {
+    /// The metadata with all that the quorum has decided, unless that does not answer, for a caller
+    /// that may do `operation` to the cluster.
+    pub async fn fresh_image(
+        &self,
+        caller: &Caller,
+        operation: Operation,
+    ) -> Result<Arc<Image>, Error> {
+        self.authorize(caller, operation, Resource::Cluster)?;
         self.catch_up().await;
-        self.image()
+        Ok(self.image())
     }
 
     /// Starts to move each partition to these replicas, or back to its former ones for `None`.
     /// Without `may_resize`, none may change its number of replicas.
     pub async fn reassign(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         targets: Vec<(PartitionId, Option<Vec<NodeId>>)>,
         may_resize: bool,
     ) -> Vec<Result<(), Error>> {
+        if let Err(denial) = self.authorize(caller, Operation::Alter, Resource::Cluster) {
+            return vec![Err(denial); targets.len()];
+        }
         self.decide_each(targets, |targets| Request::Reassign { targets, may_resize }).await
     }
 
     pub async fn elect_leaders(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         election: Election,
         partitions: Vec<PartitionId>,
     ) -> Vec<Result<(), Error>> {
+        if let Err(denial) = self.authorize(caller, Operation::Alter, Resource::Cluster) {
+            return vec![Err(denial); partitions.len()];
+        }
         self.decide_each(partitions, |partitions| Request::Elect { election, partitions }).await
     }
 
     /// Has the cluster forget a node that is down, and holds neither replicas nor a vote.
-    pub async fn remove_node(&self, _caller: &Caller, node: NodeId) -> Result<(), Error> {
+    pub async fn remove_node(&self, caller: &Caller, node: NodeId) -> Result<(), Error> {
+        self.authorize(caller, Operation::Alter, Resource::Cluster)?;
         // A node that is down never gains a vote, so this holds until the controller has decided.
         if self.voters().contains(&node) {
             return Err(Error::invalid(format!(
@@ -49,8 +63,9 @@ impl Broker {
     }
 
     /// The quorum as its leader sees it.
-    pub async fn describe_quorum(&self, _caller: &Caller) -> Option<Census> {
-        self.quorum.census().await
+    pub async fn describe_quorum(&self, caller: &Caller) -> Result<Option<Census>, Error> {
+        self.authorize(caller, Operation::Describe, Resource::Cluster)?;
+        Ok(self.quorum.census().await)
     }
 
     /// Has the controller decide on all `items` at once, and gives the outcome for each.

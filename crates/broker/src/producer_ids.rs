@@ -14,7 +14,8 @@ pub(crate) struct ProducerIds(Mutex<Range<ProducerId>>);
 
 impl Broker {
     /// An id that the cluster has never given out, across restarts too.
-    pub async fn new_producer_id(&self, _caller: &Caller) -> Result<ProducerId, Error> {
+    pub async fn new_producer_id(&self, caller: &Caller) -> Result<ProducerId, Error> {
+        self.authorize_idempotence(caller)?;
         let mut block = self.producer_ids.0.lock().await;
         if block.is_empty() {
             *block = match self.quorum.propose(Request::AllocateProducerIds).await? {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use millrace_access::Operation;
 use millrace_log::{Aborted, Aborts, Damage, Found, Isolation, Log, Read, ReadError, Stored};
 use millrace_replica::Refusal;
 use millrace_wire::{Batch, LeaderEpoch, Offset, PartitionId, PartitionIndex, Timestamp};
@@ -82,13 +83,14 @@ impl Broker {
     /// [`Self::read`] for a consumer, which passes over what [`Records::hides`].
     pub async fn read_isolated(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         topic: TopicKey<'_>,
         index: PartitionIndex,
         from: Offset,
         max_bytes: usize,
         isolation: Isolation,
     ) -> Result<Records, Error> {
+        self.authorize_topic(caller, Operation::Read, topic)?;
         let wanted = Wanted {
             index,
             epoch: None,
@@ -132,11 +134,14 @@ impl Broker {
     /// Returns when one of the partitions has a record at or above its offset, or cannot be read.
     pub async fn wait_for_records(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         topic: TopicKey<'_>,
         cursors: &[(PartitionIndex, Offset)],
         isolation: Isolation,
     ) {
+        if self.authorize_topic(caller, Operation::Read, topic).is_err() {
+            return;
+        }
         let watch = Arc::new(Watch::default());
         let mut to_check: Vec<usize> = (0..cursors.len()).collect();
         loop {
@@ -171,22 +176,24 @@ impl Broker {
         index: PartitionIndex,
         offset: Offset,
     ) -> Result<Option<Timestamp>, Error> {
+        self.authorize_topic(caller, Operation::Describe, topic)?;
         let led = self.partitions.led(topic, index, None)?;
         let Some(window) = led.log.stored_between(led.id, offset) else { return Ok(None) };
         let (first, last) = window.into_inner();
         if last.ms_since(first) < 1000 {
             return Ok(Some(first));
         }
-        let batches = self.read(caller, topic, index, offset, 1).await?.batches;
+        let batches = self.read(&caller.cleared(), topic, index, offset, 1).await?.batches;
         Ok(batches.first().map(|batch| batch.header().max_timestamp.clamp(first, last)))
     }
 
     pub fn offsets(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         topic: TopicKey<'_>,
         index: PartitionIndex,
     ) -> Result<Offsets, Error> {
+        self.authorize_topic(caller, Operation::Describe, topic)?;
         let led = match self.partitions.led(topic, index, None) {
             Err(Error::Released { end, .. }) => {
                 return Ok(Offsets {
@@ -212,13 +219,14 @@ impl Broker {
     /// `None` when no record matches a time.
     pub async fn find_offset(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         topic: TopicKey<'_>,
         index: PartitionIndex,
         expected: Option<LeaderEpoch>,
         position: Position,
         isolation: Isolation,
     ) -> Result<Option<Found>, Error> {
+        self.authorize_topic(caller, Operation::Describe, topic)?;
         let led = match self.partitions.led(topic, index, expected) {
             Err(Error::Released { end: offset, epoch }) => {
                 let found = Found { offset, timestamp: Timestamp::NONE, epoch };
@@ -259,12 +267,15 @@ impl Broker {
     /// The newest leader epoch up to `epoch`, and where it ends. `None` for an epoch that is yet to come.
     pub(crate) fn end_of_epoch(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         topic: TopicKey<'_>,
         index: PartitionIndex,
         expected: Option<LeaderEpoch>,
         epoch: LeaderEpoch,
     ) -> Result<Option<(LeaderEpoch, Offset)>, Error> {
+        if !self.holds_cluster_acl(caller, Operation::ClusterAction) {
+            self.authorize_topic(caller, Operation::Describe, topic)?;
+        }
         let led = match self.partitions.led(topic, index, expected) {
             Err(Error::Released { end, .. }) => return Ok(Some((epoch, end))),
             led => led?,
@@ -278,13 +289,14 @@ impl Broker {
     /// It waits up to `timeout` for the in-sync replicas to do the same.
     pub async fn delete_records(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         requests: &[(TopicKey<'_>, PartitionIndex, Option<Offset>)],
         timeout: Duration,
     ) -> Vec<Result<Offset, Error>> {
         let mut by_log: Vec<(Arc<Log>, Vec<_>)> = Vec::new();
         let mut admit =
             |&(topic, index, before): &(TopicKey<'_>, PartitionIndex, Option<Offset>)| {
+                self.authorize_topic(caller, Operation::Delete, topic)?;
                 let (led, topic) =
                     (self.partitions.led(topic, index, None)?, self.partitions.topic(topic)?);
                 let before = match before {

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use millrace_access::{Operation, Resource};
 use millrace_metadata::{
-    ConfigChange, Growth, NewTopic, Refusal, Request, Response, Topic, TopicDefaults, TopicRef,
-    check_topic_name, is_internal_topic,
+    ConfigChange, Growth, NewTopic, RangeFault, Refusal, Request, Response, Topic, TopicDefaults,
+    TopicRef, check_topic_name, is_internal_topic,
 };
+use millrace_quorum::ProposeError;
 use millrace_range::INLET_PREFIX;
 use millrace_settings::{Description, Source};
 
-use crate::{Broker, Caller, Error};
+use crate::{Broker, Caller, Error, TopicKey};
 
 /// Kafka keeps this name for itself, though it is no topic.
 pub(crate) const METADATA_TOPIC: &str = "__cluster_metadata";
@@ -21,7 +23,7 @@ impl Broker {
     /// This node knows the topics as soon as this returns, and the others a moment later.
     pub async fn create_topics(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         topics: Vec<NewTopic>,
         validate_only: bool,
     ) -> Vec<TopicResult> {
@@ -29,15 +31,33 @@ impl Broker {
             partition_count: self.settings().num_partitions,
             replication_factor: self.settings().default_replication_factor,
         };
-        let screen = |topic: NewTopic| match topic.name.as_str() {
-            METADATA_TOPIC => Err(Error::invalid(format!("the name {METADATA_TOPIC} is reserved"))),
+        let screen = |topic: NewTopic| {
+            if topic.name == METADATA_TOPIC {
+                return Err(Error::invalid(format!("the name {METADATA_TOPIC} is reserved")));
+            }
+            self.authorize_creation(caller, &topic.name)?;
             // With a user's settings, retention could delete the cluster's own state.
-            name if is_internal_topic(name) => Err(Error::InternalTopic),
-            _ => Ok(topic),
+            if is_internal_topic(&topic.name) { Err(Error::InternalTopic) } else { Ok(topic) }
         };
         let request = |topics| Request::CreateTopics { topics, defaults, validate_only };
-        on_accepted(topics.into_iter().map(screen).collect(), |topics| self.decide(topics, request))
-            .await
+        let (topics, refusals) = sift(topics.into_iter().map(screen));
+        let results = merge(refusals, self.decide(topics, request).await);
+        results
+            .into_iter()
+            .map(|it| it.map_err(|error| self.without_rival(caller, error)))
+            .collect()
+    }
+
+    /// Keeps a refusal from naming a topic in the way that `caller` may not know of.
+    pub(crate) fn without_rival(&self, caller: &Caller, error: Error) -> Error {
+        match &error {
+            Error::Controller(ProposeError::Refused(
+                Refusal::NameCollision(rival) | Refusal::Range(RangeFault::InletTaken(rival)),
+            )) if !self.shows_topic(caller, TopicKey::Name(rival)) => {
+                Refusal::InvalidName("it is not available".to_owned()).into()
+            }
+            _ => error,
+        }
     }
 
     /// Creates missing topics with the defaults, where `auto.create.topics.enable` allows it.
@@ -54,38 +74,77 @@ impl Broker {
         let topics = names.iter().map(screen).collect();
         let results = on_accepted(topics, |topics| self.create_topics(caller, topics, false)).await;
         // Many clients may ask for the same new topic at once, and all of them get it.
-        let image = self.image();
-        let settled = |(name, result): (&&str, _)| image.topic(name).cloned().map_or(result, Ok);
+        let settled =
+            |(name, result): (&&str, TopicResult)| self.describe_topic(caller, name).or(result);
         names.iter().zip(results).map(settled).collect()
     }
 
     pub async fn grow_topics(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         topics: Vec<Growth>,
         validate_only: bool,
     ) -> Vec<TopicResult> {
-        self.decide(topics, |topics| Request::GrowTopics { topics, validate_only }).await
+        let (topics, refusals) = sift(topics.into_iter().map(|growth| {
+            self.authorize(caller, Operation::Alter, Resource::Topic(&growth.name)).map(|()| growth)
+        }));
+        let request = |topics| Request::GrowTopics { topics, validate_only };
+        merge(refusals, self.decide(topics, request).await)
     }
 
     pub async fn configure_topics(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         topics: Vec<(String, ConfigChange)>,
         validate_only: bool,
     ) -> Vec<TopicResult> {
-        self.decide(topics, |topics| Request::ConfigureTopics { topics, validate_only }).await
+        let (topics, refusals) = sift(topics.into_iter().map(|it| {
+            self.authorize(caller, Operation::AlterConfigs, Resource::Topic(&it.0)).map(|()| it)
+        }));
+        let request = |topics| Request::ConfigureTopics { topics, validate_only };
+        merge(refusals, self.decide(topics, request).await)
     }
 
     /// The names are free as soon as this returns; the files go soon after.
-    pub async fn delete_topics(&self, _caller: &Caller, topics: Vec<TopicRef>) -> Vec<TopicResult> {
+    pub async fn delete_topics(&self, caller: &Caller, topics: Vec<TopicRef>) -> Vec<TopicResult> {
         if !self.settings().delete_topic_enable {
             return vec![Err(Error::DeletionDisabled); topics.len()];
         }
-        self.decide(topics, Request::DeleteTopics).await
+        let may_delete_all =
+            !self.restricts(caller) || self.holds_cluster_acl(caller, Operation::Delete);
+        if !may_delete_all {
+            // The check looks each topic up, and another node may just have created it.
+            self.catch_up().await;
+        }
+        let (topics, refusals) = sift(topics.into_iter().map(|topic| {
+            if may_delete_all {
+                Ok(topic)
+            } else {
+                self.authorize_deletion(caller, &topic).map(|()| topic)
+            }
+        }));
+        merge(refusals, self.decide(topics, Request::DeleteTopics).await)
     }
 
-    pub fn describe_topic(&self, _caller: &Caller, name: &str) -> TopicResult {
+    /// Who may describe a topic hears that it is missing before it hears that it may not delete it.
+    fn authorize_deletion(&self, caller: &Caller, topic: &TopicRef) -> Result<(), Error> {
+        let key = match topic {
+            TopicRef::Name(name) => {
+                self.authorize(caller, Operation::Describe, Resource::Topic(name))?;
+                self.image().topic(name).ok_or_else(|| Refusal::UnknownTopic(name.clone()))?;
+                TopicKey::Name(name)
+            }
+            TopicRef::Id(id) => TopicKey::Id(*id),
+        };
+        self.authorize_topic(caller, Operation::Delete, key)
+    }
+
+    pub fn describe_topic(&self, caller: &Caller, name: &str) -> TopicResult {
+        self.authorize(caller, Operation::Describe, Resource::Topic(name))?;
+        self.find_topic(name)
+    }
+
+    fn find_topic(&self, name: &str) -> TopicResult {
         check_topic_name(name)?;
         let topic = self.image().topic(name).cloned();
         topic.ok_or_else(|| Refusal::UnknownTopic(name.to_owned()).into())
@@ -97,7 +156,8 @@ impl Broker {
         caller: &Caller,
         name: &str,
     ) -> Result<Vec<Description>, Error> {
-        Ok(self.settings_of(&*self.describe_topic(caller, name)?))
+        self.authorize(caller, Operation::DescribeConfigs, Resource::Topic(name))?;
+        Ok(self.settings_of(&*self.find_topic(name)?))
     }
 
     /// [`Self::describe_topic_config`] of a topic that the caller has been given.

@@ -75,6 +75,10 @@ pub enum GroupError {
     Unstable,
     #[error(transparent)]
     Transaction(TransactionError),
+    #[error("not authorized for the group")]
+    Denied,
+    #[error("not authorized for a topic")]
+    TopicDenied,
 }
 
 impl GroupError {
@@ -113,6 +117,8 @@ impl GroupError {
             Self::Loading => ResponseError::CoordinatorLoadInProgress,
             Self::Unavailable => ResponseError::CoordinatorNotAvailable,
             Self::Unstable => ResponseError::UnstableOffsetCommit,
+            Self::Denied => ResponseError::GroupAuthorizationFailed,
+            Self::TopicDenied => ResponseError::TopicAuthorizationFailed,
             Self::Transaction(error) => error.code(),
         }
     }

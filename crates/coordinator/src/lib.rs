@@ -44,7 +44,8 @@ mod turn;
 pub use admin::{GroupFilter, GroupKind, GroupState, GroupSummary, GroupView};
 pub use allowance::Allowance;
 pub use assigned::{
-    AssignedMember, AssignedView, Beat, Consumer, Dialect, Entry, Pulse, Timing, compile_pattern,
+    AssignedMember, AssignedView, Beat, Consumer, Dialect, Entry, Pulse, Sight, Timing,
+    compile_pattern,
 };
 pub use assignor::Assignor;
 pub use classic::Joiner;

@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::{BrokerId, TopicName};
 use kafka_protocol::protocol::{Encodable, StrBytes};
+use millrace_access::{Operation, Resource, acl};
 use millrace_metadata::{Image, Scope};
 use millrace_wire::{NodeId, PartitionId, PartitionIndex};
 
-use crate::Error;
+use super::Call;
 use crate::net::Close;
+use crate::{Broker, Error};
 
 /// The kinds of thing that have configs.
 pub(super) mod resource {
@@ -24,8 +26,23 @@ pub(super) mod resource {
     }
 }
 
-/// The scope that a resource stands for, unless it is a topic.
-pub(super) fn scope_of(kind: i8, name: &str) -> Result<Scope, Error> {
+/// The scope that a resource stands for, unless it is a topic. What has none counts as the cluster's,
+/// so a caller that may not do `operation` to that hears only so.
+pub(super) fn scope_for(
+    broker: &Broker,
+    call: &Call,
+    operation: Operation,
+    (kind, name): (i8, &str),
+) -> Result<Scope, Error> {
+    scope_of(kind, name).or_else(|error| {
+        if resource::is_known(kind) {
+            broker.authorize(&call.caller, operation, Resource::Cluster)?;
+        }
+        Err(error)
+    })
+}
+
+fn scope_of(kind: i8, name: &str) -> Result<Scope, Error> {
     match kind {
         resource::BROKER if name.is_empty() => Ok(Scope::Cluster),
         resource::BROKER => match name.parse() {
@@ -68,18 +85,39 @@ pub(super) fn by_topic<T>(
         .filter_map(|(id, entries)| Some((text(&*image.topic_by_id(id)?.name), entries)))
 }
 
-// With no authorizer, a caller may do all that applies. Bit N stands for Kafka's ACL operation N.
-/// Read, write, create, delete, alter, describe, and describe and alter configs.
-pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-/// Create, alter, describe, cluster action, describe and alter configs, and idempotent write.
-pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
-
 /// A message may quote its request, and must still fit a string of the protocol.
 const MAX_MESSAGE_BYTES: usize = 1024;
 
-/// `operations`, or the value for "not asked".
-pub(super) fn operations_if(asked: bool, operations: i32) -> i32 {
-    if asked { operations } else { i32::MIN }
+/// The value of an `authorized_operations` field that was not asked for.
+pub(super) const NOT_ASKED: i32 = i32::MIN;
+
+/// What the caller may do to a resource, a bit for each operation.
+pub(super) fn operations_if(
+    asked: bool,
+    broker: &Broker,
+    call: &Call,
+    resource: Resource<'_>,
+) -> i32 {
+    use Operation::*;
+    let may = |operation: &&Operation| broker.may(&call.caller, **operation, resource);
+    let all: &[Operation] = match resource {
+        _ if !asked => return NOT_ASKED,
+        Resource::Topic(_) => {
+            &[Read, Write, Create, Delete, Alter, Describe, DescribeConfigs, AlterConfigs]
+        }
+        Resource::Group(_) => &[Read, Delete, Describe, DescribeConfigs, AlterConfigs],
+        Resource::Cluster if may(&&Describe) => &[
+            Create,
+            Alter,
+            Describe,
+            ClusterAction,
+            DescribeConfigs,
+            AlterConfigs,
+            IdempotentWrite,
+        ],
+        _ => &[],
+    };
+    all.iter().filter(may).map(|operation| acl::bit(*operation)).sum()
 }
 
 pub(super) fn text<T: From<StrBytes>>(text: impl Into<String>) -> T {

@@ -2,10 +2,11 @@ use kafka_protocol::messages::alter_configs_request::AlterConfigsResource;
 use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
 use kafka_protocol::protocol::StrBytes;
+use millrace_access::Operation;
 use millrace_metadata::ConfigChange;
 
 use super::Call;
-use super::admin::{code_and_message, repeated, resource, scope_of};
+use super::admin::{code_and_message, repeated, resource, scope_for};
 use crate::topics::on_accepted;
 use crate::{Broker, Error};
 
@@ -62,7 +63,8 @@ pub(super) async fn alter(
         if kind == resource::TOPIC {
             topics.push(change.map(|change| (name.to_owned(), change)));
         } else {
-            scopes.push(scope_of(kind, name).and_then(|scope| Ok((scope, change?))));
+            let scope = scope_for(broker, call, Operation::AlterConfigs, target);
+            scopes.push(scope.and_then(|scope| Ok((scope, change?))));
         }
     }
     let caller = &call.caller;

@@ -4,6 +4,7 @@ use kafka_protocol::messages::alter_partition_reassignments_response::{
 use kafka_protocol::messages::{
     AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse,
 };
+use millrace_access::Operation;
 
 use super::Call;
 use super::admin::{code_and_message, node_ids};
@@ -15,8 +16,9 @@ pub(super) async fn handle(
     call: &Call,
     request: AlterPartitionReassignmentsRequest,
 ) -> AlterPartitionReassignmentsResponse {
-    let (image, may_resize) =
-        (broker.fresh_image(&call.caller).await, request.allow_replication_factor_change);
+    let image = broker.fresh_image(&call.caller, Operation::Alter).await;
+    let (code, message) = code_and_message(&image);
+    let may_resize = request.allow_replication_factor_change;
     let mut named = Vec::new();
     for topic in &request.topics {
         named.extend(topic.partitions.iter().map(|asked| {
@@ -24,7 +26,11 @@ pub(super) async fn handle(
         }));
     }
     let reassign = |targets| broker.reassign(&call.caller, targets, may_resize);
-    let mut outcomes = on_partitions(&image, named, reassign).await.into_iter();
+    let outcomes = match image {
+        Ok(image) => on_partitions(&image, named, reassign).await,
+        Err(denial) => vec![Err(denial); named.len()],
+    };
+    let mut outcomes = outcomes.into_iter();
     let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
             let (code, message) = code_and_message(&outcome);
@@ -38,7 +44,8 @@ pub(super) async fn handle(
             .with_name(topic.name)
     });
     AlterPartitionReassignmentsResponse::default()
-        .with_allow_replication_factor_change(may_resize)
-        .with_error_message(None)
+        .with_allow_replication_factor_change(may_resize || code != 0)
+        .with_error_code(code)
+        .with_error_message(message)
         .with_responses(topics.collect())
 }

@@ -5,6 +5,7 @@ use kafka_protocol::messages::alter_share_group_offsets_response::{
     AlterShareGroupOffsetsResponseTopic as Topic,
 };
 use kafka_protocol::messages::{AlterShareGroupOffsetsRequest, AlterShareGroupOffsetsResponse};
+use millrace_access::{Operation, Resource};
 use millrace_coordinator::GroupError;
 use millrace_wire::{Offset, PartitionIndex};
 
@@ -34,7 +35,13 @@ pub(super) async fn handle(
         };
     let image = broker.image();
     let topics = request.topics.iter().map(|asked| {
-        let id = image.topic(&asked.topic_name).map(|topic| topic.id).unwrap_or_default();
+        let is_granted =
+            broker.may(&call.caller, Operation::Read, Resource::Topic(&asked.topic_name));
+        let id = image
+            .topic(&asked.topic_name)
+            .filter(|_| is_granted)
+            .map(|topic| topic.id)
+            .unwrap_or_default();
         let mut topic =
             Topic::default().with_topic_name(asked.topic_name.clone()).with_topic_id(id.0);
         for (asked, outcome) in asked.partitions.iter().zip(&mut outcomes) {

@@ -4,13 +4,13 @@ use kafka_protocol::messages::consumer_group_describe_response::{
     Assignment, DescribedGroup, Member, TopicPartitions,
 };
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
+use millrace_access::Resource;
 use millrace_coordinator::{AssignedMember, AssignedView, Dialect, GroupKind};
 use millrace_metadata::Image;
 use millrace_wire::PartitionId;
 
 use super::Call;
-use super::admin::text;
-use super::describe_groups::GROUP_OPERATIONS;
+use super::admin::{operations_if, text};
 use crate::Broker;
 
 pub(super) async fn handle(
@@ -22,11 +22,14 @@ pub(super) async fn handle(
     let views = broker.describe_assigned(&call.caller, GroupKind::Consumer, &ids).await;
     let image = broker.image();
     let groups = request.group_ids.into_iter().zip(views).map(|(id, view)| {
+        let operations = operations_if(
+            request.include_authorized_operations,
+            broker,
+            call,
+            Resource::Group(&id),
+        );
         let group = match view {
-            Ok(view) if request.include_authorized_operations => {
-                described(&image, view).with_authorized_operations(GROUP_OPERATIONS)
-            }
-            Ok(view) => described(&image, view),
+            Ok(view) => described(&image, view).with_authorized_operations(operations),
             Err(error) => DescribedGroup::default()
                 .with_error_code(error.code().code())
                 .with_error_message(Some(error.to_string().into())),

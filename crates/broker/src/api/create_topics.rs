@@ -7,6 +7,7 @@ use kafka_protocol::messages::create_topics_response::{
     CreatableTopicConfigs, CreatableTopicResult,
 };
 use kafka_protocol::messages::{CreateTopicsRequest, TopicName};
+use millrace_access::{Operation, Resource};
 use millrace_metadata::{NewTopic, Refusal, Topic};
 use millrace_wire::PartitionIndex;
 
@@ -50,7 +51,13 @@ pub(super) async fn answer(
         put_length(buffer, results.len(), flexible);
         for (asked, result) in request.topics.into_iter().zip(results) {
             let entry = entry(asked.name, &result);
+            let shows_configs =
+                broker.may(&call.caller, Operation::DescribeConfigs, Resource::Topic(&entry.name));
             let entry = match result.ok().filter(|_| flexible) {
+                Some(_) if !shows_configs => entry
+                    .with_topic_config_error_code(ResponseError::TopicAuthorizationFailed.code())
+                    .with_num_partitions(-1)
+                    .with_replication_factor(-1),
                 Some(topic) if buffer.len() - start < broker.max_answer_bytes() => {
                     entry.with_configs(Some(configs(broker, &topic)))
                 }

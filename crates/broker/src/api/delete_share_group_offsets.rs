@@ -22,9 +22,10 @@ pub(super) async fn handle(
                     .with_topic_name(asked.topic_name.clone())
                     .with_topic_id(outcome.unwrap_or_default().0)
                     .with_error_code(GroupError::code_of(&outcome))
-                    .with_error_message(
-                        outcome.err().map(|_| text("the group has no offsets in this topic")),
-                    )
+                    .with_error_message(outcome.err().map(|error| match error {
+                        GroupError::TopicDenied => text(error.to_string()),
+                        _ => text("the group has no offsets in this topic"),
+                    }))
             });
             response.with_responses(topics.collect())
         }

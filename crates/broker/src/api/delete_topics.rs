@@ -14,7 +14,7 @@ use super::admin::{code_and_message, once_each, put, put_length, text};
 use super::decode::decode;
 use crate::net::{Close, Outbox};
 use crate::topics::on_accepted;
-use crate::{Broker, Error, TopicResult};
+use crate::{Broker, Error, TopicKey, TopicResult};
 
 /// The oldest version that kafka-protocol has. It only added the throttle time.
 const OLDEST_GENERATED: i16 = 1;
@@ -57,7 +57,7 @@ async fn handle(
         .into_iter()
         .map(|name| DeleteTopicState::default().with_name(Some(name)));
     let mut asked: Vec<_> = named.chain(request.topics).collect();
-    merge_ids_into_names(broker, &mut asked);
+    merge_ids_into_names(broker, call, &mut asked);
     let key = |topic: &DeleteTopicState| (topic.name.clone(), topic.topic_id);
     let topics = once_each(&mut asked, key, |topic| match (&topic.name, topic.topic_id) {
         (Some(name), id) if id.is_nil() => Ok(TopicRef::Name(name.to_string())),
@@ -66,18 +66,26 @@ async fn handle(
     });
     let results = on_accepted(topics, |topics| broker.delete_topics(&call.caller, topics)).await;
     *call.deleted.0.lock() = results.iter().flatten().map(|it| Arc::clone(&it.name)).collect();
-    let entries =
-        asked.into_iter().zip(results).map(|(asked, result)| entry(call.version, asked, result));
+    let entries = asked.into_iter().zip(results).map(|(mut asked, result)| {
+        let id = TopicId(asked.topic_id);
+        if matches!(result, Err(Error::Denied(_)))
+            && broker.shows_topic(&call.caller, TopicKey::Id(id))
+        {
+            asked.name = broker.partitions.metadata(id).map(|topic| text(&*topic.name));
+        }
+        entry(call.version, asked, result)
+    });
     DeleteTopicsResponse::default().with_responses(entries.collect())
 }
 
 /// Where one entry names a topic and another has its id, makes them one with both, which is refused.
-fn merge_ids_into_names(broker: &Broker, asked: &mut Vec<DeleteTopicState>) {
+fn merge_ids_into_names(broker: &Broker, call: &Call, asked: &mut Vec<DeleteTopicState>) {
     let by_id = asked.iter().filter(|entry| entry.name.is_none());
     let ids: BTreeSet<_> = by_id.map(|entry| entry.topic_id).collect();
     let (image, mut merged) = (broker.image(), BTreeSet::new());
     for entry in asked.iter_mut().filter(|entry| entry.topic_id.is_nil()) {
         let named = entry.name.as_ref().and_then(|name| image.topic(name));
+        let named = named.filter(|it| broker.shows_topic(&call.caller, TopicKey::Id(it.id)));
         if let Some(topic) = named.filter(|topic| ids.contains(&topic.id.0)) {
             entry.topic_id = topic.id.0;
             merged.insert(topic.id.0);

@@ -1,9 +1,10 @@
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{BrokerId, DescribeClusterRequest, DescribeClusterResponse};
+use millrace_access::Resource;
 
 use super::Call;
-use super::admin::{CLUSTER_OPERATIONS, operations_if, text};
+use super::admin::{operations_if, text};
 use super::metadata::{controller, reachable};
 use crate::Broker;
 
@@ -37,8 +38,8 @@ pub(super) async fn handle(
                 .with_is_fenced(!node.is_alive()),
         )
     });
-    let operations =
-        operations_if(request.include_cluster_authorized_operations, CLUSTER_OPERATIONS);
+    let asks = request.include_cluster_authorized_operations;
+    let operations = operations_if(asks, broker, call, Resource::Cluster);
     response
         .with_cluster_id(text(image.cluster_id().to_string()))
         .with_controller_id(controller(broker, &image, &reachable(&image, call)))

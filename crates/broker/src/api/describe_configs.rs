@@ -6,11 +6,12 @@ use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::describe_configs_response::{
     DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
 };
+use millrace_access::Operation;
 use millrace_settings::{Description, Source};
 
 use super::Call;
 use super::admin::{
-    code_and_message, put, put_length, put_text, resource, scope_of, text, with_flag_unset,
+    code_and_message, put, put_length, put_text, resource, scope_for, text, with_flag_unset,
 };
 use super::decode::decode;
 use crate::net::{Close, Outbox};
@@ -63,7 +64,10 @@ fn describe(
 ) -> Result<Vec<Description>, Error> {
     match (asked.resource_type, asked.resource_name.as_str()) {
         (resource::TOPIC, name) => broker.describe_topic_config(&call.caller, name),
-        (kind, name) => broker.describe_config(&call.caller, &scope_of(kind, name)?),
+        other => {
+            let scope = scope_for(broker, call, Operation::DescribeConfigs, other)?;
+            broker.describe_config(&call.caller, &scope)
+        }
     }
 }
 

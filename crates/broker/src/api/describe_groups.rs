@@ -2,14 +2,12 @@
 
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
+use millrace_access::Resource;
 use millrace_coordinator::{GroupError, GroupView, MemberRecord};
 
 use super::Call;
-use super::admin::text;
+use super::admin::{operations_if, text};
 use crate::Broker;
-
-/// Read, Delete, Describe, DescribeConfigs and AlterConfigs: all that can be done to a group.
-pub(super) const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
 
 pub(super) async fn handle(
     broker: &Broker,
@@ -20,9 +18,8 @@ pub(super) async fn handle(
     let views = broker.describe_groups(&call.caller, &ids).await;
     let groups = request.groups.into_iter().zip(views).map(|(id, view)| {
         let mut group = view.map_or_else(|error| refused(&id, error, call.version), described);
-        if request.include_authorized_operations && group.error_code == 0 {
-            group.authorized_operations = GROUP_OPERATIONS;
-        }
+        let asks = request.include_authorized_operations && group.error_code == 0;
+        group.authorized_operations = operations_if(asks, broker, call, Resource::Group(&id));
         group.with_group_id(id)
     });
     DescribeGroupsResponse::default().with_groups(groups.collect())

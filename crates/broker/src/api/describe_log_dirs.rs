@@ -16,7 +16,13 @@ pub(super) async fn handle(
     let is_wanted =
         chosen(&image, asked.map(|all| all.iter().map(|it| (&it.topic, &it.partitions))));
     let signed = |bytes: u64| i64::try_from(bytes).unwrap_or(i64::MAX);
-    let results = broker.describe_directories(&call.caller).into_iter().map(|directory| {
+    let directories = match broker.describe_directories(&call.caller) {
+        Ok(directories) => directories,
+        Err(error) => {
+            return DescribeLogDirsResponse::default().with_error_code(error.code().code());
+        }
+    };
+    let results = directories.into_iter().map(|directory| {
         let result =
             DescribeLogDirsResult::default().with_log_dir(text(directory.path.to_string_lossy()));
         let Some(contents) = directory.contents else {

@@ -7,7 +7,7 @@ use millrace_quorum::{Attendance, Census};
 use millrace_wire::Timestamp;
 
 use super::Call;
-use super::admin::text;
+use super::admin::{code_and_message, text};
 use crate::Broker;
 use crate::topics::METADATA_TOPIC;
 
@@ -18,13 +18,22 @@ pub(super) async fn handle(
     call: &Call,
     request: DescribeQuorumRequest,
 ) -> DescribeQuorumResponse {
+    let census = match broker.describe_quorum(&call.caller).await {
+        Ok(census) => census,
+        Err(error) => {
+            let (code, message) = code_and_message::<()>(&Err(error));
+            return DescribeQuorumResponse::default()
+                .with_error_code(code)
+                .with_error_message(message);
+        }
+    };
     let is_about_quorum = matches!(&request.topics[..], [topic]
         if topic.topic_name.as_str() == METADATA_TOPIC
             && matches!(&topic.partitions[..], [only] if only.partition_index == 0));
     if !is_about_quorum {
         return refusal(request, ResponseError::UnknownTopicOrPartition);
     }
-    let Some(census) = broker.describe_quorum(&call.caller).await else {
+    let Some(census) = census else {
         return refusal(request, ResponseError::NotLeaderOrFollower);
     };
     let states = |votes| {

@@ -8,6 +8,7 @@ use kafka_protocol::messages::describe_share_group_offsets_response::{
 use kafka_protocol::messages::{
     DescribeShareGroupOffsetsRequest, DescribeShareGroupOffsetsResponse,
 };
+use millrace_coordinator::GroupError;
 
 use super::Call;
 use super::admin::text;
@@ -40,8 +41,11 @@ pub(super) async fn handle(
 }
 
 fn topic(topic: ShareTopic, version: i16) -> Topic {
+    let denial = topic.is_denied.then_some(GroupError::TopicDenied);
     let partitions = topic.partitions.into_iter().map(|(index, offset)| {
         Partition::default()
+            .with_error_code(denial.map_or(0, |it| it.code().code()))
+            .with_error_message(denial.map(|it| text(it.to_string())))
             .with_partition_index(index.0)
             .with_start_offset(offset.map_or(-1, |offset| offset.start.0))
             .with_leader_epoch(offset.map_or(0, |offset| offset.epoch.0))

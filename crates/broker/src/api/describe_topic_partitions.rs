@@ -8,13 +8,14 @@ use kafka_protocol::messages::describe_topic_partitions_response::{
 use kafka_protocol::messages::{
     BrokerId, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse,
 };
+use millrace_access::Resource;
 use millrace_metadata::{Partition, is_internal_topic};
 use millrace_wire::NodeId;
 
 use super::Call;
-use super::admin::{TOPIC_OPERATIONS, broker_ids, text};
+use super::admin::{broker_ids, operations_if, text};
 use super::metadata::{leader, offline_replicas, reachable, shown};
-use crate::{Broker, TopicResult};
+use crate::{Broker, Error, TopicKey, TopicResult};
 
 pub(super) async fn handle(
     broker: &Broker,
@@ -36,13 +37,17 @@ pub(super) async fn handle(
     let limit = (request.response_partition_limit.max(0) as usize)
         .min(broker.settings().max_request_partition_size_limit);
     let page = Page {
+        broker,
+        call,
         first_topic,
         first_index: first_index as usize,
         limit: limit.max(1),
         reachable: reachable(&image, call),
     };
     if names.is_empty() {
-        page.fill(image.topics_from(first_topic).map(|topic| (&*topic.name, Ok(topic.clone()))))
+        let topics = image.topics_from(first_topic);
+        let shown = topics.filter(|it| broker.shows_topic(&call.caller, TopicKey::Name(&it.name)));
+        page.fill(shown.map(|topic| (&*topic.name, Ok(topic.clone()))))
     } else {
         page.fill(
             names
@@ -53,6 +58,8 @@ pub(super) async fn handle(
 }
 
 struct Page<'a> {
+    broker: &'a Broker,
+    call: &'a Call,
     first_topic: &'a str,
     first_index: usize,
     /// Of partitions.
@@ -77,10 +84,12 @@ impl Page<'_> {
             if room == 0 {
                 return response.with_next_cursor(resume_at(0));
             }
+            let is_shown = !matches!(topic, Err(Error::Denied(_)));
+            let operations = operations_if(is_shown, self.broker, self.call, Resource::Topic(name));
             let entry = TopicEntry::default()
                 .with_name(Some(text(name)))
-                .with_is_internal(is_internal_topic(name))
-                .with_topic_authorized_operations(TOPIC_OPERATIONS);
+                .with_is_internal(is_shown && is_internal_topic(name))
+                .with_topic_authorized_operations(operations);
             let topic = match topic {
                 Ok(topic) => topic,
                 Err(error) => {

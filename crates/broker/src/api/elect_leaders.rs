@@ -1,7 +1,7 @@
-use kafka_protocol::ResponseError;
 use kafka_protocol::messages::elect_leaders_request::TopicPartitions;
 use kafka_protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
 use kafka_protocol::messages::{ElectLeadersRequest, ElectLeadersResponse};
+use millrace_access::Operation;
 use millrace_metadata::{Election, Image};
 
 use super::Call;
@@ -17,6 +17,10 @@ pub(super) async fn handle(
     call: &Call,
     request: ElectLeadersRequest,
 ) -> ElectLeadersResponse {
+    let image = match broker.fresh_image(&call.caller, Operation::Alter).await {
+        Ok(image) => image,
+        Err(denial) => return refusal(request, denial),
+    };
     if request.topic_partitions.as_ref().is_some_and(Vec::is_empty) {
         return ElectLeadersResponse::default();
     }
@@ -24,13 +28,9 @@ pub(super) async fn handle(
         PREFERRED => Election::Preferred,
         UNCLEAN => Election::Unclean,
         other => {
-            let unknown = Err(Error::invalid(format!("there is no election type {other}")));
-            let response =
-                answer(request.topic_partitions.unwrap_or_default(), std::iter::repeat(unknown));
-            return response.with_error_code(ResponseError::InvalidRequest.code());
+            return refusal(request, Error::invalid(format!("there is no election type {other}")));
         }
     };
-    let image = broker.fresh_image(&call.caller).await;
     let topics = request.topic_partitions.unwrap_or_else(|| in_need(&image, election));
     let mut named = Vec::new();
     for asked in &topics {
@@ -45,6 +45,12 @@ pub(super) async fn handle(
     };
     let outcomes = on_partitions(&image, named, elect).await;
     answer(topics, outcomes.into_iter())
+}
+
+fn refusal(request: ElectLeadersRequest, error: Error) -> ElectLeadersResponse {
+    let code = error.code().code();
+    answer(request.topic_partitions.unwrap_or_default(), std::iter::repeat(Err(error)))
+        .with_error_code(code)
 }
 
 /// Every topic, with the partitions that need the election.

@@ -59,10 +59,10 @@ async fn fetch(
         (request.session_id, request.session_epoch, call.version >= FIRST_WITH_TOPIC_IDS);
     let is_full = epoch == OPENING || epoch == SESSIONLESS;
     let mut session = if is_full {
-        broker.sessions.close(id);
+        broker.sessions.close(&call.caller, id);
         Box::default()
     } else {
-        broker.sessions.take(id, epoch, by_id)?
+        broker.sessions.take(&call.caller, id, epoch, by_id)?
     };
     let settings = broker.settings();
     let is_elsewhere =
@@ -80,10 +80,10 @@ async fn fetch(
     update(&mut session, request, by_id, is_full);
     let answers = broker.fetch(&call.caller, &mut session, terms).await;
     let id = if epoch == SESSIONLESS || (!is_full && session.len() == 0) {
-        broker.sessions.close(id);
+        broker.sessions.close(&call.caller, id);
         0
     } else if is_full {
-        broker.sessions.open(session, by_id).unwrap_or(0)
+        broker.sessions.open(&call.caller, session, by_id).unwrap_or(0)
     } else {
         broker.sessions.put_back(id, session);
         id
@@ -199,7 +199,9 @@ impl Encoder<'_> {
         }
         let lists_aborted_transactions = match answer.range {
             Ok(_) => self.isolation == Isolation::Committed,
-            Err(ref error) => matches!(error, Error::UnknownPartition | Error::UnknownTopicId),
+            Err(ref error) => {
+                matches!(error, Error::UnknownPartition | Error::UnknownTopicId | Error::Denied(_))
+            }
         };
         self.length(buffer, lists_aborted_transactions.then_some(answer.aborted.len()));
         for aborted in &answer.aborted {

@@ -6,7 +6,7 @@ use millrace_coordinator::transactions::{Init, Producer};
 
 use super::Call;
 use super::transactional::{producer, refusal};
-use crate::Broker;
+use crate::{Broker, Error};
 
 pub(super) async fn handle(
     broker: &Broker,
@@ -26,7 +26,10 @@ pub(super) async fn handle(
         // A producer that had an id starts afresh too. On this error, clients ask again.
         None => (broker.new_producer_id(&call.caller).await)
             .map(|id| Producer { id, epoch: 0 })
-            .map_err(|_| ResponseError::CoordinatorLoadInProgress),
+            .map_err(|error| match error {
+                Error::Denied(_) => error.code(),
+                _ => ResponseError::CoordinatorLoadInProgress,
+            }),
     };
     let response = InitProducerIdResponse::default();
     match given {

@@ -1,6 +1,7 @@
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::list_config_resources_response::ConfigResource;
 use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
+use millrace_access::{Operation, Resource};
 use millrace_metadata::Scope;
 
 use super::Call;
@@ -14,6 +15,11 @@ pub(super) async fn handle(
     request: ListConfigResourcesRequest,
 ) -> ListConfigResourcesResponse {
     let (kinds, response) = (request.resource_types, ListConfigResourcesResponse::default());
+    if let Err(denial) =
+        broker.authorize(&call.caller, Operation::DescribeConfigs, Resource::Cluster)
+    {
+        return response.with_error_code(denial.code().code());
+    }
     if !kinds.iter().copied().all(resource::is_known) {
         return response.with_error_code(ResponseError::UnsupportedVersion.code());
     }

@@ -5,6 +5,7 @@ use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
 };
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use millrace_access::{Operation, Resource};
 use millrace_wire::{PartitionIndex, Timestamp};
 
 use super::{Call, epoch_if_given, isolation};
@@ -24,8 +25,12 @@ pub(super) async fn handle(
     let (mut topics, isolation) = (Vec::new(), isolation(request.isolation_level));
     for topic in &request.topics {
         let mut partitions = Vec::new();
+        // A denial comes before whatever else is wrong with a partition's entry.
+        let granted =
+            broker.authorize(&call.caller, Operation::Describe, Resource::Topic(&topic.name));
         for partition in &topic.partitions {
             let found = match mentions.remove(&(&topic.name, partition.partition_index)) {
+                Some(_) if granted.is_err() => Err(ResponseError::TopicAuthorizationFailed),
                 Some(1) => {
                     find(broker, call, TopicKey::Name(&topic.name), partition, isolation).await
                 }

@@ -4,9 +4,10 @@ use kafka_protocol::messages::list_partition_reassignments_response::{
 use kafka_protocol::messages::{
     ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
 };
+use millrace_access::Operation;
 
 use super::Call;
-use super::admin::{broker_ids, by_topic, chosen};
+use super::admin::{broker_ids, by_topic, chosen, code_and_message};
 use crate::Broker;
 
 pub(super) async fn handle(
@@ -14,7 +15,14 @@ pub(super) async fn handle(
     call: &Call,
     request: ListPartitionReassignmentsRequest,
 ) -> ListPartitionReassignmentsResponse {
-    let image = broker.fresh_image(&call.caller).await;
+    let image = match broker.fresh_image(&call.caller, Operation::Describe).await {
+        Ok(image) => image,
+        Err(error) => {
+            let (code, message) = code_and_message::<()>(&Err(error));
+            let response = ListPartitionReassignmentsResponse::default();
+            return response.with_error_code(code).with_error_message(message);
+        }
+    };
     let asked = request.topics.as_ref();
     let is_wanted =
         chosen(&image, asked.map(|all| all.iter().map(|it| (&it.name, &it.partition_indexes))));

@@ -8,6 +8,7 @@ use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
+use millrace_access::{Operation, Resource};
 use millrace_coordinator::{Coordinator, transactions};
 use millrace_metadata::{
     Image, OFFSETS_TOPIC, Partition, Refusal, TRANSACTIONS_TOPIC, Topic, is_internal_topic,
@@ -16,7 +17,7 @@ use millrace_quorum::ProposeError;
 use millrace_wire::{NodeId, TopicId};
 
 use super::Call;
-use super::admin::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS, broker_ids, operations_if, text};
+use super::admin::{broker_ids, operations_if, text};
 use crate::{Broker, Error, TopicKey, TopicResult};
 
 const FIRST_WITH_LISTENER_NOT_FOUND: i16 = 6;
@@ -32,12 +33,17 @@ pub(super) async fn handle(
     let view = View {
         broker,
         reachable: reachable(&image, call),
-        version: call.version,
-        operations: operations_if(request.include_topic_authorized_operations, TOPIC_OPERATIONS),
+        call,
+        with_operations: request.include_topic_authorized_operations,
     };
     let has_id = |topic: &MetadataRequestTopic| !topic.topic_id.is_nil();
     let topics = match asked {
-        None => image.topics().map(|topic| view.topic(topic)).collect(),
+        None => {
+            let shown = image
+                .topics()
+                .filter(|it| broker.shows_topic(&call.caller, TopicKey::Name(&it.name)));
+            shown.map(|topic| view.topic(topic)).collect()
+        }
         Some(asked) if call.version >= FIRST_WITH_TOPIC_IDS && asked.iter().any(has_id) => {
             // One id makes Kafka ignore every name.
             let ids: BTreeSet<_> =
@@ -60,8 +66,8 @@ pub(super) async fn handle(
         let entry = entry.with_host(text(&endpoint.host)).with_port(endpoint.port.into());
         Some(entry.with_rack(node.rack.as_ref().map(text)))
     });
-    let operations =
-        operations_if(request.include_cluster_authorized_operations, CLUSTER_OPERATIONS);
+    let asks = request.include_cluster_authorized_operations;
+    let operations = operations_if(asks, broker, call, Resource::Cluster);
     MetadataResponse::default()
         .with_brokers(brokers.collect())
         .with_cluster_id(Some(text(image.cluster_id().to_string())))
@@ -79,11 +85,18 @@ async fn find<'a>(
     may_create: bool,
 ) -> Vec<(&'a str, TopicResult)> {
     let may_create = may_create && broker.settings().auto_create_topics_enable;
-    if may_create && names.contains(OFFSETS_TOPIC) {
+    let creates = |name: &str| {
+        may_create
+            && names.contains(name)
+            && broker.shows_topic(&call.caller, TopicKey::Name(name))
+            && broker.image().topic(name).is_none()
+            && broker.authorize_creation(&call.caller, name).is_ok()
+    };
+    if creates(OFFSETS_TOPIC) {
         // If this fails, the topic is reported as unknown.
         let _ = broker.topic_of::<Coordinator>().await;
     }
-    if may_create && names.contains(TRANSACTIONS_TOPIC) {
+    if creates(TRANSACTIONS_TOPIC) {
         let _ = broker.topic_of::<transactions::Coordinator>().await;
     }
     let (mut found, mut missing) = (Vec::new(), Vec::new());
@@ -162,16 +175,20 @@ pub(super) fn leader(
 struct View<'a> {
     broker: &'a Broker,
     reachable: Vec<NodeId>,
-    version: i16,
-    operations: i32,
+    call: &'a Call,
+    with_operations: bool,
 }
 
 impl View<'_> {
     fn by_id(&self, image: &Image, id: TopicId) -> MetadataResponseTopic {
-        match image.topic_by_id(id) {
-            Some(topic) => self.topic(topic),
-            None => MetadataResponseTopic::default()
-                .with_error_code(ResponseError::UnknownTopicId.code())
+        let topic = image.topic_by_id(id).ok_or(Error::UnknownTopicId).and_then(|topic| {
+            let resource = Resource::Topic(&topic.name);
+            self.broker.authorize(&self.call.caller, Operation::Describe, resource).map(|()| topic)
+        });
+        match topic {
+            Ok(topic) => self.topic(topic),
+            Err(error) => MetadataResponseTopic::default()
+                .with_error_code(error.code().code())
                 .with_name(None)
                 .with_topic_id(id.0),
         }
@@ -180,6 +197,10 @@ impl View<'_> {
     fn by_name(&self, name: &str, result: TopicResult) -> MetadataResponseTopic {
         let error = match result.map_err(|error| error.code()) {
             Ok(topic) => return self.topic(&topic),
+            Err(error @ ResponseError::TopicAuthorizationFailed) => {
+                let entry = MetadataResponseTopic::default().with_name(Some(text(name)));
+                return entry.with_error_code(error.code());
+            }
             // The topic may yet be created, and this is how clients are told to ask again.
             Err(error) if error.is_retriable() => ResponseError::UnknownTopicOrPartition,
             Err(error) => error,
@@ -188,10 +209,12 @@ impl View<'_> {
     }
 
     fn named(&self, name: &str) -> MetadataResponseTopic {
+        let operations =
+            operations_if(self.with_operations, self.broker, self.call, Resource::Topic(name));
         MetadataResponseTopic::default()
             .with_name(Some(text(name)))
             .with_is_internal(is_internal_topic(name))
-            .with_topic_authorized_operations(self.operations)
+            .with_topic_authorized_operations(operations)
     }
 
     fn topic(&self, topic: &Topic) -> MetadataResponseTopic {
@@ -221,7 +244,7 @@ impl View<'_> {
     ) -> MetadataResponsePartition {
         let (leader, code) = match leader(named, &self.reachable) {
             Ok(leader) => (leader, 0),
-            Err(error) if self.version >= FIRST_WITH_LISTENER_NOT_FOUND => {
+            Err(error) if self.call.version >= FIRST_WITH_LISTENER_NOT_FOUND => {
                 (BrokerId(-1), error.code())
             }
             Err(_) => (BrokerId(-1), ResponseError::LeaderNotAvailable.code()),

@@ -76,7 +76,8 @@ pub(crate) async fn start_produce(
     let mut responses = Vec::with_capacity(request.topic_data.len());
     for topic in request.topic_data.into_iter().filter(|topic| !topic.partition_data.is_empty()) {
         let key = key(version, &topic.name, topic.topic_id);
-        let writable = broker.writable(caller, key);
+        let granted = enlistment.as_ref().map_or(Ok(()), |it| it.granted.clone());
+        let writable = granted.and_then(|()| broker.writable(caller, key));
         if let Ok(topic) = &writable {
             broker.note_writer(caller, header.client_id.as_deref().unwrap_or_default(), topic);
         }

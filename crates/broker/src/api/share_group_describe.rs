@@ -4,12 +4,12 @@ use kafka_protocol::messages::share_group_describe_response::{
     Assignment, DescribedGroup, Member, TopicPartitions,
 };
 use kafka_protocol::messages::{ShareGroupDescribeRequest, ShareGroupDescribeResponse};
+use millrace_access::Resource;
 use millrace_coordinator::{AssignedMember, GroupKind};
 use millrace_metadata::Image;
 
 use super::Call;
 use super::admin::{operations_if, text};
-use super::describe_groups::GROUP_OPERATIONS;
 use crate::Broker;
 
 pub(super) async fn handle(
@@ -19,9 +19,14 @@ pub(super) async fn handle(
 ) -> ShareGroupDescribeResponse {
     let ids: Vec<_> = request.group_ids.iter().map(|id| id.as_str()).collect();
     let views = broker.describe_assigned(&call.caller, GroupKind::Share, &ids).await;
-    let operations = operations_if(request.include_authorized_operations, GROUP_OPERATIONS);
     let image = broker.image();
     let groups = request.group_ids.into_iter().zip(views).map(|(id, view)| {
+        let operations = operations_if(
+            request.include_authorized_operations,
+            broker,
+            call,
+            Resource::Group(&id),
+        );
         let group = DescribedGroup::default().with_group_id(id);
         match view {
             Ok(view) => group

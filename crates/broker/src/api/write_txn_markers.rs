@@ -39,6 +39,7 @@ async fn write(broker: &Broker, call: &Call, asked: WritableTxnMarker) -> Writab
     let topics = asked.topics.into_iter().map(async |topic| {
         let indexes = topic.partition_indexes;
         let written = async {
+            broker.authorize_markers(&call.caller).map_err(|error| error.code())?;
             let topic = broker.partitions.topic(TopicKey::Name(&topic.name));
             let topic = topic.map_err(|error| error.code())?.id;
             let id = |&index: &i32| PartitionId { topic, index: PartitionIndex(index) };

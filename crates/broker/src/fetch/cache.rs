@@ -1,13 +1,16 @@
 //! The fetch sessions that a node keeps between requests (KIP-227).
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use kafka_protocol::ResponseError;
+use millrace_access::Principal;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Session;
+use crate::Caller;
 
 /// A session that has been idle for this long gives way to a new one.
 const STALE: Duration = Duration::from_secs(120);
@@ -27,6 +30,8 @@ struct Kept {
 }
 
 struct Entry {
+    /// To anybody else the session does not exist. What it remembers was granted to this one.
+    owner: (Principal, IpAddr),
     /// `None` while a fetch is using it.
     session: Option<Box<Session>>,
     partitions: usize,
@@ -47,7 +52,7 @@ impl Sessions {
     }
 
     /// Keeps a new session and gives its id, if there is room.
-    pub fn open(&self, session: Box<Session>, by_topic_id: bool) -> Option<i32> {
+    pub fn open(&self, caller: &Caller, session: Box<Session>, by_topic_id: bool) -> Option<i32> {
         let (mut kept, partitions) = (self.kept.lock(), session.len());
         while kept.entries.len() >= self.max_sessions
             || kept.partitions + partitions > self.max_partitions
@@ -67,7 +72,14 @@ impl Sessions {
         let (id, last_used) = (kept.last_id, Instant::now());
         kept.entries.insert(
             id,
-            Entry { session: Some(session), partitions, next_epoch: 1, by_topic_id, last_used },
+            Entry {
+                owner: (caller.principal.clone(), caller.host),
+                session: Some(session),
+                partitions,
+                next_epoch: 1,
+                by_topic_id,
+                last_used,
+            },
         );
         kept.partitions += partitions;
         Some(id)
@@ -76,12 +88,14 @@ impl Sessions {
     /// Lends a session to the request that has its next epoch.
     pub fn take(
         &self,
+        caller: &Caller,
         id: i32,
         epoch: i32,
         by_topic_id: bool,
     ) -> Result<Box<Session>, ResponseError> {
         let mut kept = self.kept.lock();
-        let entry = kept.entries.get_mut(&id).ok_or(ResponseError::FetchSessionIdNotFound)?;
+        let entry = kept.entries.get_mut(&id).filter(|entry| entry.belongs_to(caller));
+        let entry = entry.ok_or(ResponseError::FetchSessionIdNotFound)?;
         if epoch != entry.next_epoch {
             return Err(ResponseError::InvalidFetchSessionEpoch);
         } else if by_topic_id != entry.by_topic_id {
@@ -102,8 +116,17 @@ impl Sessions {
         }
     }
 
-    pub fn close(&self, id: i32) {
-        self.kept.lock().remove(id);
+    pub fn close(&self, caller: &Caller, id: i32) {
+        let mut kept = self.kept.lock();
+        if kept.entries.get(&id).is_some_and(|entry| entry.belongs_to(caller)) {
+            kept.remove(id);
+        }
+    }
+}
+
+impl Entry {
+    fn belongs_to(&self, caller: &Caller) -> bool {
+        self.owner.0 == caller.principal && self.owner.1 == caller.host
     }
 }
 

@@ -1,16 +1,19 @@
 //! One fetch: read what is there, wait for more if it is too little, and say what the consumer must hear.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use millrace_access::Operation;
 use millrace_log::{Aborted, FileRange, Isolation};
+use millrace_range::INLET_PREFIX;
 use millrace_replica::Refusal;
 use millrace_wire::{Batch, LeaderEpoch, NodeId, Offset, PartitionIndex};
 use tokio::time::{Instant, timeout_at};
 
 use super::session::{Bounds, Session, SessionTopic, Slot};
 use crate::partitions::{Wanted, Watch};
-use crate::{Broker, Caller, Error, Offsets};
+use crate::{Broker, Caller, Error, Offsets, TopicKey};
 
 /// What a read from a segment counts for at least, which bounds their number in one fetch.
 const STORED_READ_BYTES: usize = 32 << 10;
@@ -92,6 +95,7 @@ impl Broker {
             available: 0,
             is_urgent: session.len() == 0 || terms.max_wait.is_zero(),
         };
+        session.note_acls(self.enforcer.version());
         loop {
             session.take_changes();
             while let Some(token) = session.queue.pop_front() {
@@ -153,6 +157,20 @@ impl Gathering<'_> {
         answer.range = read;
     }
 
+    /// A Kafka client's grant is looked up once for each topic, and again when the ACLs change.
+    fn authorize(&self, topic: &SessionTopic) -> Result<(), Error> {
+        let version = self.broker.enforcer.version();
+        if topic.granted_under.load(Relaxed) == version {
+            return Ok(());
+        }
+        self.broker.authorize_topic(self.caller, Operation::Read, topic.key())?;
+        // Which grant such a name needs depends on the topic that has it.
+        if !matches!(topic.key(), TopicKey::Name(name) if name.starts_with(INLET_PREFIX)) {
+            topic.granted_under.store(version, Relaxed);
+        }
+        Ok(())
+    }
+
     async fn read(
         &mut self,
         place: usize,
@@ -160,13 +178,15 @@ impl Gathering<'_> {
         watch: &Arc<Watch>,
         is_first_look: bool,
     ) -> Result<Bounds, Error> {
+        self.authorize(&slot.topic)?;
         let (answer, cursor, topic) = (&mut self.answers[place], slot.cursor, slot.topic.key());
         if let Some(epoch) = cursor.last_fetched_epoch.filter(|_| is_first_look) {
-            match self.broker.end_of_epoch(self.caller, topic, slot.index, cursor.epoch, epoch)? {
+            let caller = &self.caller.cleared();
+            match self.broker.end_of_epoch(caller, topic, slot.index, cursor.epoch, epoch)? {
                 Some((found, end)) if found == epoch && end >= cursor.offset => {}
                 diverging => {
                     let Offsets { earliest: start, stable, latest: end, .. } =
-                        self.broker.offsets(self.caller, topic, slot.index)?;
+                        self.broker.offsets(caller, topic, slot.index)?;
                     answer.diverging = diverging.filter(|_| cursor.offset >= start);
                     return answer
                         .diverging

@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use foldhash::HashMap;
 use millrace_wire::{LeaderEpoch, Offset, PartitionIndex, TopicId};
@@ -20,6 +21,8 @@ pub(crate) struct Session {
     pub(super) watch: Arc<Watch>,
     topics: HashMap<Naming, TopicSlots>,
     topics_added: u64,
+    /// The version of the ACLs at its last fetch.
+    acls: u64,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -33,6 +36,8 @@ pub(crate) struct SessionTopic {
     naming: Naming,
     /// Topics are answered in the order in which they were first asked for.
     pub(super) rank: u64,
+    /// The version of the ACLs under which the session's owner was last found to be allowed to read it.
+    pub(super) granted_under: AtomicU64,
 }
 
 struct TopicSlots {
@@ -106,8 +111,11 @@ impl Session {
         let TopicSlots { topic, tokens } =
             self.topics.entry(topic.into()).or_insert_with_key(|naming| {
                 self.topics_added += 1;
-                let topic =
-                    Arc::new(SessionTopic { naming: naming.clone(), rank: self.topics_added });
+                let topic = Arc::new(SessionTopic {
+                    naming: naming.clone(),
+                    rank: self.topics_added,
+                    granted_under: AtomicU64::default(),
+                });
                 TopicSlots { topic, tokens: HashMap::default() }
             });
         for (index, cursor) in cursors {
@@ -140,6 +148,16 @@ impl Session {
         }
         if tokens.is_empty() {
             self.topics.remove(&naming);
+        }
+    }
+
+    /// Queues every partition when the ACLs have changed, so that a quiet one is refused too.
+    pub(super) fn note_acls(&mut self, version: u64) {
+        if std::mem::replace(&mut self.acls, version) != version {
+            for (token, slot) in &mut self.slots {
+                slot.watched = false;
+                slot.enqueue(token, &mut self.queue);
+            }
         }
     }
 

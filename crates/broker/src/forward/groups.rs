@@ -1,6 +1,7 @@
 //! Operations on groups from any node. A group's coordinator is the leader of its partition of the
 //! offsets topic, so they travel as operations on that partition, and follow it through a failover.
 
+use millrace_access::{Operation as Grant, Resource};
 use millrace_coordinator::{
     Consumer, Coordinator, GroupError, GroupListing, GroupPolicy, GroupReport, TopicPartition,
     partition_for,
@@ -14,10 +15,14 @@ use super::link::{Job, Request, Step};
 use super::operations::Operation;
 use crate::{Broker, Caller, Fault, TopicKey};
 
+/// How many groups are looked at in one step, to fill a page of which some were hidden.
+const REFILL_GROUPS: usize = 1000;
+
 /// Declares for each row a public function of any node, which has the coordinator call the function
-/// on the right. Each can be repeated without harm.
+/// on the right. Each can be repeated without harm. After that come the operation that it needs on the
+/// group, the topics that it needs to read, and what keeps unseen topics out of its answer.
 macro_rules! at_coordinator {
-    ($($(#[$doc:meta])* $name:ident: $public:ident($($field:ident: $type:ty),*) -> $output:ty = $here:ident;)*) => {
+    ($($(#[$doc:meta])* $name:ident: $public:ident($($field:ident: $type:ty),*) -> $output:ty = $here:ident, $needs:ident $(, reading $topics:expr)? $(, screened by $screen:ident)?;)*) => {
         #[derive(Serialize, Deserialize)]
         pub(super) enum GroupJob {
             List(Job<List>),
@@ -36,10 +41,14 @@ macro_rules! at_coordinator {
 
             $($(#[$doc])*
             pub async fn $public(&self, caller: &Caller, group: &str, $($field: $type),*) -> Result<$output, Fault> {
+                self.authorize(caller, Grant::$needs, Resource::Group(group))?;
+                $(for topic in $topics {
+                    self.authorize_topic(caller, Grant::Read, topic)?;
+                })?
                 let topic = self.topic_of::<Coordinator>().await.ok_or(GroupError::Unavailable)?;
                 let home = partition_for(group, topic.partitions.len());
                 let step = (home, $name { group: group.to_owned(), $($field),* });
-                self.at_leaders(caller, topic.id, vec![step]).await.remove(0)
+                self.at_leaders(caller, topic.id, vec![step]).await.remove(0)$(.map(|it| self.$screen(caller, it)))?
             })*
         }
 
@@ -50,6 +59,7 @@ macro_rules! at_coordinator {
         }
 
         impl Operation for $name {
+    const NEEDS: Option<Grant> = None;
             type Output = $output;
 
             fn request(job: Job<Self>) -> Request {
@@ -69,26 +79,74 @@ macro_rules! at_coordinator {
 
 at_coordinator! {
     /// Replaces a group's policy, and creates the group if need be.
-    SetPolicy: set_group_policy(policy: GroupPolicy) -> () = set_policy_here;
+    SetPolicy: set_group_policy(policy: GroupPolicy) -> () = set_policy_here, AlterConfigs;
     /// A group of any kind, with its consumers and cursors.
-    Report: report_group() -> GroupReport = report_here;
+    Report: report_group() -> GroupReport = report_here, Describe, screened by screen_report;
     /// Deletes a group that has no members, with its cursors.
-    Delete: delete_group() -> () = delete_here;
+    Delete: delete_group() -> () = delete_here, Delete;
     /// Moves cursors. With `force` it removes the members, and otherwise there must be none.
-    Reset: reset_group(cursors: Vec<(PartitionId, Offset)>, force: bool) -> () = reset_here;
+    Reset: reset_group(cursors: Vec<(PartitionId, Offset)>, force: bool) -> () = reset_here, Read, reading topics_of(&cursors);
     /// Lets a consumer in, under a session that the caller has drawn.
-    Join: add_consumer(consumer: Consumer, topics: Vec<String>) -> GroupPolicy = join_here;
+    Join: add_consumer(consumer: Consumer, topics: Vec<String>) -> GroupPolicy = join_here, Read, reading topics.iter().map(|name| TopicKey::Name(name));
     /// Keeps a consumer alive, and gives what it may read with the cursors.
-    Heartbeat: keep_consumer(consumer: Consumer, holding: Vec<TopicPartition>) -> Vec<(TopicPartition, Offset)> = heartbeat_here;
+    Heartbeat: keep_consumer(consumer: Consumer, holding: Vec<TopicPartition>) -> Vec<(TopicPartition, Offset)> = heartbeat_here, Read, screened by screen_assignment;
     /// Commits cursors, if the consumer owns all of their partitions.
-    Commit: move_cursors(consumer: Consumer, cursors: Vec<(PartitionId, Offset)>) -> () = move_cursors_here;
+    Commit: move_cursors(consumer: Consumer, cursors: Vec<(PartitionId, Offset)>) -> () = move_cursors_here, Read, reading topics_of(&cursors);
     /// Removes a consumer. With a session, only if that is still its own.
-    Leave: remove_consumer(name: String, session: Option<String>) -> () = leave_here;
+    Leave: remove_consumer(name: String, session: Option<String>) -> () = leave_here, Read;
+}
+
+fn topics_of(cursors: &[(PartitionId, Offset)]) -> impl Iterator<Item = TopicKey<'_>> {
+    cursors.iter().map(|(id, _)| TopicKey::Id(id.topic))
 }
 
 impl Broker {
-    /// The cluster's first `limit` groups from the name `first` on. With a topic, those that read it.
+    fn screen_report(&self, caller: &Caller, mut report: GroupReport) -> GroupReport {
+        let shows = |topic| self.shows_topic(caller, TopicKey::Id(topic));
+        report.topics.retain(|topic| shows(topic.id));
+        for consumer in &mut report.consumers {
+            consumer.partitions.retain(|partition| shows(partition.topic));
+        }
+        report
+    }
+
+    fn screen_assignment(
+        &self,
+        caller: &Caller,
+        mut assigned: Vec<(TopicPartition, Offset)>,
+    ) -> Vec<(TopicPartition, Offset)> {
+        assigned
+            .retain(|(partition, _)| self.shows_topic(caller, TopicKey::Name(&partition.topic)));
+        assigned
+    }
+
+    /// The first `limit` groups that `caller` may describe, from the name `first` on. With a topic,
+    /// those that read it.
     pub async fn list_all_groups(
+        &self,
+        caller: &Caller,
+        (first, limit): (&str, usize),
+        topic: Option<TopicId>,
+    ) -> Result<Vec<GroupListing>, Fault> {
+        if let Some(topic) = topic {
+            self.authorize_topic(caller, Grant::Describe, TopicKey::Id(topic))?;
+        }
+        let (mut shown, mut first, mut size) = (Vec::new(), first.to_owned(), limit);
+        loop {
+            let page = self.page_of_groups(caller, (&first, size), topic).await?;
+            let last = page.last().filter(|_| page.len() == size);
+            let next = last.map(|group| format!("{}\0", group.summary.id));
+            shown.extend(page.into_iter().filter(|group| {
+                self.may(caller, Grant::Describe, Resource::Group(&group.summary.id))
+            }));
+            let Some(next) = next.filter(|_| shown.len() < limit) else { break };
+            (first, size) = (next, size.max(REFILL_GROUPS));
+        }
+        shown.truncate(limit);
+        Ok(shown)
+    }
+
+    async fn page_of_groups(
         &self,
         caller: &Caller,
         (first, limit): (&str, usize),
@@ -126,6 +184,7 @@ pub(super) struct List {
 }
 
 impl Operation for List {
+    const NEEDS: Option<Grant> = None;
     type Output = Vec<GroupListing>;
 
     fn request(job: Job<Self>) -> Request {

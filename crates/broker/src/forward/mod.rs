@@ -100,7 +100,10 @@ impl Broker {
         cursors: &[(PartitionIndex, Offset)],
         isolation: Isolation,
     ) {
-        let Ok(topic) = self.partitions.topic(TopicKey::Id(topic)) else { return };
+        let granted = self.authorize_job::<Await>(caller, topic);
+        let Ok(topic) = granted.and_then(|()| self.partitions.topic(TopicKey::Id(topic))) else {
+            return;
+        };
         let steps: Vec<_> =
             cursors.iter().map(|(index, from)| (*index, Await(*from, isolation))).collect();
         let jobs = jobs((self.id(), caller), &topic, &steps, 0..steps.len());
@@ -126,6 +129,11 @@ impl Broker {
         (self.settings().broker_session_timeout * PATIENCE.0).min(PATIENCE.1)
     }
 
+    /// A job is authorized where it starts. Wherever it runs, it is the node's own.
+    fn authorize_job<O: Operation>(&self, caller: &Caller, topic: TopicId) -> Result<(), Error> {
+        O::NEEDS.map_or(Ok(()), |needed| self.authorize_topic(caller, needed, TopicKey::Id(topic)))
+    }
+
     /// Gives one outcome for each step. A step follows its leader through a failover.
     async fn at_leaders<O: Operation>(
         &self,
@@ -133,6 +141,9 @@ impl Broker {
         topic: TopicId,
         steps: Vec<(PartitionIndex, O)>,
     ) -> Vec<Result<O::Output, Fault>> {
+        if let Err(denial) = self.authorize_job::<O>(caller, topic) {
+            return vec![Err(denial.into()); steps.len()];
+        }
         let deadline = Instant::now() + self.patience();
         let mut outcomes = vec![Err(Error::UnknownTopicId.into()); steps.len()];
         let mut open: Vec<usize> = (0..steps.len()).collect();
@@ -204,6 +215,6 @@ fn jobs<O: Operation>(
         });
     }
     by_leader.into_iter().map(move |(leader, (places, steps))| {
-        (leader, places, Job { caller: caller.clone(), topic: topic.id, steps })
+        (leader, places, Job { caller: caller.cleared(), topic: topic.id, steps })
     })
 }

@@ -1,6 +1,7 @@
 //! What a leader does for another node, in terms of the broker's own operations.
 
 use bytes::Bytes;
+use millrace_access::Operation as Grant;
 use millrace_replica::Acks;
 use millrace_wire::{Batch, Offset, PartitionIndex, Timestamp};
 use serde::de::DeserializeOwned;
@@ -13,6 +14,9 @@ pub(super) trait Operation: Clone + Send + Sync {
     type Output: Clone + Send + Sync + Serialize + DeserializeOwned;
     /// A write may go to a stand-in, and is not tried again when its answer was lost.
     const IS_WRITE: bool = false;
+    /// What the caller must be allowed to do to the job's topic. `None` if that is only the way to a
+    /// coordinator, or the work is the node's own.
+    const NEEDS: Option<Grant> = Some(Grant::Describe);
 
     fn request(job: Job<Self>) -> Request;
 
@@ -120,6 +124,7 @@ pub(super) struct Read {
 }
 
 impl Operation for Read {
+    const NEEDS: Option<Grant> = Some(Grant::Read);
     type Output = Page;
 
     fn request(job: Job<Self>) -> Request {
@@ -153,6 +158,7 @@ impl Operation for Read {
 pub(super) struct Await(pub Offset, pub Isolation);
 
 impl Operation for Await {
+    const NEEDS: Option<Grant> = Some(Grant::Read);
     type Output = ();
 
     fn request(job: Job<Self>) -> Request {
@@ -175,6 +181,7 @@ pub(super) struct Append {
 }
 
 impl Operation for Append {
+    const NEEDS: Option<Grant> = Some(Grant::Write);
     /// For each batch that was tried. The step as a whole fails only when nothing was written.
     type Output = Vec<Result<(PartitionIndex, Offset), Fault>>;
     const IS_WRITE: bool = true;

@@ -1,5 +1,6 @@
 //! What the leaders of a range topic's partitions and lanes do for other nodes.
 
+use millrace_access::Operation as Grant;
 use millrace_range::Parcel;
 use millrace_wire::{Batch, Mark, NodeId, Offset, PartitionId, PartitionIndex, TopicId};
 use serde::{Deserialize, Serialize};
@@ -67,6 +68,7 @@ mod one_batch {
 }
 
 impl Operation for Deliver {
+    const NEEDS: Option<Grant> = None;
     type Output = Mark;
 
     fn request(job: Job<Self>) -> Request {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use millrace_access::Operation as Grant;
 use millrace_coordinator::share::{Account, Declined, Posting};
 use millrace_coordinator::{GroupError, partition_for};
 use millrace_metadata::OFFSETS_TOPIC;
@@ -19,6 +20,7 @@ pub(super) struct Post {
 }
 
 impl Operation for Post {
+    const NEEDS: Option<Grant> = None;
     type Output = Vec<Result<Option<Account>, Declined>>;
 
     fn request(job: Job<Self>) -> Request {

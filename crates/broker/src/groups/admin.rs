@@ -1,31 +1,38 @@
 //! Listing, describing and deleting groups.
 
+use millrace_access::{Operation, Resource};
 use millrace_coordinator::{
     AssignedView, Coordinator, GroupError, GroupFilter, GroupKind, GroupSummary, GroupView,
 };
 
 use super::AnswerRoom;
-use crate::{Broker, Caller};
+use crate::{Broker, Caller, TopicKey};
 
 impl Broker {
     /// The groups that this node coordinates.
     pub async fn list_groups(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         filter: &GroupFilter,
     ) -> Result<Vec<GroupSummary>, GroupError> {
         let list = |coordinator: &mut Coordinator| coordinator.list(filter);
         let listed = self.ask_all(self.settings().offsets_commit_timeout, list).await?;
-        Ok(listed.into_iter().flatten().collect())
+        let shows_all = self.holds_cluster_acl(caller, Operation::Describe);
+        let is_shown = |group: &GroupSummary| {
+            shows_all || self.may(caller, Operation::Describe, Resource::Group(&group.id))
+        };
+        Ok(listed.into_iter().flatten().filter(is_shown).collect())
     }
 
     pub async fn describe_groups(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         groups: &[&str],
     ) -> Vec<Result<GroupView, GroupError>> {
         let mut room = AnswerRoom::new(self);
         self.ask_groups(
+            caller,
+            Operation::Describe,
             groups,
             |group| group,
             |coordinator, _, group| {
@@ -40,29 +47,56 @@ impl Broker {
     /// Describes groups that are of a server-assigned kind.
     pub async fn describe_assigned(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         kind: GroupKind,
         groups: &[&str],
     ) -> Vec<Result<AssignedView, GroupError>> {
         let mut room = AnswerRoom::new(self);
         self.ask_groups(
+            caller,
+            Operation::Describe,
             groups,
             |group| group,
             |coordinator, _, group| {
                 room.take(0)?;
-                coordinator.describe_assigned(group, kind, |bytes| room.take(bytes))
+                let view = coordinator.describe_assigned(group, kind, |bytes| room.take(bytes))?;
+                self.screen_view(caller, view)
             },
         )
         .await
     }
 
+    /// A group that has been given a topic which `caller` may not know of is not described at all.
+    fn screen_view(
+        &self,
+        caller: &Caller,
+        mut view: AssignedView,
+    ) -> Result<AssignedView, GroupError> {
+        if !self.restricts(caller) {
+            return Ok(view);
+        }
+        let image = self.image();
+        for member in &mut view.members {
+            let held = [&member.assignment, &member.target];
+            for run in held.into_iter().flat_map(|it| it.chunk_by(|a, b| a.topic == b.topic)) {
+                if let Some(topic) = image.topic_by_id(run[0].topic) {
+                    self.authorize_in_group(caller, Operation::Describe, &topic.name)?;
+                }
+            }
+            member.topics.retain(|topic| self.shows_topic(caller, TopicKey::Name(topic)));
+        }
+        Ok(view)
+    }
+
     /// Deletes groups that have no members, with their offsets.
     pub async fn delete_groups(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         groups: &[&str],
     ) -> Vec<Result<(), GroupError>> {
         self.ask_groups(
+            caller,
+            Operation::Delete,
             groups,
             |group| group,
             |coordinator, now, group| coordinator.delete(now, group),

@@ -216,6 +216,7 @@ impl From<GroupError> for Fault {
                 return Self::new(FaultKind::Moving, error);
             }
             Unavailable => return Self::new(FaultKind::Unavailable, error),
+            Denied | TopicDenied => return Self::new(FaultKind::Forbidden, error),
             CommitTooLarge => return Self::new(FaultKind::TooLarge, error),
             _ => return Self::new(FaultKind::Invalid, error),
         };

@@ -1,20 +1,27 @@
 //! Joining a group, staying in it and leaving it.
 
 use kafka_protocol::messages::{JoinGroupResponse, SyncGroupRequest, SyncGroupResponse};
+use millrace_access::Operation;
 use millrace_coordinator::{
     Beat, Claim, Coordinator, Dialect, GroupError, Joiner, Pulse, Reply, Ticket, Timing,
 };
 use millrace_wire::Timestamp;
 
-use crate::{Broker, Caller};
+use crate::{Broker, Caller, TopicKey};
 
 impl Broker {
     /// Joins a classic group. It returns when the other members have joined too.
     pub async fn join_group(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         joiner: Joiner<'_>,
     ) -> Result<JoinGroupResponse, GroupError> {
+        self.authorize_group(caller, Operation::Read, &joiner.request.group_id)?;
+        if self.restricts(caller) {
+            let image = self.image();
+            let admit = |topic| self.authorize_in_group(caller, Operation::Describe, topic);
+            joiner.gated_topics(&image).try_for_each(admit)?;
+        }
         let join =
             |coordinator: &mut Coordinator, now, ticket| coordinator.join(now, ticket, joiner);
         match self.park_in_group(&joiner.request.group_id, join).await? {
@@ -26,9 +33,10 @@ impl Broker {
     /// Gets a member's assignment. It returns when the leader's plan is committed.
     pub async fn sync_group(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         request: &SyncGroupRequest,
     ) -> Result<SyncGroupResponse, GroupError> {
+        self.authorize_group(caller, Operation::Read, &request.group_id)?;
         let sync =
             |coordinator: &mut Coordinator, now, ticket| coordinator.sync(now, ticket, request);
         match self.park_in_group(&request.group_id, sync).await? {
@@ -40,10 +48,11 @@ impl Broker {
     /// Keeps a member alive. [`GroupError::Rebalancing`] tells it to join again.
     pub async fn heartbeat(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         group: &str,
         claim: Claim<'_>,
     ) -> Result<(), GroupError> {
+        self.authorize_group(caller, Operation::Read, group)?;
         match self
             .ask_group(group, |coordinator, now| coordinator.heartbeat(now, group, claim))
             .await
@@ -57,15 +66,20 @@ impl Broker {
     /// Removes members from a group, and gives an outcome for each.
     pub async fn leave_group(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         group: &str,
         leavers: &[Claim<'_>],
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
+        self.authorize_group(caller, Operation::Read, group)?;
         self.ask_group(group, |coordinator, now| coordinator.leave(now, group, leavers)).await
     }
 
     /// Joins a server-assigned group, stays in it or leaves it.
-    pub async fn beat(&self, _caller: &Caller, beat: Beat<'_>) -> Result<Pulse, GroupError> {
+    pub async fn beat(&self, caller: &Caller, beat: Beat<'_>) -> Result<Pulse, GroupError> {
+        self.authorize_group(caller, Operation::Read, beat.group)?;
+        for topic in beat.topics.iter().flatten() {
+            self.authorize_in_group(caller, Operation::Describe, topic)?;
+        }
         self.require_own_records()?;
         let config = self.group_config(beat.group);
         let times = if beat.dialect == Dialect::Share { config.share } else { config.consumer };
@@ -76,7 +90,14 @@ impl Broker {
             assignment_interval_ms: times.assignment_interval_ms,
         };
         let shard = self.shard_of(beat.group).await?;
-        let held = shard.ask(self, |coordinator, now| coordinator.beat(now, &beat, timing))?;
+        let held = shard.ask(self, |coordinator, now| {
+            if self.restricts(caller) {
+                let sees = |topic: &str| self.shows_topic(caller, TopicKey::Name(topic));
+                coordinator.beat_with_sight(now, &beat, timing, Some(&sees))
+            } else {
+                coordinator.beat(now, &beat, timing)
+            }
+        })?;
         match held.peek() {
             // So a slow commit of another group's cannot make an idle member's heartbeat time out.
             Ok(pulse) if beat.is_idle_with(pulse) => Ok(pulse.clone()),

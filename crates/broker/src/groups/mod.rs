@@ -6,9 +6,11 @@ mod machine;
 mod membership;
 mod offsets;
 mod pending;
+mod topics;
 
 use std::sync::Arc;
 
+use millrace_access::Operation;
 use millrace_coordinator::{Allowance, Assignor, Config, Coordinator, GroupError};
 use millrace_metadata::Node;
 use millrace_settings::Settings;
@@ -85,10 +87,11 @@ impl Broker {
     /// The node that coordinates each group.
     pub async fn find_group_coordinators(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         groups: &[&str],
     ) -> Vec<Result<Arc<Node>, GroupError>> {
-        self.find_coordinators::<Coordinator>(groups).await
+        let admit = |group: &str| self.authorize_group(caller, Operation::Describe, group);
+        self.find_coordinators::<Coordinator>(groups, admit).await
     }
 
     /// Puts a request to a group's coordinator, and returns the answer once it is safe to tell.
@@ -101,14 +104,17 @@ impl Broker {
         shard.ask(self, request)?.release(self, self.commit_deadline()).await?
     }
 
-    /// Puts a request to the coordinator of each item's group.
+    /// Puts a request to the coordinator of each item's group, if `caller` may do `operation` to it.
     pub(crate) async fn ask_groups<I, T>(
         &self,
+        caller: &Caller,
+        operation: Operation,
         items: &[I],
         group: impl Fn(&I) -> &str,
         request: impl FnMut(&mut Coordinator, Timestamp, &I) -> Result<T, GroupError>,
     ) -> Vec<Result<T, GroupError>> {
-        self.ask_each(items, group, self.settings().offsets_commit_timeout, request).await
+        let admit = |group: &str| self.authorize_group(caller, operation, group);
+        self.ask_each(items, group, admit, self.settings().offsets_commit_timeout, request).await
     }
 
     /// Refuses what would write records that a node of an older release skips.

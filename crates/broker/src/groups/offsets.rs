@@ -3,13 +3,16 @@
 
 use std::sync::Arc;
 
+use millrace_access::Operation;
 use millrace_coordinator::{
     Claim, Commit, Coordinator, Cursor, GroupError, NewCursor, TopicPartition,
 };
-use millrace_metadata::{Image, Topic, TopicRef};
+use millrace_metadata::{Topic, TopicRef};
 use millrace_wire::{LeaderEpoch, Offset, PartitionIndex, TopicId};
 
 use super::AnswerRoom;
+use super::topics::Topics;
+use crate::topics::{merge, sift};
 use crate::{Broker, Caller};
 
 /// What a fetched offset weighs on its way to the client, apart from its metadata.
@@ -53,14 +56,17 @@ impl Broker {
     /// Commits offsets, and gives an outcome for each.
     pub async fn commit_offsets(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         commit: Commit<'_>,
         offsets: &[OffsetToCommit<'_>],
     ) -> Vec<Result<(), GroupError>> {
+        if let Err(denial) = self.authorize_group(caller, Operation::Read, commit.group) {
+            return vec![Err(denial); offsets.len()];
+        }
         // Topics are looked up after the wait for a load, lest an offset on a topic deleted meanwhile
         // overwrite one on its successor.
         let shard = self.shard_of(commit.group).await;
-        let (cursors, found) = new_cursors(&self.image(), offsets);
+        let (cursors, found) = new_cursors(&self.topics_for(caller, Operation::Read), offsets);
         if cursors.is_empty() {
             return found;
         }
@@ -79,13 +85,14 @@ impl Broker {
         caller: &Caller,
         queries: &[OffsetQuery<'_>],
     ) -> Vec<Result<Vec<FetchedTopic>, GroupError>> {
-        let mut answers = self.fetch_committed(queries).await;
+        let mut answers = self.fetch_committed(caller, queries).await;
         for (query, answer) in queries.iter().zip(&mut answers) {
             let Ok(topics) = answer else { continue };
             match self.start_range_topics(caller, query.group, topics).await {
                 Ok(false) => {}
                 Ok(true) => {
-                    *answer = self.fetch_committed(std::slice::from_ref(query)).await.remove(0)
+                    *answer =
+                        self.fetch_committed(caller, std::slice::from_ref(query)).await.remove(0)
                 }
                 Err(error) => *answer = Err(error),
             }
@@ -156,17 +163,20 @@ impl Broker {
 
     async fn fetch_committed(
         &self,
+        caller: &Caller,
         queries: &[OffsetQuery<'_>],
     ) -> Vec<Result<Vec<FetchedTopic>, GroupError>> {
         let mut room = AnswerRoom::new(self);
         self.ask_groups(
+            caller,
+            Operation::Describe,
             queries,
             |query| query.group,
             |coordinator, _, query| {
                 coordinator.admit_fetch(query.group, query.claim)?;
                 let mut fetch = Fetch {
                     coordinator,
-                    image: &self.image(),
+                    topics: &self.topics_for(caller, Operation::Describe),
                     group: query.group,
                     stable: query.stable,
                     room: &mut room,
@@ -185,14 +195,15 @@ impl Broker {
     /// Deletes a group's offsets on topics that it is not subscribed to, and gives an outcome for each.
     pub async fn delete_offsets(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         group: &str,
         partitions: &[(&TopicRef, PartitionIndex)],
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
+        self.authorize_group(caller, Operation::Delete, group)?;
         self.ask_group(group, |coordinator, now| {
-            let image = self.image();
+            let topics = self.topics_for(caller, Operation::Read);
             let located =
-                partitions.iter().map(|(topic, index)| Ok(locate(&image, topic, *index)?.0));
+                partitions.iter().map(|(topic, index)| Ok(topics.locate(topic, *index)?.0));
             let (partitions, found) = sift(located);
             Ok(merge(found, coordinator.delete_cursors(now, group, &partitions)?))
         })
@@ -202,7 +213,7 @@ impl Broker {
 
 struct Fetch<'a> {
     coordinator: &'a Coordinator,
-    image: &'a Image,
+    topics: &'a Topics<'a>,
     group: &'a str,
     stable: bool,
     room: &'a mut AnswerRoom,
@@ -210,7 +221,7 @@ struct Fetch<'a> {
 
 impl Fetch<'_> {
     fn topic(&mut self, which: &TopicRef, indexes: &[i32]) -> Result<FetchedTopic, GroupError> {
-        let topic = find(self.image, which);
+        let topic = self.topics.find(which);
         let (name, id) = match (topic, which) {
             (Ok(topic), _) => (Arc::clone(&topic.name), topic.id),
             (Err(_), TopicRef::Name(name)) => (name.as_str().into(), TopicId::default()),
@@ -220,18 +231,18 @@ impl Fetch<'_> {
             let partition = TopicPartition { topic: Arc::clone(&name), index };
             let cursor = self.coordinator.cursor(self.group, &partition, id);
             let cursor = self.copy(&partition, id, cursor)?;
-            let is_unknown = matches!(topic, Err(GroupError::UnknownTopicId));
-            Ok((index, if is_unknown { Err(GroupError::UnknownTopicId) } else { cursor }))
+            match topic {
+                Ok(_) | Err(GroupError::UnknownPartition) => Ok((index, cursor)),
+                Err(error) => Ok((index, Err(error))),
+            }
         });
         let partitions = partitions.collect::<Result<_, GroupError>>()?;
         Ok(FetchedTopic { name, id, partitions })
     }
 
     fn all(&mut self) -> Result<Vec<FetchedTopic>, GroupError> {
-        let (image, mut topics) = (self.image, Vec::<FetchedTopic>::new());
-        for (partition, cursor) in
-            self.coordinator.cursors(self.group, |id| image.topic_by_id(id).is_some())
-        {
+        let (known, mut topics) = (self.topics, Vec::<FetchedTopic>::new());
+        for (partition, cursor) in self.coordinator.cursors(self.group, |id| known.shows(id)) {
             let fetched = (partition.index, self.copy(partition, cursor.topic_id, Some(cursor))?);
             match topics.last_mut() {
                 Some(topic) if topic.id == cursor.topic_id => topic.partitions.push(fetched),
@@ -259,50 +270,13 @@ impl Fetch<'_> {
     }
 }
 
-fn find<'a>(image: &'a Image, topic: &TopicRef) -> Result<&'a Arc<Topic>, GroupError> {
-    match topic {
-        TopicRef::Name(name) => image.topic(name).ok_or(GroupError::UnknownPartition),
-        TopicRef::Id(id) => image.topic_by_id(*id).ok_or(GroupError::UnknownTopicId),
-    }
-}
-
-fn locate(
-    image: &Image,
-    topic: &TopicRef,
-    index: PartitionIndex,
-) -> Result<(TopicPartition, TopicId), GroupError> {
-    let topic = find(image, topic)?;
-    topic.partition(index).ok_or(GroupError::UnknownPartition)?;
-    Ok((TopicPartition { topic: Arc::clone(&topic.name), index }, topic.id))
-}
-
 /// The offsets whose partitions exist, and every offset's outcome so far.
 pub(super) fn new_cursors<'a>(
-    image: &Image,
+    topics: &Topics<'_>,
     offsets: &[OffsetToCommit<'a>],
 ) -> (Vec<NewCursor<'a>>, Vec<Result<(), GroupError>>) {
     sift(offsets.iter().map(|&OffsetToCommit { topic, index, offset, leader_epoch, metadata }| {
-        let (partition, topic_id) = locate(image, topic, index)?;
+        let (partition, topic_id) = topics.locate(topic, index)?;
         Ok(NewCursor { partition, topic_id, offset, leader_epoch, metadata })
     }))
-}
-
-/// Parts the items that may go on to the coordinator from every item's outcome so far.
-fn sift<T>(
-    items: impl Iterator<Item = Result<T, GroupError>>,
-) -> (Vec<T>, Vec<Result<(), GroupError>>) {
-    let mut passed = Vec::new();
-    let outcomes = items.map(|item| item.map(|item| passed.push(item))).collect();
-    (passed, outcomes)
-}
-
-/// Puts the coordinator's outcomes in the places of the items that [`sift`] passed.
-pub(super) fn merge(
-    mut outcomes: Vec<Result<(), GroupError>>,
-    decided: Vec<Result<(), GroupError>>,
-) -> Vec<Result<(), GroupError>> {
-    for (outcome, decided) in outcomes.iter_mut().filter(|outcome| outcome.is_ok()).zip(decided) {
-        *outcome = decided;
-    }
-    outcomes
 }

@@ -1,5 +1,6 @@
 //! Offsets that are committed in a transaction, and the markers that decide them.
 
+use millrace_access::Operation;
 use millrace_coordinator::transactions::{Producer, TransactionError};
 use millrace_coordinator::{Commit, Coordinator, GroupError};
 use millrace_replica::Refusal;
@@ -7,7 +8,8 @@ use millrace_wire::{LeaderEpoch, Marker, PartitionId};
 use tokio::time::Instant;
 
 use super::OffsetToCommit;
-use super::offsets::{merge, new_cursors};
+use super::offsets::new_cursors;
+use crate::topics::merge;
 use crate::{Broker, Caller, Error, TopicKey};
 
 /// How often a commit asks the transaction's coordinator. The previous transaction's marker may
@@ -32,8 +34,15 @@ impl Broker {
         commit: Commit<'_>,
         offsets: &[OffsetToCommit<'_>],
     ) -> Vec<Result<(), GroupError>> {
+        let granted = self.authorize_transaction(caller, Operation::Write, id);
+        let granted = granted.map_err(GroupError::Transaction);
+        if let Err(denial) =
+            granted.and_then(|()| self.authorize_group(caller, Operation::Read, commit.group))
+        {
+            return vec![Err(denial); offsets.len()];
+        }
         let shard = self.shard_of(commit.group).await;
-        let (cursors, found) = new_cursors(&self.image(), offsets);
+        let (cursors, found) = new_cursors(&self.topics_for(caller, Operation::Read), offsets);
         if cursors.is_empty() {
             return found;
         }
@@ -46,7 +55,8 @@ impl Broker {
                 let held = shard.ask(self, |coordinator, now| {
                     guard.peek().holds().then(|| {
                         // A topic may have been replaced during the wait.
-                        let (cursors, found) = new_cursors(&self.image(), offsets);
+                        let (cursors, found) =
+                            new_cursors(&self.topics_for(caller, Operation::Read), offsets);
                         let decided = coordinator.commit_pending(now, commit, producer, &cursors);
                         decided.map(|decided| merge(found, decided))
                     })

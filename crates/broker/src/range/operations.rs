@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use millrace_access::{Operation, Resource};
 use millrace_metadata::{Conversion, Image, Request, Topic};
 use millrace_range::{Overload, Reshape};
 use millrace_wire::{NodeId, Offset, PartitionIndex, TopicId};
@@ -43,10 +44,11 @@ impl Broker {
     /// of replicas: in that case they will once it has them.
     pub async fn reshape(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         name: &str,
         reshape: Reshape,
     ) -> Result<Vec<PartitionIndex>, Error> {
+        self.authorize(caller, Operation::Alter, Resource::Topic(name))?;
         let topic = self.decide_one(Request::Reshape { topic: name.to_owned(), reshape }).await?;
         let last = topic.partitions.len() as i32 - 1;
         let children = match reshape {
@@ -73,6 +75,7 @@ impl Broker {
         conversion: Conversion,
         is_confirmed: bool,
     ) -> Result<Preview, Error> {
+        self.authorize(caller, Operation::Alter, Resource::Topic(&conversion.name))?;
         let before = self.describe_topic(caller, &conversion.name)?;
         // The controller sees only the topic's own settings.
         if !before.is_internal() && self.current_settings().topic_config(&before.overrides).compact
@@ -82,7 +85,7 @@ impl Broker {
         }
         let wanted = conversion.partition_count;
         let request = Request::Convert { conversion, validate_only: !is_confirmed };
-        let topic = self.decide_one(request).await?;
+        let topic = self.decide_one(request).await.map_err(|it| self.without_rival(caller, it))?;
         let count = topic.partitions.len() as i32;
         let children = (count - wanted.unwrap_or(count / 2)..count).map(PartitionIndex).collect();
         if is_confirmed {
@@ -101,7 +104,8 @@ impl Broker {
     }
 
     /// `None` unless `topic` is a range topic.
-    pub async fn routing(&self, _caller: &Caller, topic: &Topic) -> Option<Routing> {
+    pub async fn routing(&self, caller: &Caller, topic: &Topic) -> Option<Routing> {
+        self.authorize(caller, Operation::Describe, Resource::Topic(&topic.name)).ok()?;
         let inlet = self.partitions.metadata(topic.inlet()?)?;
         let mut routing = Routing { lag: Some(0), ..Routing::default() };
         for (lane, report) in self.survey_inlet(&inlet, Survey::Look).await.into_iter().enumerate()

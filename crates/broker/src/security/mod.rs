@@ -3,5 +3,6 @@
 mod acls;
 mod authorize;
 mod enforcer;
+mod grants;
 
 pub(crate) use self::enforcer::Enforcer;

@@ -57,19 +57,25 @@ impl Broker {
         Ok(self.loaded_shard(partition, Instant::now() + LOAD_PATIENCE).await?)
     }
 
-    /// Puts a request to the machine of each item's key. All are asked before any answer is waited
+    /// Puts a request to the machine of each item's key that `admit` passes. All are asked before any answer is waited
     /// for, so their records share syncs.
     pub(crate) async fn ask_each<M: Machine, I, T>(
         &self,
         items: &[I],
         key: impl Fn(&I) -> &str,
+        admit: impl Fn(&str) -> Result<(), M::Error>,
         commit_timeout: Duration,
         mut request: impl FnMut(&mut M, Timestamp, &I) -> Result<T, M::Error>,
     ) -> Vec<Result<T, M::Error>> {
-        let topic = self.topic_of::<M>().await;
+        let admitted = Vec::from_iter(items.iter().map(|item| admit(key(item))));
+        let topic = self.topic_if_needed::<M>(&admitted).await;
         let deadline = Instant::now() + LOAD_PATIENCE;
         let mut asked = Vec::with_capacity(items.len());
-        for item in items {
+        for (item, admitted) in items.iter().zip(admitted) {
+            if let Err(denial) = admitted {
+                asked.push(Err(denial));
+                continue;
+            }
             let shard =
                 async { self.loaded_shard(home_of(key(item), topic.as_deref())?, deadline).await };
             asked.push(shard.await.map_err(M::Error::from).and_then(|shard| {

@@ -16,18 +16,29 @@ pub(crate) fn home_of(key: &str, topic: Option<&Topic>) -> Result<PartitionId, U
 }
 
 impl Broker {
-    /// The node that coordinates each key.
+    /// The node that coordinates each key that `admit` passes.
     pub(crate) async fn find_coordinators<M: Machine>(
         &self,
         keys: &[&str],
+        admit: impl Fn(&str) -> Result<(), M::Error>,
     ) -> Vec<Result<Arc<Node>, M::Error>> {
-        let (topic, image) = (self.topic_of::<M>().await, self.image());
-        let find = |key: &&str| -> Result<_, M::Error> {
+        let admitted = Vec::from_iter(keys.iter().map(|key| admit(key)));
+        let (topic, image) = (self.topic_if_needed::<M>(&admitted).await, self.image());
+        let find = |(key, admitted): (&&str, Result<(), M::Error>)| -> Result<_, M::Error> {
+            admitted?;
             let partition = image.partition(home_of(key, topic.as_deref())?);
             let leader = partition.and_then(|partition| image.node(partition.leader?));
             Ok(leader.cloned().ok_or(Unserved::Unavailable)?)
         };
-        keys.iter().map(find).collect()
+        keys.iter().zip(admitted).map(find).collect()
+    }
+
+    /// A request that is refused whole creates nothing.
+    pub(super) async fn topic_if_needed<M: Machine>(
+        &self,
+        admitted: &[Result<(), M::Error>],
+    ) -> Option<Arc<Topic>> {
+        if admitted.iter().any(Result::is_ok) { self.topic_of::<M>().await } else { None }
     }
 
     /// A machine's topic, which is created if this is its first use.

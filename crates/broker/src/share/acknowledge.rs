@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use millrace_access::Operation;
 use millrace_coordinator::share::{Acknowledgements, ShareError};
 use millrace_wire::PartitionId;
 
@@ -29,23 +30,28 @@ impl Broker {
     /// committed. Each partition's verdicts take effect together or not at all.
     pub async fn share_acknowledge(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         request: ShareRequest<'_>,
     ) -> Result<ShareAnswer, ShareError> {
+        self.authorize_group(caller, Operation::Read, request.group)
+            .map_err(|_| ShareError::Denied)?;
         let rules = self.shares.rules(&self.group_config(request.group).sharing);
-        let session = self.shares.resume(&request, rules)?;
-        let acknowledged = self.start_acknowledging(&session, request).stored(&session).await;
+        let session = self.shares.resume(caller, &request, rules)?;
+        let acknowledged =
+            self.start_acknowledging(caller, &session, request).stored(&session).await;
         Ok(ShareAnswer { lock_ms: rules.lock_ms, acknowledged, fetched: BTreeMap::new() })
     }
 
     /// It also closes the session, if the request says so.
     pub(super) fn start_acknowledging(
         &self,
+        caller: &Caller,
         session: &Session,
         request: ShareRequest<'_>,
     ) -> Acknowledging {
         let each = request.acknowledgements.into_iter();
-        let promises = each.map(|(id, verdicts)| (id, self.apply(session, id, verdicts))).collect();
+        let promises =
+            each.map(|(id, verdicts)| (id, self.apply(caller, session, id, verdicts))).collect();
         if request.epoch == CLOSING {
             session.close();
         }
@@ -54,10 +60,12 @@ impl Broker {
 
     fn apply(
         &self,
+        caller: &Caller,
         session: &Session,
         id: PartitionId,
         verdicts: Result<Acknowledgements, ShareError>,
     ) -> Result<Promise, Error> {
+        self.authorize_topic(caller, Operation::Read, TopicKey::Id(id.topic))?;
         let epoch = self.partitions.led(TopicKey::Id(id.topic), id.index, None)?.epoch;
         let (verdicts, table) = (verdicts?, &mut session.pool.state.lock().table);
         let token = table.token(id).ok_or(ShareError::NotOpen)?;

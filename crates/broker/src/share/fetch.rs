@@ -5,6 +5,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
+use millrace_access::Operation;
 use millrace_coordinator::share::{Declined, Offer, Quota, ShareError};
 use millrace_wire::{Batch, Offset, PartitionId};
 use tokio::time::{Instant, timeout_at};
@@ -34,6 +35,7 @@ pub struct ShareFetch {
 /// The state of one fetch. Whatever it has reserved when it is dropped is open again.
 struct Gathering<'a> {
     broker: &'a Broker,
+    caller: &'a Caller,
     session: &'a Session,
     watch: Arc<Watch>,
     isolation: Isolation,
@@ -58,21 +60,24 @@ impl Broker {
         request: ShareRequest<'_>,
         fetch: ShareFetch,
     ) -> Result<ShareAnswer, ShareError> {
+        self.authorize_group(caller, Operation::Read, request.group)
+            .map_err(|_| ShareError::Denied)?;
         let config = self.group_config(request.group).sharing;
         let (rules, epoch) = (self.shares.rules(&config), request.epoch);
         let session = match epoch {
             OPENING => self.open_session(caller, &request, rules, tether)?,
-            _ => self.shares.resume(&request, rules)?,
+            _ => self.shares.resume(caller, &request, rules)?,
         };
         if epoch != CLOSING {
             session.update(&self.shares, &fetch.added, &fetch.forgotten)?;
         }
-        let acknowledging = self.start_acknowledging(&session, request);
+        let acknowledging = self.start_acknowledging(caller, &session, request);
         let is_short = self.shares.is_short_of_room();
         // The first batch may exceed any limit in bytes but 0, which asks for nothing.
         let max_records = if fetch.max_bytes == 0 { 0 } else { fetch.max_records };
         let mut gathering = Gathering {
             broker: self,
+            caller,
             session: &session,
             watch: session.with(|_, member| Arc::clone(&member.watch)).unwrap_or_default(),
             isolation: if config.read_committed {
@@ -187,6 +192,7 @@ impl Gathering<'_> {
 
     /// Reads once from a partition and acquires what it may. Says whether to go on.
     async fn step(&mut self, token: usize, id: PartitionId) -> Result<bool, Error> {
+        self.broker.authorize_topic(self.caller, Operation::Read, TopicKey::Id(id.topic))?;
         let led = self.broker.partitions.led(TopicKey::Id(id.topic), id.index, None)?;
         // An answer's batches must rise.
         let last = self.reserved.get(&id).and_then(|(delivery, _)| delivery.batches.last());

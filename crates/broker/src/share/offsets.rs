@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use millrace_access::Operation;
 use millrace_coordinator::share::{Account, Declined, Posting};
 use millrace_coordinator::{Coordinator, GroupError};
 use millrace_metadata::Image;
@@ -11,7 +12,8 @@ use millrace_wire::{LeaderEpoch, Offset, PartitionId, PartitionIndex, TopicId};
 
 use crate::features::GROUP_VERSION;
 use crate::groups::AnswerRoom;
-use crate::{Broker, Caller, Fault};
+use crate::topics::{merge, sift};
+use crate::{Broker, Caller, Fault, TopicKey};
 
 /// What a partition takes in an answer.
 const OFFSET_BYTES: usize = 128;
@@ -27,6 +29,8 @@ pub struct ShareTopic {
     pub name: Arc<str>,
     /// `None` if there is no such topic.
     pub id: Option<TopicId>,
+    /// The caller may not describe it, and so hears nothing of it.
+    pub is_denied: bool,
     /// With no offset where the group has not begun.
     pub partitions: Vec<(PartitionIndex, Option<ShareOffset>)>,
 }
@@ -69,11 +73,14 @@ impl Broker {
         let (image, mut room) = (self.image(), AnswerRoom::new(self));
         let describe = |coordinator: &mut Coordinator, _, query: &ShareQuery| {
             room.take(0)?;
-            let topics = describe(coordinator, &image, query);
+            let mut topics = describe(coordinator, &image, query);
+            self.screen_share_topics(caller, query, &mut topics);
             let count: usize = topics.iter().map(|topic| 1 + topic.partitions.len()).sum();
             room.take(count * OFFSET_BYTES).map(|()| topics)
         };
-        let mut groups = self.ask_groups(queries, |query| query.group, describe).await;
+        let mut groups = self
+            .ask_groups(caller, Operation::Describe, queries, |query| query.group, describe)
+            .await;
         let mut wanted = BTreeMap::<_, BTreeSet<_>>::new();
         for (id, _) in begun(&mut groups) {
             wanted.entry(id.topic).or_default().insert(id.index);
@@ -91,20 +98,39 @@ impl Broker {
         groups
     }
 
+    fn screen_share_topics(
+        &self,
+        caller: &Caller,
+        query: &ShareQuery,
+        topics: &mut Vec<ShareTopic>,
+    ) {
+        if query.topics.is_none() {
+            return topics.retain(|topic| self.shows_topic(caller, TopicKey::Name(&topic.name)));
+        }
+        for topic in topics {
+            if self.authorize_in_group(caller, Operation::Describe, &topic.name).is_err() {
+                (topic.id, topic.is_denied) = (None, true);
+                topic.partitions.iter_mut().for_each(|(_, offset)| *offset = None);
+            }
+        }
+    }
+
     /// Has an empty share group begin afresh in some partitions, and creates it if need be. A negative
     /// offset leaves the start to `share.auto.offset.reset`. It gives an outcome for each partition.
     pub async fn set_share_offsets(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         group: &str,
         starts: &[(&str, PartitionIndex, Offset)],
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
+        self.authorize_group(caller, Operation::Read, group)?;
         if !GROUP_VERSION.is_finalized(&self.image()) {
             return Err(GroupError::NeedsUpgrade);
         }
         self.ask_group(group, |coordinator, now| {
             let (image, mut known) = (self.image(), Vec::new());
             let check = |&(name, index, start): &(&str, PartitionIndex, Offset)| {
+                self.authorize_in_group(caller, Operation::Read, name)?;
                 let topic = image.topic(name).filter(|topic| topic.partition(index).is_some());
                 let topic = topic.ok_or(GroupError::UnknownPartition)?.id;
                 known.push((PartitionId { topic, index }, (start >= Offset(0)).then_some(start)));
@@ -119,18 +145,21 @@ impl Broker {
     /// Has an empty share group forget some topics. A topic that it has not read counts as unknown.
     pub async fn delete_share_offsets(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         group: &str,
         topics: &[&str],
     ) -> Result<Vec<Result<TopicId, GroupError>>, GroupError> {
+        self.authorize_group(caller, Operation::Delete, group)?;
         self.ask_group(group, |coordinator, now| {
             let image = self.image();
-            let id = |name: &&str| image.topic(name).map(|topic| topic.id).unwrap_or_default();
-            let ids: Vec<_> = topics.iter().map(id).collect();
+            let (ids, refusals) = sift(topics.iter().map(|name| {
+                let id = image.topic(name).map(|topic| topic.id).unwrap_or_default();
+                self.authorize_in_group(caller, Operation::Read, name).map(|()| id)
+            }));
             let had = coordinator.delete_share_starts(now, group, &ids)?;
             let outcome =
                 |(id, had): (_, bool)| had.then_some(id).ok_or(GroupError::UnknownPartition);
-            Ok(ids.into_iter().zip(had).map(outcome).collect())
+            Ok(merge(refusals, ids.into_iter().zip(had).map(outcome).collect()))
         })
         .await
     }
@@ -153,14 +182,19 @@ fn describe(coordinator: &Coordinator, image: &Image, query: &ShareQuery) -> Vec
         let topics = accounted.chunk_by(|a, b| a.topic == b.topic).filter_map(|partitions| {
             let topic = image.topic_by_id(partitions[0].topic)?;
             let partitions = partitions.iter().map(|id| offset(Some(id.topic), id.index)).collect();
-            Some(ShareTopic { name: Arc::clone(&topic.name), id: Some(topic.id), partitions })
+            Some(ShareTopic {
+                name: Arc::clone(&topic.name),
+                id: Some(topic.id),
+                is_denied: false,
+                partitions,
+            })
         });
         return topics.collect();
     };
     let topics = topics.iter().map(|&(name, indexes)| {
         let id = image.topic(name).map(|topic| topic.id);
         let partitions = indexes.iter().map(|index| offset(id, PartitionIndex(*index))).collect();
-        ShareTopic { name: name.into(), id, partitions }
+        ShareTopic { name: name.into(), id, is_denied: false, partitions }
     });
     topics.collect()
 }

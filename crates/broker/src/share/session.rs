@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use millrace_access::Principal;
 use millrace_budget::Charge;
 use millrace_coordinator::share::{Holder, Rules, ShareError};
 use millrace_wire::PartitionId;
@@ -41,6 +42,8 @@ impl Drop for Tied {
 pub(super) struct Member {
     /// Stays when the member opens its session anew, and so it keeps its records.
     holder: Holder,
+    /// Nobody else may continue the session, or open it anew.
+    owner: Principal,
     serial: u64,
     next_epoch: i32,
     /// The tokens of its partitions.
@@ -130,6 +133,7 @@ impl Shares {
     /// Finds the session that a request continues or closes, and counts the request.
     pub(super) fn resume(
         &self,
+        caller: &Caller,
         request: &ShareRequest,
         rules: Rules,
     ) -> Result<Session, ShareError> {
@@ -139,7 +143,9 @@ impl Shares {
         }
         let pool = self.pools.lock().get(request.group).cloned().ok_or(ShareError::NoSession)?;
         let mut state = pool.state.lock();
-        let member = state.members.get_mut(request.member).ok_or(ShareError::NoSession)?;
+        let member =
+            state.members.get_mut(request.member).filter(|it| it.owner == caller.principal);
+        let member = member.ok_or(ShareError::NoSession)?;
         if request.epoch != CLOSING && request.epoch != member.next_epoch {
             return Err(ShareError::WrongEpoch);
         }
@@ -184,13 +190,16 @@ impl Broker {
             let table = Table::new(rules, shares.room.clone(), Arc::clone(&alarm));
             let state = Mutex::new(State { table, members: BTreeMap::new() });
             let pool = Arc::new(Pool { group: Arc::clone(group), state, stirred: Notify::new() });
-            let (kept, caller) = (Arc::clone(&pool), caller.clone());
+            let (kept, caller) = (Arc::clone(&pool), caller.cleared());
             self.spawn(|broker| async move { broker.keep(&caller, &kept, &alarm).await });
             pool
         });
         let (pool, serial) = (Arc::clone(pool), shares.next_serial());
         let holder = {
             let State { table, members } = &mut *pool.state.lock();
+            if members.get(&id).is_some_and(|member| member.owner != caller.principal) {
+                return Err(ShareError::Denied);
+            }
             table.rules = rules;
             let (holder, place) = match members.remove(&id) {
                 Some(before) => {
@@ -207,6 +216,7 @@ impl Broker {
             let charge = shares.room.charge(SESSION_BYTES);
             let member = Member {
                 holder,
+                owner: caller.principal.clone(),
                 serial,
                 next_epoch: 1,
                 partitions,

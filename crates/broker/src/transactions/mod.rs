@@ -14,6 +14,7 @@ mod producing;
 use std::sync::Arc;
 use std::time::Duration;
 
+use millrace_access::Operation;
 use millrace_coordinator::Allowance;
 use millrace_coordinator::transactions::{Config, Coordinator, Fate, TransactionError};
 use millrace_metadata::Node;
@@ -99,13 +100,14 @@ impl Broker {
     /// The node that coordinates each transactional id.
     pub async fn find_transaction_coordinators(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         ids: &[&str],
     ) -> Vec<Result<Arc<Node>, TransactionError>> {
-        match self.check_transactions() {
-            Ok(()) => self.find_coordinators::<Coordinator>(ids).await,
-            Err(error) => vec![Err(error); ids.len()],
-        }
+        let admit = |id: &str| {
+            self.authorize_transaction(caller, Operation::Describe, id)?;
+            self.check_transactions()
+        };
+        self.find_coordinators::<Coordinator>(ids, admit).await
     }
 
     fn check_transactions(&self) -> Result<(), TransactionError> {
@@ -121,6 +123,7 @@ impl Broker {
         id: &str,
         request: impl Fn(&mut Coordinator, Timestamp, Option<ProducerId>) -> Result<T, TransactionError>,
     ) -> Result<T, TransactionError> {
+        self.authorize_transaction(caller, Operation::Write, id)?;
         self.check_transactions()?;
         let shard = self.shard_for::<Coordinator>(id).await?;
         let (mut spare, patience) = (None, Instant::now() + ENDING_PATIENCE);
@@ -132,7 +135,7 @@ impl Broker {
                 Some(TransactionError::Concurrent)
                     if timeout_at(patience, progressed).await.is_ok() => {}
                 Some(error @ TransactionError::NeedsProducerId) => {
-                    spare = Some(self.new_producer_id(caller).await.map_err(|_| error)?);
+                    spare = Some(self.new_producer_id(&caller.cleared()).await.map_err(|_| error)?);
                 }
                 _ => return held.release(self, Instant::now() + COMMIT_TIMEOUT).await?,
             }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use millrace_access::{Operation, Resource};
 use millrace_coordinator::transactions::{End, Init, Partition, Producer, TransactionError};
 use millrace_metadata::Topic;
 use millrace_wire::{PartitionId, PartitionIndex};
@@ -27,11 +28,21 @@ impl Broker {
         producer: Producer,
         partitions: &[(&str, PartitionIndex)],
     ) -> Vec<Result<(), TransactionError>> {
+        if let Err(denial) = self.authorize_transaction(caller, Operation::Write, id) {
+            return vec![Err(denial); partitions.len()];
+        }
         let image = self.image();
-        let found = partitions.iter().map(|(topic, index)| locate(image.topic(topic), *index));
-        match found.clone().collect::<Result<Vec<_>, _>>() {
+        let found = Vec::from_iter(partitions.iter().map(|&(topic, index)| {
+            let granted = self.authorize(caller, Operation::Write, Resource::Topic(topic));
+            granted.map_err(|_| TransactionError::TopicDenied)?;
+            locate(image.topic(topic), index)
+        }));
+        let all = found.iter().cloned().collect::<Result<Vec<_>, _>>();
+        match all {
             Ok(all) => vec![self.add(caller, id, producer, &all).await; all.len()],
-            Err(_) => found.map(|it| it.and(Err(TransactionError::NotAttempted))).collect(),
+            Err(_) => {
+                found.into_iter().map(|it| it.and(Err(TransactionError::NotAttempted))).collect()
+            }
         }
     }
 
@@ -43,6 +54,9 @@ impl Broker {
         producer: Producer,
         group: &str,
     ) -> Result<(), TransactionError> {
+        self.authorize_transaction(caller, Operation::Write, id)?;
+        self.authorize_group(caller, Operation::Read, group)
+            .map_err(|_| TransactionError::GroupDenied)?;
         let topic = self.topic_of::<millrace_coordinator::Coordinator>().await;
         let home = locate(topic.as_ref(), home_of(group, topic.as_deref())?.index)?;
         self.add(caller, id, producer, &[home]).await

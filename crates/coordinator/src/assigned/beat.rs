@@ -6,6 +6,7 @@ use std::sync::Arc;
 use millrace_wire::{PartitionId, Timestamp};
 
 use super::holding::{AWAY, Holding};
+use super::sight::Sight;
 use super::subscription::{Subscription, compile_pattern};
 use super::{Assigned, Dialect, Entry, Seat, Terms};
 use crate::format::MAX_STRING_BYTES;
@@ -138,8 +139,11 @@ impl Beat<'_> {
         };
         let pattern = self.pattern.or(old.pattern.as_deref());
         new.pattern = pattern.filter(|pattern| !pattern.is_empty()).map(Arc::from);
-        if let Some(pattern) = new.pattern.as_deref().filter(|_| new.pattern != old.pattern) {
-            compile_pattern(pattern)?;
+        if new.pattern == old.pattern {
+            new.hidden.clone_from(&old.hidden);
+        } else {
+            new.pattern.as_deref().map(compile_pattern).transpose()?;
+            new.hidden.clear();
         }
         Ok(Arc::new(new))
     }
@@ -165,6 +169,17 @@ impl Coordinator {
         beat: &Beat,
         timing: Timing,
     ) -> Result<Pulse, GroupError> {
+        self.beat_with_sight(now, beat, timing, None)
+    }
+
+    /// [`Self::beat`] of a member whose pattern matches only the topics that it has in `sight`.
+    pub fn beat_with_sight(
+        &mut self,
+        now: Timestamp,
+        beat: &Beat,
+        timing: Timing,
+        sight: Sight<'_>,
+    ) -> Result<Pulse, GroupError> {
         beat.check(&self.config)?;
         if beat.epoch == JOINING {
             // A join that is bound to fail must not change the group's kind.
@@ -182,7 +197,7 @@ impl Coordinator {
                 return Err(GroupError::OtherKind);
             }
             let (front, progress) = group.hear(turn);
-            let pulse = front.assigned.beat(turn, progress, beat, timing);
+            let pulse = front.assigned.beat(turn, progress, beat, timing, sight);
             front.try_downgrade(turn);
             pulse
         })
@@ -197,6 +212,7 @@ impl Assigned {
         progress: Progress,
         beat: &Beat,
         timing: Timing,
+        sight: Sight<'_>,
     ) -> Result<Pulse, GroupError> {
         let id = beat.member_id.map_or_else(|| turn.random_id().to_string().into(), Arc::from);
         let old = self.sender(&id, beat)?;
@@ -212,6 +228,7 @@ impl Assigned {
         let is_behind = old.is_some_and(|old| old.state.holding.epoch != beat.epoch);
         let (profile, terms) = beat.over(old, timing)?;
         self.enrol(turn, &id, profile, terms)?;
+        self.screen(turn, progress, &id, sight)?;
         self.plan_pause_ms = timing.assignment_interval_ms;
         self.review(turn, progress);
         let (seat, report) = (&self.members.identify(&id, None)?.state, beat.owned.as_ref());

@@ -94,6 +94,11 @@ impl Interests {
         subscription.weight() + topics.len() * TOPIC_BYTES + partitions * PARTITION_BYTES
     }
 
+    /// What a subscription came to at the last [`Self::refresh`].
+    pub fn topics_of(&self, subscription: &Subscription) -> Option<&BTreeSet<TopicId>> {
+        self.by_subscription.get(subscription)?.topics.as_ref()
+    }
+
     /// A number for each subscription, and their topics in that order.
     pub fn numbered(&self) -> (BTreeMap<&Arc<Subscription>, usize>, Vec<&BTreeSet<TopicId>>) {
         static NONE: BTreeSet<TopicId> = BTreeSet::new();

@@ -20,15 +20,19 @@ const MAX_PROGRAM_BYTES: usize = 1 << 20;
 pub(super) struct Subscription {
     pub names: BTreeSet<Arc<str>>,
     pub pattern: Option<Arc<str>>,
+    /// What the pattern matches and the member may not know of. Its next heartbeat finds them again.
+    #[serde(skip)]
+    pub hidden: BTreeSet<TopicId>,
 }
 
 impl Subscription {
     pub fn named(names: &[&str]) -> Self {
-        Self { names: names.iter().copied().map(Arc::from).collect(), pattern: None }
+        Self { names: names.iter().copied().map(Arc::from).collect(), ..Self::default() }
     }
 
     pub fn weight(&self) -> usize {
-        self.names.iter().chain(&self.pattern).map(|text| NAME_BYTES + text.len()).sum()
+        let texts = self.names.iter().chain(&self.pattern).map(|text| NAME_BYTES + text.len());
+        texts.sum::<usize>() + self.hidden.len() * NAME_BYTES
     }
 
     pub fn resolve(&self, image: &Image) -> BTreeSet<TopicId> {
@@ -55,6 +59,7 @@ impl Subscription {
         let wanted = topics.filter(|topic| {
             self.names.contains(&topic.name)
                 || pattern.as_ref().is_some_and(|it| it.is_match(topic.name.as_bytes()))
+                    && !self.hidden.contains(&topic.id)
         });
         wanted.map(|topic| topic.id).collect()
     }

@@ -23,7 +23,7 @@ const STREAMS_PROTOCOL: &str = "stream";
 const STICKY_PROTOCOL: &str = "sticky";
 
 /// An inlet has nothing readable, so replacing its plan keeps it from a member's pattern.
-fn is_gated(topic: &Topic) -> bool {
+pub(super) fn is_gated(topic: &Topic) -> bool {
     topic.lineage().is_some() || topic.is_inlet()
 }
 

@@ -22,6 +22,8 @@ pub enum ShareError {
         "the node is at group.share.max.share.sessions, or sessions hold all the memory that they may"
     )]
     SessionsFull,
+    #[error("not authorized for the group, or for this member of it")]
+    Denied,
     #[error(transparent)]
     Declined(#[from] Declined),
 }
@@ -48,6 +50,7 @@ impl ShareError {
         match self {
             Self::Invalid(_) => ResponseError::InvalidRequest,
             Self::NotHeld | Self::RenewalDisabled => ResponseError::InvalidRecordState,
+            Self::Denied => ResponseError::GroupAuthorizationFailed,
             Self::NotOpen => ResponseError::UnknownTopicOrPartition,
             Self::NoSession => ResponseError::ShareSessionNotFound,
             Self::WrongEpoch => ResponseError::InvalidShareSessionEpoch,

@@ -42,6 +42,12 @@ pub enum TransactionError {
     Loading,
     #[error("the transaction's coordinator is not available")]
     Unavailable,
+    #[error("not authorized for the transactional id")]
+    Denied,
+    #[error("not authorized for the topic")]
+    TopicDenied,
+    #[error("not authorized for the group")]
+    GroupDenied,
 }
 
 impl TransactionError {
@@ -56,6 +62,9 @@ impl TransactionError {
             Self::InvalidId | Self::AnswerTooLarge => ResponseError::InvalidRequest,
             Self::InvalidTimeout => ResponseError::InvalidTransactionTimeout,
             Self::InvalidPattern => ResponseError::InvalidRegularExpression,
+            Self::Denied => ResponseError::TransactionalIdAuthorizationFailed,
+            Self::TopicDenied => ResponseError::TopicAuthorizationFailed,
+            Self::GroupDenied => ResponseError::GroupAuthorizationFailed,
             Self::NotFound => ResponseError::TransactionalIdNotFound,
             Self::UnknownProducer => ResponseError::InvalidProducerIdMapping,
             Self::Fenced => ResponseError::ProducerFenced,

@@ -93,7 +93,8 @@ impl Story {
 
     fn bytes_on(&self, nodes: &[NodeId]) -> u64 {
         let brokers = nodes.iter().filter_map(|node| self.0.cluster.machines[node].broker());
-        let directories = brokers.flat_map(|broker| broker.describe_directories(&caller()));
+        let directories =
+            brokers.flat_map(|broker| broker.describe_directories(&caller()).unwrap());
         directories.flat_map(|it| it.contents.unwrap().replicas).map(|(_, bytes)| bytes).sum()
     }
 }
