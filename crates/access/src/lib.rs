@@ -4,8 +4,11 @@
 
 pub mod acl;
 mod action;
+pub mod audit;
+pub mod policy;
 mod principal;
 pub mod sasl;
+pub mod tokens;
 
 pub use action::{Denial, Operation, Resource, ResourceKind};
 pub use principal::Principal;

@@ -1,0 +1,1 @@
+permit (principal in Role::"admin", action, resource);

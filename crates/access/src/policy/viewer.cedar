@@ -1,0 +1,1 @@
+permit (principal in Role::"viewer", action == Action::"Describe", resource);

@@ -1,0 +1,77 @@
+//! The secrets by which users of HTTP are known: tokens, and the cookies of the console's sessions.
+//!
+//! Both hold 256 random bits, so a plain hash of one tells nothing.
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use millrace_metadata::{Token, User, Users};
+use sha2::{Digest, Sha256};
+
+/// Every user's token starts with this, by which a scanner can find one that leaked.
+pub const TOKEN_PREFIX: &str = "mrt_";
+
+pub fn new_token(random: [u8; 32]) -> String {
+    format!("{TOKEN_PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(random))
+}
+
+pub fn token_hash(token: &str) -> [u8; 32] {
+    Sha256::digest(token).into()
+}
+
+pub fn is_current(token: &Token, now_ms: i64) -> bool {
+    token.expires.is_none_or(|at| now_ms < at.0)
+}
+
+/// What a user logged in to the console with.
+#[derive(Clone, Copy)]
+pub enum Opener<'a> {
+    Token(&'a Token),
+    Password,
+}
+
+/// A session's cookie: its user's name and a secret.
+pub struct Cookie {
+    pub user: String,
+    secret: Vec<u8>,
+}
+
+impl Cookie {
+    pub fn new(user: &str, random: [u8; 32]) -> Self {
+        Self { user: user.to_owned(), secret: random.into() }
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let (user, secret) = text.split_once('.')?;
+        let decode = |part: &str| BASE64_URL_SAFE_NO_PAD.decode(part).ok();
+        let secret = decode(secret).filter(|secret| secret.len() == 32)?;
+        Some(Self { user: String::from_utf8(decode(user)?).ok()?, secret })
+    }
+
+    pub fn reveal(&self) -> String {
+        [self.user.as_bytes(), &self.secret]
+            .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part))
+            .join(".")
+    }
+
+    /// What is stored of the session. `None` if the user's password does not open the console.
+    pub fn hash(&self, user: &User, opener: Opener<'_>) -> Option<[u8; 32]> {
+        let credential: &[u8] = match opener {
+            Opener::Token(token) => &token.hash,
+            Opener::Password if user.password_opens_console => {
+                &user.verifiers.values().next()?.stored_key
+            }
+            Opener::Password => return None,
+        };
+        Some(Sha256::new().chain_update(&self.secret).chain_update(credential).finalize().into())
+    }
+
+    /// The hash of its session, while that lasts and what opened it would still do so.
+    pub fn session(&self, users: &Users, now_ms: i64) -> Option<[u8; 32]> {
+        let user = users.get(&self.user)?;
+        let tokens = user.tokens.iter().filter(|token| is_current(token, now_ms));
+        let openers = tokens.map(Opener::Token).chain([Opener::Password]);
+        let is_open = |hash: &[u8; 32]| {
+            user.sessions.iter().any(|session| session.hash == *hash && now_ms < session.expires.0)
+        };
+        openers.filter_map(|opener| self.hash(user, opener)).find(is_open)
+    }
+}
