@@ -11,6 +11,7 @@ mod client;
 mod cluster;
 mod host;
 mod kafka;
+pub mod login;
 #[cfg(target_os = "linux")]
 mod network;
 mod node;

@@ -27,6 +27,8 @@ pub(crate) const REFUSED: &[(&str, &str, &str)] = &[
         "org.apache.kafka.server.share.dlq.DefaultShareGroupDLQManager",
         "dead-letter queues",
     ),
+    ("delegation.token.secret.key", "", "delegation tokens"),
+    ("delegation.token.master.key", "", "delegation tokens"),
     ("config.providers", "", "settings from providers"),
     ("cordoned.log.dirs", "", "cordoned directories"),
     ("transaction.two.phase.commit.enable", "false", "two-phase commit"),
@@ -65,8 +67,8 @@ pub(crate) const NO_EFFECT: &[&str] = &[
     "group.coordinator.*", "group.streams.*", "errors.deadletterqueue.*",
     "delegation.token.*", "telemetry.max.bytes",
     // Details of TLS, SASL, authorization, quotas and cloud storage.
-    "ssl.*", "sasl.*", "listener.name.*.ssl.*", "listener.name.*.sasl.*", "*connections.max.reauth.ms",
-    "connection.failed.authentication.delay.ms", "principal.builder.class", "security.providers", "password.encoder.*",
+    "ssl.*", "sasl.*", "listener.name.*.ssl.*", "listener.name.*.sasl.*",
+    "principal.builder.class", "security.providers", "password.encoder.*",
     "quota.window.*", "remote.*", "follower.fetch.*",
     // JMX.
     "metric.reporters", "metrics.*", "kafka.metrics.*", "auto.include.jmx.reporter",

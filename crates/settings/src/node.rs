@@ -51,6 +51,8 @@ pub struct Settings {
     pub connections: ConnectionLimits,
     pub connections_max_idle: Option<Duration>,
     pub frame_stall_timeout: Duration,
+    /// `connection.failed.authentication.delay.ms`.
+    pub failed_login_delay: Duration,
     pub fetch_max_bytes: usize,
     /// `replica.selector.class` is the rack-aware one.
     pub selects_replicas_by_rack: bool,
@@ -179,6 +181,7 @@ impl Settings {
             connections,
             connections_max_idle: positive(MAX_IDLE_MS).map(|_| values.millis(MAX_IDLE_MS)),
             frame_stall_timeout: values.millis(FRAME_STALL_MS),
+            failed_login_delay: values.millis(FAILED_LOGIN_DELAY_MS),
             fetch_max_bytes: values.get(FETCH_MAX_BYTES),
             selects_replicas_by_rack: values.text(REPLICA_SELECTOR) == REPLICA_SELECTOR.default,
             max_incremental_fetch_session_cache_slots: values.get(FETCH_SESSION_SLOTS),

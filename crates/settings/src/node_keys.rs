@@ -152,6 +152,43 @@ keys! { NODE_KEYS:
     TRANSACTION_LOG_REPLICATION_FACTOR = "transaction.state.log.replication.factor", Short(1), "3", "Its replicas, as far as there are nodes.";
     TRANSACTION_LOG_MIN_ISR = "transaction.state.log.min.isr", Int(1), "2", "Its `min.insync.replicas`. Unless this is set, it has the default of other topics.";
     TRANSACTION_LOG_SEGMENT_BYTES = "transaction.state.log.segment.bytes", Int(1), "104857600", "Its `segment.bytes`.";
+
+    SASL_MECHANISMS = "sasl.enabled.mechanisms", List, "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "What a SASL listener offers: these, and `OAUTHBEARER`.";
+    SASL_MAX_BYTES = "sasl.server.max.receive.size", Int(1), "65536",
+        "The largest frame before and during a login.";
+    SASL_TIMEOUT_MS = "sasl.authentication.timeout.ms", Int(1), "30000",
+        "How long a login may take.";
+    FAILED_LOGIN_DELAY_MS = "connection.failed.authentication.delay.ms", Int(0), "100",
+        "How long the answer to a failed login waits at least. 0 turns all slowing of logins off.";
+    MAX_REAUTH_MS = "connections.max.reauth.ms", Long(0), "0",
+        "How long a SASL connection is served before it must log in again. 0 is no limit.";
+    SASL_HANDLER = "sasl.server.callback.handler.class", Text, "",
+        "Kafka's own classes for PLAIN, SCRAM and signed tokens are built in. Any other stops the start.";
+    JWT_VALIDATOR = "sasl.oauthbearer.jwt.validator.class", Text, "",
+        "Kafka's own classes for brokers are built in. Any other stops the start.";
+    JWKS_URL = "sasl.oauthbearer.jwks.endpoint.url", Text, "",
+        "The `https`, `http` or `file` URL of the keys that sign tokens.";
+    JWKS_CA_FILE = "sasl.oauthbearer.jwks.endpoint.ca.file", Text, "",
+        "A PEM file of the authorities that vouch for that URL, in place of the system's.";
+    JWKS_REFRESH_MS = "sasl.oauthbearer.jwks.endpoint.refresh.ms", Long(1), "3600000",
+        "How often the keys are read.";
+    JWKS_RETRY_MS = "sasl.oauthbearer.jwks.endpoint.retry.backoff.ms", Long(1), "100",
+        "The pause after a reading that failed. It doubles each time.";
+    JWKS_RETRY_MAX_MS = "sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms", Long(1), "10000",
+        "The longest such pause.";
+    JWT_ISSUER = "sasl.oauthbearer.expected.issuer", Text, "",
+        "What a token's `iss` must be.";
+    JWT_AUDIENCE = "sasl.oauthbearer.expected.audience", List, "",
+        "A token's `aud` must name one of these.";
+    JWT_ANY_ISSUER = "sasl.oauthbearer.allow.unverified.issuer", Flag, "false",
+        "Whether the expected issuer may be unset.";
+    JWT_ANY_AUDIENCE = "sasl.oauthbearer.allow.unverified.audience", Flag, "false",
+        "Whether the expected audience may be unset.";
+    JWT_SKEW_SECONDS = "sasl.oauthbearer.clock.skew.seconds", Int(0), "30",
+        "How far the issuer's clock may be off.";
+    JWT_SUBJECT = "sasl.oauthbearer.sub.claim.name", Text, "sub",
+        "The claim that names a token's user.";
 }
 
 pub(crate) const MINUTE_MS: i64 = 60_000;

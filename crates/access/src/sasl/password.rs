@@ -3,18 +3,23 @@
 //! As in Kafka, a password's bytes are used as they are, without SASLprep.
 
 use hmac::{Hmac, KeyInit, Mac};
-use millrace_metadata::{Scram, UserChange, Verifier};
+use millrace_metadata::{ClusterId, Scram, UserChange, Users, Verifier};
 use sha2::{Digest, Sha256, Sha512};
 use subtle::ConstantTimeEq;
 
-/// The changes that give a user this password, for PLAIN and both SCRAMs. `salt` must be random.
+use super::Credential;
+
+pub(super) const SALT_BYTES: usize = 16;
+
+/// The changes that give a user this password, for PLAIN and both SCRAMs. `seed` must be random.
 ///
 /// It takes milliseconds.
-pub fn set_password(password: &str, salt: [u8; 16]) -> Vec<UserChange> {
+pub fn set_password(password: &str, seed: [u8; 16]) -> Vec<UserChange> {
     let change = |scram| {
-        let iterations = Verifier::MIN_ITERATIONS;
-        let salted = salted_password(scram, password.as_bytes(), &salt, iterations);
-        UserChange::SetVerifier(scram, verifier(scram, &salted, &salt, iterations))
+        let (hashed, iterations) = (hash(scram, &seed), Verifier::MIN_ITERATIONS);
+        let salt = &hashed[..SALT_BYTES];
+        let salted = salted_password(scram, password.as_bytes(), salt, iterations);
+        UserChange::SetVerifier(scram, verifier(scram, &salted, salt, iterations))
     };
     Scram::ALL.map(change).into()
 }
@@ -29,10 +34,19 @@ pub fn verifier(scram: Scram, salted_password: &[u8], salt: &[u8], iterations: u
     }
 }
 
-/// It takes milliseconds.
-pub fn is_password(scram: Scram, verifier: &Verifier, password: &[u8]) -> bool {
-    let salted = salted_password(scram, password, &verifier.salt, verifier.iterations);
-    hash(scram, &client_key(scram, &salted)).ct_eq(&verifier.stored_key).into()
+/// The stored credential that `password` fits. It takes milliseconds, for an unknown user too.
+pub fn check_password(
+    users: &Users,
+    cluster: ClusterId,
+    user: &str,
+    password: &str,
+) -> Option<Credential> {
+    let stored = users.get(user).and_then(|user| user.verifiers.keys().next());
+    let scram = stored.copied().unwrap_or(Scram::Sha256);
+    let credential = Credential::or_decoy(users, cluster, user, scram);
+    let Verifier { salt, iterations, stored_key, .. } = &credential.verifier;
+    let salted = salted_password(scram, password.as_bytes(), salt, *iterations);
+    bool::from(hash(scram, &client_key(scram, &salted)).ct_eq(stored_key)).then_some(credential)
 }
 
 pub fn salted_password(scram: Scram, password: &[u8], salt: &[u8], iterations: u32) -> Vec<u8> {
