@@ -140,17 +140,22 @@ impl Draft {
     }
 
     pub(super) fn record_seals(&mut self, reports: Vec<SealReport>) -> Response {
-        let reported = reports.iter().map(|report| report.partition).collect();
+        let mut whole = Vec::new();
         for SealReport { partition: id, leader_epoch, seal } in reports {
             let is_news = self.image.topic_by_id(id.topic).is_some_and(|topic| {
                 topic.partition(id.index).is_some_and(|it| it.leader_epoch == leader_epoch)
                     && topic.lineage().is_some_and(|lineage| lineage.awaits(id.index, &seal))
             });
             if is_news {
+                // One that has lost messages keeps its replicas, where a backup may bring them back.
+                let lineage = self.image.topic_by_id(id.topic).and_then(|topic| topic.lineage());
+                if lineage.and_then(|it| it.end(id.index)).is_none_or(|known| known == seal.end) {
+                    whole.push(id);
+                }
                 self.emit(Record::Sealed { topic: id.topic, partition: id.index, seal });
             }
         }
-        self.release_expired(reported);
+        self.release_expired(whole);
         Response::Done
     }
 

@@ -219,3 +219,13 @@ fn what_expired_beside_an_older_release_is_released_by_the_upgrade() {
     cluster.done(Request::RaiseFeatureLevel);
     assert!(cluster.named("orders").partitions[0].is_released());
 }
+
+#[test]
+fn a_partition_that_is_empty_because_it_lost_its_messages_keeps_its_replicas() {
+    let mut cluster = Cluster::with_orders(&[RANGE]);
+    cluster.reshape("orders", SPLIT).unwrap();
+    cluster.done(cluster.seal_report(7));
+    cluster.done(cluster.expiry_report(0));
+    assert!(cluster.lineage().is_expired(PartitionIndex(0)));
+    assert_eq!(cluster.named("orders").partitions[0].replicas.len(), 3);
+}
