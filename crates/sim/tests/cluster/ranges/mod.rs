@@ -1,8 +1,9 @@
 //! A range topic that is split and merged at random while a storm passes over its cluster.
 //!
 //! The usual producers write to its lanes, and `users` reshape and read it. In some runs it starts as an
-//! ordinary topic and is converted meanwhile. In half of them `members` consume it as a group. In the
-//! others what was read is deleted, so that followers start from snapshots and sealed partitions expire.
+//! ordinary topic and is converted meanwhile. In half of them `members` consume it as a group, in one of
+//! its protocols. In the others what was read is deleted, so that followers start from snapshots and
+//! sealed partitions expire.
 
 mod ledger;
 mod members;
@@ -15,7 +16,7 @@ use millrace_sim::seeds;
 use parking_lot::Mutex;
 
 use self::ledger::Ledger;
-use self::members::Consumed;
+use self::members::{Consumed, Protocol};
 use crate::cluster::Cluster;
 use crate::trial::Trial;
 use crate::{observe, runner, storm};
@@ -35,9 +36,16 @@ fn run(seed: u64) -> Result<u64> {
     let reshaper = trial.cluster.spawn(|client| users::reshape(client, Arc::clone(&ledger)));
     let auditor = trial.cluster.spawn(|client| users::audit(client, Arc::clone(&ledger), deletes));
     let consumed = Arc::<Mutex<Consumed>>::default();
-    let member = |client| members::consume(client, Arc::clone(&consumed));
-    let members =
-        Vec::from_iter((0..if deletes { 0 } else { 3 }).map(|_| trial.cluster.spawn(member)));
+    let protocols = match seed / 2 % 3 {
+        _ if deletes => Vec::new(),
+        0 => vec![Protocol::Consumer, Protocol::Consumer, Protocol::Http],
+        1 => vec![Protocol::Eager; 3],
+        _ => vec![Protocol::Cooperative; 3],
+    };
+    let members = Vec::from_iter(protocols.into_iter().map(|protocol| {
+        let consumed = Arc::clone(&consumed);
+        trial.cluster.spawn(|client| members::consume(client, ledger.topic, consumed, protocol))
+    }));
     storm::rage(&mut trial)?;
 
     ledger.close();

@@ -1,4 +1,9 @@
 //! A group on the range topic, whose members come and go, and commit after each read.
+//!
+//! This file speaks KIP-848, and `classic` and `http` the other protocols.
+
+mod classic;
+mod http;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -7,7 +12,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use millrace_broker::{Broker, Isolation};
 use millrace_coordinator::{Beat, Claim, GroupError};
-use millrace_wire::{Offset, PartitionId};
+use millrace_wire::{Offset, PartitionId, TopicId};
 use parking_lot::Mutex;
 use rand::RngExt;
 
@@ -17,6 +22,17 @@ use crate::clients::committer::{fetch, find_home, store};
 use crate::clients::{Client, Route, caller};
 
 const GROUP: &str = "billing";
+
+/// The session and rebalance timeouts, as in the cluster's settings.
+const TIMEOUT_MS: i32 = 2500;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Consumer,
+    Http,
+    Eager,
+    Cooperative,
+}
 
 /// What the members have done between them.
 #[derive(Default)]
@@ -29,10 +45,13 @@ pub struct Consumed {
 
 struct Member {
     client: Client,
+    topic: TopicId,
     home: PartitionId,
     route: Route,
     consumed: Arc<Mutex<Consumed>>,
+    protocol: Protocol,
     id: String,
+    /// Or its generation. It is 0 while the member has to join.
     epoch: i32,
     /// For each of its partitions, once it has the cursor, what it has read and not yet committed.
     owned: BTreeMap<PartitionId, Option<Range<Offset>>>,
@@ -57,14 +76,22 @@ impl Consumed {
 }
 
 /// One membership after another, for ever.
-pub async fn consume(mut client: Client, consumed: Arc<Mutex<Consumed>>) {
+pub async fn consume(
+    mut client: Client,
+    topic: TopicId,
+    consumed: Arc<Mutex<Consumed>>,
+    protocol: Protocol,
+) {
     let home = find_home(&mut client).await;
     let (route, (id, epoch, owned)) = (client.route(home, None).await, Default::default());
-    let mut member = Member { client, home, route, consumed, id, epoch, owned };
+    let mut member = Member { client, topic, home, route, consumed, protocol, id, epoch, owned };
     loop {
-        member.id = member.client.random.random::<u64>().to_string();
+        member.id = match protocol {
+            Protocol::Consumer | Protocol::Http => member.client.random.random::<u64>().to_string(),
+            Protocol::Eager | Protocol::Cooperative => String::new(),
+        };
         (member.epoch, member.owned) = (0, BTreeMap::new());
-        while member.client.random.random_ratio(14, 15) && member.beat().await.is_ok() {
+        while member.client.random.random_ratio(14, 15) && member.stay().await.is_ok() {
             for id in Vec::from_iter(member.owned.keys().copied()) {
                 member.advance(id).await;
             }
@@ -72,13 +99,41 @@ pub async fn consume(mut client: Client, consumed: Arc<Mutex<Consumed>>) {
         }
         // Some leave without a word.
         if member.client.random.random_ratio(3, 4) {
-            member.epoch = -1;
-            _ = member.beat().await;
+            member.leave().await;
         }
     }
 }
 
 impl Member {
+    /// Joins or sends a heartbeat. It fails when the membership is over.
+    async fn stay(&mut self) -> Result<(), GroupError> {
+        match self.protocol {
+            Protocol::Consumer => self.beat().await,
+            Protocol::Http => self.stay_http().await,
+            Protocol::Eager | Protocol::Cooperative => self.stay_classic().await,
+        }
+    }
+
+    async fn leave(&mut self) {
+        let id = self.id.clone();
+        if self.protocol == Protocol::Consumer {
+            self.epoch = -1;
+            _ = self.beat().await;
+        } else {
+            let request = async move |broker: Arc<Broker>| {
+                let leaver = Claim { member_id: &id, ..Claim::OUTSIDER };
+                broker.leave_group(&caller(), GROUP, &[leaver]).await
+            };
+            self.ask(request).await;
+        }
+    }
+
+    /// Keeps its place in those of `assignment` that it had.
+    fn adopt(&mut self, assignment: impl IntoIterator<Item = PartitionId>) {
+        let kept = assignment.into_iter().map(|id| (id, self.owned.remove(&id).flatten()));
+        self.owned = Vec::from_iter(kept).into_iter().collect();
+    }
+
     async fn beat(&mut self) -> Result<(), GroupError> {
         let (id, epoch, owned) =
             (self.id.clone(), self.epoch, self.owned.keys().copied().collect());
@@ -87,7 +142,7 @@ impl Member {
                 group: GROUP,
                 member_id: Some(&id),
                 epoch,
-                rebalance_timeout_ms: Some(2500),
+                rebalance_timeout_ms: Some(TIMEOUT_MS),
                 topics: Some(vec![TOPIC]),
                 owned: Some(owned),
                 ..Beat::default()
@@ -97,8 +152,7 @@ impl Member {
         if let Some(pulse) = answer.await.transpose()? {
             self.epoch = pulse.epoch;
             if let Some(assignment) = pulse.assignment {
-                let kept = assignment.into_iter().map(|id| (id, self.owned.remove(&id).flatten()));
-                self.owned = Vec::from_iter(kept).into_iter().collect();
+                self.adopt(assignment);
             }
         }
         Ok(())
@@ -126,18 +180,26 @@ impl Member {
             stretch.end = batches.last()?.end_offset();
             self.owned.insert(id, Some(stretch.clone()));
         }
-        let (member_id, generation, end) = (self.id.clone(), self.epoch, stretch.end);
-        let answer = self.ask(async move |broker| {
-            let claim = Claim { member_id: &member_id, instance_id: None, generation };
-            store(&broker, (GROUP, claim), id, end).await
-        });
-        answer.await?.ok()?;
+        let end = stretch.end;
+        self.commit(id, end).await?.ok()?;
         self.owned.insert(id, Some(end..end));
         for offset in (stretch.start.0..end.0).map(Offset) {
             let is_new = self.consumed.lock().committed.insert((id, offset));
             assert!(is_new, "offset {offset} of {id} was read and committed twice");
         }
         Some(())
+    }
+
+    async fn commit(&mut self, id: PartitionId, end: Offset) -> Option<Result<(), GroupError>> {
+        if self.protocol == Protocol::Http {
+            return self.commit_http(id, end).await;
+        }
+        let (member_id, generation) = (self.id.clone(), self.epoch);
+        let answer = self.ask(async move |broker| {
+            let claim = Claim { member_id: &member_id, instance_id: None, generation };
+            store(&broker, (GROUP, claim), id, end).await
+        });
+        answer.await
     }
 
     /// `None` if no coordinator gave a verdict.
