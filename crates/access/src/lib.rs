@@ -7,6 +7,7 @@ mod action;
 pub mod audit;
 pub mod policy;
 mod principal;
+pub mod quota;
 pub mod sasl;
 pub mod tokens;
 

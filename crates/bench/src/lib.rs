@@ -21,6 +21,7 @@ mod stock;
 mod suite;
 mod system;
 mod table;
+mod throttled;
 mod transactions;
 
 use std::fs;
@@ -38,6 +39,9 @@ use crate::table::{Outcome, Results};
 pub fn run(options: Options) -> Result<()> {
     if let Some(address) = options.least_work_server {
         return least_work::serve(address, options.round_bytes);
+    }
+    if let Some(time) = options.quotas {
+        return throttled::run(&options, time);
     }
     if let Some(time) = options.soak {
         return soak::run(&options, time);

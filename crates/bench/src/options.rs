@@ -27,6 +27,11 @@ pub struct Options {
     #[arg(long, value_name = "SECONDS", value_parser = seconds,
           conflicts_with_all = ["cases", "nodes", "systems"])]
     pub(crate) soak: Option<Duration>,
+    /// Instead, throttle clients for this long, and fail unless they stay within 10 % of their quotas
+    /// and leave a neighbour its speed
+    #[arg(long, value_name = "SECONDS", value_parser = seconds,
+          conflicts_with_all = ["cases", "nodes", "systems", "soak"])]
+    pub(crate) quotas: Option<Duration>,
     /// The systems to run, separated by commas
     #[arg(long, short, value_delimiter = ',', default_value = "kafka,millrace,limit")]
     pub(crate) systems: Vec<System>,

@@ -83,6 +83,7 @@ pub struct Broker {
     pub(crate) groups: Groups,
     pub(crate) transactions: Transactions,
     pub(crate) shares: Shares,
+    pub(crate) limits: crate::quotas::Limits,
     pub(crate) enforcer: crate::security::Enforcer,
     /// Batches that are being checked off the network threads.
     pub(crate) heavy_checks: Arc<Semaphore>,
@@ -143,6 +144,7 @@ impl Broker {
             groups: Groups::new(&settings),
             transactions: Transactions::new(&settings),
             shares: Shares::new(&settings),
+            limits: crate::quotas::Limits::new(),
             enforcer: crate::security::Enforcer::default(),
             wide_requests: Budget::new(memory_bytes / 2),
             heavy_checks: Arc::new(Semaphore::new(settings.network_threads)),

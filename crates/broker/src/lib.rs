@@ -29,6 +29,7 @@ mod node;
 mod partitions;
 mod placement;
 mod producer_ids;
+mod quotas;
 mod range;
 mod read;
 mod reconcile;
@@ -55,6 +56,7 @@ pub use millrace_log::{Clock, Found, Isolation};
 pub use millrace_replica::Acks;
 pub use node::Node;
 pub use partitions::{Receipt, TopicKey};
+pub use quotas::{Flow, Paced};
 pub use range::{Preview, Routing, Writer};
 pub use read::{Offsets, Position, Records};
 pub use share::{

@@ -77,6 +77,7 @@ impl Broker {
             hosted = Arc::clone(&image);
             let changed = image.topics_changed_since(&before);
             let settings = self.current_settings();
+            self.limits.follow(image.quotas(), &settings);
             let changed: Vec<_> =
                 changed.map(|topic| HostedTopic::new(Arc::clone(topic), &settings)).collect();
             self.host(changed, &before, &logs, all_in_service).await;

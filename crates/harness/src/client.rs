@@ -9,6 +9,8 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, Str
 
 use crate::PATIENCE;
 
+const CLIENT_ID: &str = "harness";
+
 /// Any of the protocol's string types: `TopicName`, `GroupId`, `StrBytes`.
 pub fn text<T: From<StrBytes>>(text: &str) -> T {
     StrBytes::from_string(text.to_owned()).into()
@@ -17,12 +19,22 @@ pub fn text<T: From<StrBytes>>(text: &str) -> T {
 /// A request with its header, but without the length that precedes it on the wire.
 #[track_caller]
 pub fn request_frame<R: Request>(version: i16, correlation_id: i32, request: &R) -> BytesMut {
+    frame_from(CLIENT_ID, version, correlation_id, request)
+}
+
+#[track_caller]
+fn frame_from<R: Request>(
+    client_id: &str,
+    version: i16,
+    correlation_id: i32,
+    request: &R,
+) -> BytesMut {
     let mut frame = BytesMut::new();
     RequestHeader::default()
         .with_request_api_key(R::KEY)
         .with_request_api_version(version)
         .with_correlation_id(correlation_id)
-        .with_client_id(Some(text("harness")))
+        .with_client_id(Some(text(client_id)))
         .encode(&mut frame, R::header_version(version))
         .expect("a header");
     request.encode(&mut frame, version).expect("a request that this version can express");
@@ -35,6 +47,7 @@ pub struct Client {
     stream: TcpStream,
     last_sent: i32,
     last_answered: i32,
+    client_id: &'static str,
 }
 
 impl Client {
@@ -48,7 +61,12 @@ impl Client {
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(PATIENCE))?;
         stream.set_write_timeout(Some(PATIENCE))?;
-        Ok(Self { stream, last_sent: 0, last_answered: 0 })
+        Ok(Self { stream, last_sent: 0, last_answered: 0, client_id: CLIENT_ID })
+    }
+
+    #[must_use]
+    pub fn named(self, client_id: &'static str) -> Self {
+        Self { client_id, ..self }
     }
 
     /// Sends a request and waits for its response.
@@ -74,7 +92,7 @@ impl Client {
     #[track_caller]
     pub fn try_send<R: Request>(&mut self, version: i16, request: &R) -> io::Result<()> {
         self.last_sent += 1;
-        self.send_frame(&request_frame(version, self.last_sent, request))
+        self.send_frame(&frame_from(self.client_id, version, self.last_sent, request))
     }
 
     /// Waits for the next response, which answers a request of type `R`.

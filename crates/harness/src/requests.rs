@@ -1,6 +1,7 @@
 //! The common requests, for one partition and valid at every version. Tests adjust them as they need.
 
 use bytes::Bytes;
+use kafka_protocol::messages::alter_client_quotas_request::{EntityData, EntryData, OpData};
 use kafka_protocol::messages::alter_partition_reassignments_request::{
     ReassignablePartition, ReassignableTopic,
 };
@@ -10,8 +11,8 @@ use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListO
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{
-    AlterPartitionReassignmentsRequest, BrokerId, FetchRequest, ListOffsetsRequest,
-    MetadataRequest, ProduceRequest,
+    AlterClientQuotasRequest, AlterPartitionReassignmentsRequest, BrokerId, FetchRequest,
+    ListOffsetsRequest, MetadataRequest, ProduceRequest,
 };
 use uuid::Uuid;
 
@@ -42,6 +43,22 @@ pub fn creatable(name: &str, partitions: i32, configs: &[(&str, &str)]) -> Creat
         .with_num_partitions(partitions)
         .with_replication_factor(1)
         .with_configs(configs.collect())
+}
+
+/// A part of the entity without a name is the default, and a limit without a value is removed.
+pub fn alter_quota(
+    entity: &[(&str, Option<&str>)],
+    limits: &[(&str, Option<f64>)],
+) -> AlterClientQuotasRequest {
+    let entity = entity.iter().map(|(kind, name)| {
+        EntityData::default().with_entity_type(text(kind)).with_entity_name(name.map(text))
+    });
+    let ops = limits.iter().map(|(key, value)| {
+        let op = OpData::default().with_key(text(key));
+        op.with_value(value.unwrap_or_default()).with_remove(value.is_none())
+    });
+    let entry = EntryData::default().with_entity(entity.collect()).with_ops(ops.collect());
+    AlterClientQuotasRequest::default().with_entries(vec![entry])
 }
 
 /// Allows auto-creation, as versions below 4 always do.

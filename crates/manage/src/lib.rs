@@ -15,6 +15,7 @@ mod guard;
 mod lag;
 pub mod model;
 mod openapi;
+mod quotas;
 mod ranges;
 mod read;
 mod routes;

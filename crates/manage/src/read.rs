@@ -55,6 +55,7 @@ pub(crate) async fn read_messages(
     let deadline = Instant::now() + wait;
     let topic = session.topic(&name).await?;
     millrace_broker::Error::refuse_inlet(&topic)?;
+    let turn = session.await_quota(millrace_broker::Flow::Fetch).await?;
     let mut scan = Scan::new(&session, &topic, &query);
     let mut cursors = requested_cursors(&topic, &query)?;
     if let Some(time) = query.time {
@@ -64,6 +65,7 @@ pub(crate) async fn read_messages(
     let (at_end, room) = loop {
         let room = api.answer_room.clone().try_acquire_many_owned(ANSWER_BYTES as u32).ok();
         scan.answer_bytes_left = if room.is_some() { ANSWER_BYTES } else { SMALL_ANSWER_BYTES };
+        scan.answer_bytes_left = scan.answer_bytes_left.min(turn.read_allowance());
         let at_end = scan.read_all(&mut cursors).await?;
         if !scan.messages.is_empty() || !at_end || Instant::now() >= deadline {
             break (at_end, room);
@@ -89,6 +91,7 @@ pub(crate) async fn read_messages(
     };
     let json = serde_json::to_vec(&page)
         .map_err(|why| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, why.to_string()))?;
+    turn.charge(json.len());
     Ok(([(CONTENT_TYPE, "application/json")], Bytes::from_owner(Answer { json, _room: room })))
 }
 

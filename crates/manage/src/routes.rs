@@ -23,7 +23,7 @@ use utoipa_axum::routes;
 
 use crate::error::ApiError;
 use crate::guard::{Hosts, Token};
-use crate::{cluster, consumers, groups, openapi, ranges, read, topics, write};
+use crate::{cluster, consumers, groups, openapi, quotas, ranges, read, topics, write};
 
 /// The bytes of large request bodies that may be in memory at once, and likewise of large answers.
 const ROOM_BYTES: usize = 32 << 20;
@@ -93,6 +93,7 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
     let (guarded, mut document) = OpenApiRouter::new()
         .routes(routes!(cluster::describe_cluster))
         .routes(routes!(cluster::upgrade_cluster))
+        .routes(routes!(quotas::list_quotas, quotas::put_quota, quotas::delete_quota))
         .routes(routes!(topics::list_topics, topics::create_topic))
         .routes(routes!(topics::describe_topic, topics::change_topic, topics::delete_topic))
         .routes(routes!(ranges::split_partition))

@@ -18,6 +18,7 @@ use millrace_wire::{
 use crate::error::ApiError;
 use crate::extract::{Body, NoParams, Params, TopicName};
 use crate::model::{Acks, NewMessage, NewMessages, Position, Stored};
+use crate::quotas::WriteTurn;
 use crate::routes::{Api, Session};
 
 /// Batches stay this small where they can, because a reader always gets a whole one.
@@ -36,6 +37,7 @@ pub(crate) async fn write_messages(
     Extension(session): Extension<Session>,
     TopicName(name): TopicName,
     _: Params<NoParams>,
+    WriteTurn(turn): WriteTurn,
     body: Body<NewMessages>,
 ) -> Result<Json<Stored>, ApiError> {
     let Session { broker, caller } = &session;
@@ -72,6 +74,7 @@ pub(crate) async fn write_messages(
     for (index, runs) in plan.runs {
         let (bytes, numbers): (Vec<Bytes>, Vec<_>) =
             runs.into_iter().map(|run| (run.batch.finish(), run.numbers)).unzip();
+        turn.charge(bytes.iter().map(Bytes::len).sum());
         batches.push((index, bytes));
         contents.push(numbers);
     }

@@ -30,6 +30,7 @@ pub struct Image {
     names_by_collision_key: OrdMap<Arc<str>, Arc<str>>,
     partition_count: usize,
     removed: OrdMap<TopicId, RemovedTopic>,
+    quotas: crate::Quotas,
     next_producer_id: ProducerId,
     /// None is empty.
     overrides: OrdMap<Scope, Arc<Overrides>>,
@@ -186,6 +187,10 @@ impl Image {
         &self.users
     }
 
+    pub fn quotas(&self) -> &crate::Quotas {
+        &self.quotas
+    }
+
     /// The scopes that have overrides.
     pub fn scopes(&self) -> impl ExactSizeIterator<Item = &Scope> {
         self.overrides.keys()
@@ -259,6 +264,7 @@ impl Image {
             }),
             Record::TopicRemoved(removed) => self.remove(removed),
             Record::RemovalConfirmed { topic, node } => self.confirm_removal(*topic, *node),
+            Record::QuotaSet { entity, limits } => self.quotas.set(entity, limits),
             Record::ProducerIdsAllocated { next } => self.next_producer_id = *next,
             Record::PolicyDeclared { node, policy } => {
                 self.change_node(*node, |node| node.policy = *policy);
@@ -331,6 +337,7 @@ impl Image {
             topic: topic.id,
             partitioning: topic.partitioning.clone(),
         }));
+        records.extend(self.quotas.to_records());
         records.extend(self.removed_topics().cloned().map(Record::TopicRemoved));
         records.extend(self.scopes().map(|scope| Record::Configured {
             scope: scope.clone(),

@@ -12,6 +12,7 @@ mod controller;
 mod image;
 mod moves;
 mod partition;
+mod quotas;
 mod ranges;
 mod record;
 mod recovery;
@@ -31,6 +32,9 @@ pub use controller::{Decision, decide};
 pub use image::{AccessPolicies, Image};
 pub use moves::{Moves, Reassignment};
 pub use partition::{LogEnd, Partition, PartitionEpoch, Replicas};
+pub use quotas::{
+    MAX_QUOTAS, QuotaChange, QuotaEntity, QuotaKey, QuotaLimits, QuotaName, QuotaValue, Quotas,
+};
 pub use ranges::{Conversion, Partitioning, RangeFault, SealReport};
 pub use record::{FormatError, Record, decode, encode};
 pub use recovery::recover_from;

@@ -143,6 +143,11 @@ pub enum Record {
         node: NodeId,
         authorizer: Option<millrace_settings::Authorizer>,
     },
+    /// Replaces all of an entity's limits. It needs level 3.
+    QuotaSet {
+        entity: crate::QuotaEntity,
+        limits: crate::QuotaLimits,
+    },
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -146,6 +146,11 @@ pub enum Request {
         node: NodeId,
         authorizer: Option<millrace_settings::Authorizer>,
     },
+    /// Answered with [`Response::Outcomes`].
+    AlterQuotas {
+        changes: Vec<crate::QuotaChange>,
+        validate_only: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -11,6 +11,7 @@ mod group;
 mod heap;
 mod output;
 mod produce;
+mod quota;
 mod ranges;
 mod serve;
 mod topic;
@@ -47,6 +48,9 @@ enum Command {
     /// List, describe, create, alter, reset and delete groups
     #[command(subcommand)]
     Group(group::Verb),
+    /// List, set and delete client quotas
+    #[command(subcommand)]
+    Quota(quota::Verb),
     /// Describe the cluster, or run one on this machine
     #[command(subcommand)]
     Cluster(cluster::Verb),
@@ -88,6 +92,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Produce(args) => block_on(produce::run(&client()?, args)),
         Command::Consume(args) => block_on(consume::run(&client()?, args)),
         Command::Topic(verb) => block_on(topic::run(&client()?, verb)),
+        Command::Quota(verb) => block_on(quota::run(&client()?, verb)),
         Command::Group(verb) => block_on(group::run(&client()?, verb)),
         Command::Cluster(cluster::Verb::Describe) => block_on(cluster::describe(&client()?)),
         Command::Cluster(cluster::Verb::Upgrade) => block_on(cluster::upgrade(&client()?)),

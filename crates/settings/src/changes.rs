@@ -1,6 +1,6 @@
 //! The node keys that can be changed at run time, for one node or as the default of all.
 //!
-//! They are the defaults of topic keys, the limits on connections, and the keys in the table here.
+//! They are the defaults of topic keys, the limits on connections and on bytes, and the keys in the table here.
 
 use std::collections::BTreeMap;
 
@@ -31,7 +31,14 @@ keys! { RUN_TIME_KEYS:
     RELOGIN_MS = "sasl.kerberos.min.time.before.relogin", Long(i64::MIN), "60000", "No effect.";
 }
 
-const LIMITS: [&Key; 4] = [MAX_CONNECTIONS, MAX_PER_ADDRESS, MAX_BY_HOST, MAX_CONNECTION_RATE];
+const LIMITS: [&Key; 6] = [
+    MAX_CONNECTIONS,
+    MAX_PER_ADDRESS,
+    MAX_BY_HOST,
+    MAX_CONNECTION_RATE,
+    NODE_PRODUCE_RATE,
+    NODE_FETCH_RATE,
+];
 
 /// What was set at run time. The node's own value wins.
 #[derive(Clone, Debug, Default)]
@@ -43,7 +50,7 @@ pub(crate) struct Changes {
 impl Settings {
     /// These settings under other changes. Both sets must have passed [`check_node_overrides`].
     ///
-    /// That shows in [`Self::connections`], and in all that is said of topics.
+    /// That shows in [`Self::connections`], [`Self::node_rates`], and in all that is said of topics.
     pub fn with_changes(
         &self,
         cluster: &BTreeMap<String, String>,
@@ -55,6 +62,7 @@ impl Settings {
         let values = changed.current_values();
         changed.topic_defaults = topic::defaults(&values);
         changed.connections.read_node_wide(&values);
+        changed.node_rates = crate::NodeRates::new(&values);
         changed
     }
 

@@ -7,7 +7,7 @@ pub(crate) const REFUSED: &[(&str, &str, &str)] = &[
     ("authorizer.class*", "", "authorization by another key than authorizer.class.name"),
     ("create.topic.policy.class.name", "", "a topic policy"),
     ("alter.config.policy.class.name", "", "a settings policy"),
-    ("client.quota.callback.class", "", "quotas"),
+    ("client.quota.callback.class", "", "a custom quota callback"),
     ("listener.name.*.allow", "", "an allow list"),
     ("security.inter.broker.protocol", "PLAINTEXT", "TLS or SASL"),
     ("http.ssl.*", "", "HTTPS"),

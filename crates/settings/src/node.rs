@@ -49,6 +49,7 @@ pub struct Settings {
     pub socket_listen_backlog_size: u32,
     pub socket_request_max_bytes: usize,
     pub connections: ConnectionLimits,
+    pub node_rates: crate::NodeRates,
     pub connections_max_idle: Option<Duration>,
     pub frame_stall_timeout: Duration,
     /// `connection.failed.authentication.delay.ms`.
@@ -179,6 +180,7 @@ impl Settings {
             socket_listen_backlog_size: values.get(LISTEN_BACKLOG),
             socket_request_max_bytes: values.get(REQUEST_MAX_BYTES),
             connections,
+            node_rates: crate::NodeRates::new(&values),
             connections_max_idle: positive(MAX_IDLE_MS).map(|_| values.millis(MAX_IDLE_MS)),
             frame_stall_timeout: values.millis(FRAME_STALL_MS),
             failed_login_delay: values.millis(FAILED_LOGIN_DELAY_MS),

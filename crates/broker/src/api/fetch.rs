@@ -74,7 +74,7 @@ async fn fetch(
         rack: rack.as_deref(),
         isolation: isolation(request.isolation_level),
         min_bytes: request.min_bytes.max(0) as usize,
-        max_bytes: request.max_bytes.max(0) as usize,
+        max_bytes: (request.max_bytes.max(0) as usize).min(call.fetch_allowance),
         max_wait: Duration::from_millis(request.max_wait_ms.max(0) as u64),
     };
     update(&mut session, request, by_id, is_full);

@@ -4,6 +4,7 @@ mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod admin;
+mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
@@ -21,6 +22,7 @@ mod delete_records;
 mod delete_share_group_offsets;
 mod delete_topics;
 mod describe_acls;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -55,6 +57,7 @@ mod share_fetch;
 mod share_group_describe;
 mod share_group_heartbeat;
 mod sync_group;
+mod throttle;
 mod transactional;
 mod txn_offset_commit;
 mod unregister_broker;
@@ -70,6 +73,7 @@ use kafka_protocol::protocol::StrBytes;
 use millrace_wire::LeaderEpoch;
 use millrace_wire::request::RequestHeader;
 pub(crate) use produce::{Producing, start_produce};
+pub(crate) use throttle::{is_handshake, throttle_position};
 
 use self::decode::{Held, decode};
 pub(crate) use self::delete_topics::JustDeleted;
@@ -88,6 +92,8 @@ pub(crate) struct Call {
     pub caller: Caller,
     pub tether: Tether,
     pub deleted: JustDeleted,
+    /// The most bytes of records that the caller's quota allows in the answer.
+    pub fetch_allowance: usize,
 }
 
 type Answering<'a> = BoxFuture<'a, Result<(), Close>>;
@@ -165,6 +171,8 @@ static APIS: &[Api] = &[
     api!(AlterReplicaLogDirs, 1..=2, alter_replica_log_dirs),
     api!(DescribeLogDirs, 1..=5, describe_log_dirs),
     api!(ElectLeaders, 0..=2, elect_leaders),
+    api!(DescribeClientQuotas, 0..=1, describe_client_quotas),
+    api!(AlterClientQuotas, 0..=1, alter_client_quotas),
     api!(DescribeQuorum, 0..=2, describe_quorum),
     api!(UpdateFeatures, 0..=2, update_features),
     api!(UnregisterBroker, 0..=0, unregister_broker),
@@ -194,7 +202,16 @@ impl Call {
         let client_id = StrBytes::from_string(
             String::from_utf8_lossy(&client_id.unwrap_or_default()).into_owned(),
         );
-        Self { api_key, version, correlation_id, client_id, caller, tether, deleted }
+        Self {
+            api_key,
+            version,
+            correlation_id,
+            client_id,
+            caller,
+            tether,
+            deleted,
+            fetch_allowance: usize::MAX,
+        }
     }
 
     /// Tools show a member's host as Java prints an address.

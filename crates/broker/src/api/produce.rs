@@ -173,6 +173,11 @@ fn is_zstd(records: &[u8]) -> bool {
 }
 
 impl Producing {
+    pub fn throttled(mut self, throttle_time_ms: i32) -> Self {
+        self.response.throttle_time_ms = throttle_time_ms;
+        self
+    }
+
     pub async fn acknowledged(&mut self, broker: &Broker) {
         let acknowledged = broker.acknowledge(&mut self.writes);
         let Some(deadline) = self.deadline else { return acknowledged.await };

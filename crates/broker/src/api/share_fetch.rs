@@ -70,7 +70,7 @@ async fn fetch(
         added,
         forgotten: forgotten.collect(),
         min_bytes: min_bytes.max(0) as usize,
-        max_bytes: max_bytes.max(0) as usize,
+        max_bytes: (max_bytes.max(0) as usize).min(call.fetch_allowance),
         max_records,
         is_exact: request.share_acquire_mode == RECORD_LIMIT,
         max_wait: Duration::from_millis(max_wait_ms.max(0) as u64),

@@ -12,14 +12,16 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use kafka_protocol::messages::ApiKey;
+use millrace_metadata::QuotaKey;
 use millrace_wire::request::parse_header;
 use tokio::net::TcpStream;
-use tokio::time::{Instant, Sleep, sleep, timeout};
+use tokio::time::{Instant, Sleep, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::frames::Frames;
 use super::{Close, Outbox};
 use crate::api::{self, Call, Producing};
+use crate::quotas::Pacer;
 use crate::{Broker, Caller, Tether};
 
 /// Produce requests that may wait for the disk before the connection reads no more.
@@ -42,6 +44,7 @@ struct Connection<'a> {
     frames: Frames,
     producing: VecDeque<Producing>,
     outbox: Outbox,
+    pacer: Pacer,
     requests: u64,
     stale_answers: u8,
     progress: Progress,
@@ -77,6 +80,7 @@ pub(super) async fn serve(
         frames,
         producing: VecDeque::new(),
         outbox: Outbox::default(),
+        pacer: Pacer::default(),
         requests: 0,
         stale_answers: 0,
         progress: Progress { at: Instant::now(), requests: 0, received: 0, was_in_frame: false },
@@ -107,6 +111,9 @@ impl Connection<'_> {
                 && let Some(frame) = self.frames.next()
             {
                 self.handle(frame, stopping).await?;
+                if let Some(until) = self.pacer.take_mute() {
+                    Box::pin(self.mute(until, stopping)).await?;
+                }
             }
             if self.frames.has_partial() && !self.is_watching_frame {
                 self.set_tick(tick.as_mut());
@@ -132,9 +139,14 @@ impl Connection<'_> {
             return Err(Close::Stopping);
         }
         let header = parse_header(&mut frame)?;
+        let (limits, client_id) = (&self.broker.limits, header.client_id.as_deref());
+        self.pacer.begin(limits, &self.caller.principal, client_id.unwrap_or_default());
         if header.api_key == ApiKey::Produce as i16 {
-            self.producing
-                .extend(api::start_produce(self.broker, &self.caller, &header, frame).await?);
+            let moved = (QuotaKey::ProduceBytes, frame.len());
+            let starting = pin!(api::start_produce(self.broker, &self.caller, &header, frame));
+            let started = self.pacer.timed(starting).await;
+            let throttle_ms = self.pacer.end(limits, Some(moved));
+            self.producing.extend(started?.map(|producing| producing.throttled(throttle_ms)));
             return Ok(());
         }
         self.finish_producing().await?;
@@ -142,21 +154,41 @@ impl Connection<'_> {
             self.count_metadata()?;
         }
         let is_fetch = [ApiKey::Fetch as i16, ApiKey::ShareFetch as i16].contains(&header.api_key);
-        let call =
+        let mut call =
             Call::new(header, self.caller.clone(), self.tether.clone(), self.deleted.clone());
+        call.fetch_allowance = self.pacer.fetch_allowance(limits);
         {
             let mut answer = api::dispatch(self.broker, &call, frame, &mut self.outbox)?;
             loop {
                 // A fetch may wait for days, so it ends when its client leaves.
                 tokio::select! {
                     biased;
-                    answered = &mut answer => break answered?,
+                    answered = self.pacer.timed(&mut answer) => break answered?,
                     filled = self.frames.fill(&mut self.stream), if is_fetch && !self.frames.has_whole() => filled?,
                     () = stopping.cancelled() => return Err(Close::Stopping),
                 }
             }
         }
+        self.charge_answer(&call, is_fetch);
         self.flush().await
+    }
+
+    /// For the one answer in the outbox.
+    fn charge_answer(&mut self, call: &Call, is_fetch: bool) {
+        if !self.pacer.is_limited() || api::is_handshake(call.api_key) {
+            return;
+        }
+        let moved = is_fetch.then(|| (QuotaKey::FetchBytes, self.outbox.answer_bytes()));
+        let throttle_ms = self.pacer.end(&self.broker.limits, moved);
+        if let Some(position) = api::throttle_position(call.api_key, call.version) {
+            self.outbox.overwrite(position, throttle_ms);
+        }
+    }
+
+    /// Gives the answers that are due, and reads nothing until then.
+    async fn mute(&mut self, until: Instant, stopping: &CancellationToken) -> Result<(), Close> {
+        self.finish_producing().await?;
+        stopping.run_until_cancelled(sleep_until(until)).await.ok_or(Close::Stopping)
     }
 
     /// A client that keeps asking is not served by the answers, and only a closed connection makes it

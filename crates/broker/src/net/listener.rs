@@ -84,6 +84,10 @@ pub(crate) async fn accept(
                 listener: Arc::clone(&bound.name),
                 principal: Principal::anonymous(),
             };
+            if !broker.limits.admits_connection(caller.host) {
+                tracing::debug!("closed a connection from {peer}, whose address is past its quota");
+                continue;
+            }
             let Some(place) = usher.admit(&caller).await else {
                 tracing::debug!("closed a connection from {peer}, whose address has too many");
                 continue;

@@ -103,6 +103,22 @@ impl Outbox {
         self.buffer.is_empty()
     }
 
+    /// The size of the answers in it, none of which may have been sent in part.
+    pub(super) fn answer_bytes(&self) -> usize {
+        let spliced = self.splices.iter().map(|(_, splice)| match splice {
+            Splice::Bytes(bytes) => bytes.len(),
+            Splice::File(range) => range.len,
+        });
+        self.buffer.len() + spliced.sum::<usize>()
+    }
+
+    /// Changes a number in the first answer, before any splice.
+    pub(super) fn overwrite(&mut self, position: usize, number: i32) {
+        if let Some(field) = self.buffer.get_mut(position..position + 4) {
+            field.copy_from_slice(&number.to_be_bytes());
+        }
+    }
+
     pub(super) fn buffered_bytes(&self) -> usize {
         self.buffer.capacity()
     }

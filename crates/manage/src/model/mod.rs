@@ -3,6 +3,7 @@
 mod groups;
 mod messages;
 mod payload;
+mod quotas;
 mod ranges;
 mod topics;
 
@@ -16,6 +17,7 @@ pub use messages::{
     NewMessages, Position, Positions, Stored,
 };
 pub use payload::Payload;
+pub use quotas::{Quota, QuotaOwner, QuotaPage, QuotaQuery};
 pub use ranges::{
     Children, Conversion, Converted, HotKey, KeyRange, Merge, Overload, Producer, Routing, Split,
 };

@@ -7,6 +7,7 @@ mod isr;
 mod nodes;
 mod placement;
 mod policies;
+mod quotas;
 mod ranges;
 mod reassignments;
 mod tags;
@@ -76,6 +77,9 @@ pub fn decide(
         Request::AllocateProducerIds => draft.allocate_producer_ids(),
         Request::Configure { changes, validate_only } => {
             draft.configure_scopes(changes, validate_only)?
+        }
+        Request::AlterQuotas { changes, validate_only } => {
+            draft.alter_quotas(changes, validate_only)?
         }
         Request::Reassign { targets, may_resize } => draft.reassign(targets, may_resize)?,
         Request::Elect { election, partitions } => draft.hold(election, partitions),

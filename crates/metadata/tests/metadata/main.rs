@@ -6,6 +6,7 @@ mod format;
 mod isr;
 mod nodes;
 mod placement;
+mod quotas;
 mod ranges;
 mod reassignments;
 mod scenario;

@@ -18,6 +18,7 @@ mod http_messages;
 mod liveness;
 mod memory;
 mod quorum;
+mod quotas;
 mod ranges;
 mod replication;
 mod routing;

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use kafka_protocol::messages::DescribeClientQuotasRequest;
 use millrace_harness::{Cluster, PATIENT, Program, Topic, java_app, wait_for};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
@@ -31,6 +32,7 @@ fn an_operator_runs_a_cluster_with_kafkas_tools() {
     };
     let topic = operator.loads_a_topic();
     operator.changes_settings();
+    operator.sets_quotas();
     operator.cluster.join(BINARY, &settings);
     operator.describes_the_cluster();
     operator.cancels_a_throttled_move();
@@ -55,6 +57,34 @@ impl Operator {
             &[" 2000, "],
         );
         self.cluster.client().find_topic("orders").expect("the topic")
+    }
+
+    fn sets_quotas(&mut self) {
+        let limits = "producer_byte_rate=1024,request_percentage=12.5";
+        self.expect(
+            CONFIGS,
+            &format!("--alter --user ann --client-defaults --add-config {limits}"),
+            &["Completed"],
+        );
+        self.expect(
+            CONFIGS,
+            "--alter --ip 192.0.2.1 --add-config connection_creation_rate=5",
+            &["Completed"],
+        );
+        wait_for(|| {
+            self.cluster.servers().all(|node| {
+                let all = node.client().call(1, &DescribeClientQuotasRequest::default());
+                all.entries.is_some_and(|entries| entries.len() == 2)
+            })
+        });
+        let shown = ["'ann'", "producer_byte_rate=1024", "request_percentage=12.5"];
+        self.expect(CONFIGS, "--describe --entity-type users --entity-type clients", &shown);
+        self.expect(CONFIGS, "--describe --entity-type ips", &["connection_creation_rate=5"]);
+        self.expect(
+            CONFIGS,
+            "--alter --ip 192.0.2.1 --delete-config connection_creation_rate",
+            &["Completed"],
+        );
     }
 
     fn changes_settings(&mut self) {

@@ -12,6 +12,7 @@ mod isolation;
 mod log;
 mod offsets;
 mod produce;
+mod quotas;
 mod random;
 mod restart;
 mod share;
@@ -28,6 +29,7 @@ pub fn all() -> impl Iterator<Item = &'static Case> {
         cluster::CASES,
         topics::CASES,
         configs::CASES,
+        quotas::CASES,
         admin::CASES,
         produce::CASES,
         bad_batches::CASES,
