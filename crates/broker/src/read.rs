@@ -323,7 +323,12 @@ impl Broker {
             let _ = log.delete_before(starts).await;
         }
         let outcome = |(led, before): (Led, Offset)| {
-            let start = led.log.extent(led.id).ok_or(Error::UnknownPartition)?.start;
+            let Some(extent) = led.log.extent(led.id) else {
+                let now = self.partitions.led(TopicKey::Id(led.id.topic), led.id.index, None);
+                let released = now.err().filter(|error| matches!(error, Error::Released { .. }));
+                return Err(released.unwrap_or(Error::UnknownPartition));
+            };
+            let start = extent.start;
             self.partitions.start_moved(led.id);
             if start >= before { Ok((led, start)) } else { Err(Error::Offline) }
         };

@@ -306,6 +306,10 @@ impl Partitions {
         self.change(id, |replica| replica.await_deletion(start));
         poll_fn(|context| {
             let mut table = self.table.lock();
+            // Deleting all that a sealed partition has releases it, perhaps before its followers answer.
+            if let Err(Error::Released { .. }) = table.topics.hosted(id) {
+                return Poll::Ready(Ok(()));
+            }
             let goal = Goal::Deletion { epoch, start };
             let is_reached = table.topics.still_hosted(id)?.poll(goal, context.waker())?;
             if is_reached { Poll::Ready(Ok(())) } else { Poll::Pending }
