@@ -159,16 +159,28 @@ impl Broker {
         memory_bytes: usize,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> T {
-        let turn = Arc::clone(&self.heavy_checks).acquire_owned().await;
-        let charge = self.budget.charge(memory_bytes);
-        let working = tokio::task::spawn_blocking(move || {
-            let _held = (turn, charge);
+        let budget = self.budget.clone();
+        let charged = move || {
+            let _charge = budget.charge(memory_bytes);
             work()
-        });
-        match working.await {
-            Ok(outcome) => outcome,
-            // The node is stopping, and this request with it.
-            Err(_) => std::future::pending().await,
-        }
+        };
+        in_turn(&self.heavy_checks, charged).await
+    }
+}
+
+/// Does `work` on another thread, once one of `turns` is free.
+pub(crate) async fn in_turn<T: Send + 'static>(
+    turns: &Arc<tokio::sync::Semaphore>,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> T {
+    let turn = Arc::clone(turns).acquire_owned().await;
+    let working = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        work()
+    });
+    match working.await {
+        Ok(outcome) => outcome,
+        // The node is stopping, and this request with it.
+        Err(_) => std::future::pending().await,
     }
 }

@@ -85,6 +85,7 @@ pub struct Broker {
     pub(crate) shares: Shares,
     pub(crate) limits: crate::quotas::Limits,
     pub(crate) enforcer: crate::security::Enforcer,
+    pub(crate) logins: crate::security::Logins,
     /// Batches that are being checked off the network threads.
     pub(crate) heavy_checks: Arc<Semaphore>,
     /// The share of `budget` that requests with very many elements may take together.
@@ -146,6 +147,7 @@ impl Broker {
             shares: Shares::new(&settings),
             limits: crate::quotas::Limits::new(),
             enforcer: crate::security::Enforcer::default(),
+            logins: crate::security::Logins::new(&settings),
             wide_requests: Budget::new(memory_bytes / 2),
             heavy_checks: Arc::new(Semaphore::new(settings.network_threads)),
             producer_ids: ProducerIds::default(),
@@ -167,6 +169,7 @@ impl Broker {
         }
         broker.spawn(|broker| async move { broker.run_reconciler().await });
         broker.reconciled().await;
+        broker.start_logins();
         broker.start_replication();
         broker.spawn(|broker| async move { broker.serve_forwarded().await });
         broker.start_ranges();

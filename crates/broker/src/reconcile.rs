@@ -69,6 +69,7 @@ impl Broker {
             logs_before = logs.iter().map(Arc::downgrade).collect();
 
             self.adopt_acls(&image, &hosted);
+            self.logins.adopt(&image);
             image.topics_gone_since(&hosted).for_each(|topic| self.partitions.remove(topic));
             self.partitions.note_nodes(&image);
             self.warn_of_doubtful_elections(&image, &hosted);

@@ -1,5 +1,7 @@
 //! From Kafka's listener keys to a node's ports.
 
+use std::sync::Arc;
+
 use crate::key::Key;
 use crate::node_keys::{
     ADVERTISED_HOST_NAME, ADVERTISED_LISTENERS, ADVERTISED_PORT, CONTROLLER_LISTENERS, HOST_NAME,
@@ -14,6 +16,8 @@ pub struct Listener {
     /// In upper case.
     pub name: String,
     pub protocol: SecurityProtocol,
+    /// There exactly when clients log in by SASL. Nodes never do.
+    pub sasl: Option<Arc<crate::Sasl>>,
     pub bind: Address,
     pub(crate) advertised: Address,
 }
@@ -23,7 +27,13 @@ impl Listener {
         if advertised.is_every_interface() {
             advertised.host = machine_name();
         }
-        Self { name: name.to_owned(), protocol: SecurityProtocol::Plaintext, bind, advertised }
+        Self {
+            name: name.to_owned(),
+            protocol: SecurityProtocol::Plaintext,
+            sasl: None,
+            bind,
+            advertised,
+        }
     }
 
     /// What others are told to connect to, once the listener is bound to `bound_port`.
@@ -107,6 +117,9 @@ fn listener(
 ) -> Result<Listener, SettingError> {
     let mut listener = Listener::plain(&name, bind, advertised);
     listener.protocol = protocol(values, &name)?;
+    if listener.protocol.has_sasl() && !is_controller(values, &name) {
+        listener.sasl = Some(Arc::new(crate::Sasl::of_listener(values, &name)?));
+    }
     Ok(listener)
 }
 
@@ -149,7 +162,7 @@ fn protocol(values: &Values, listener: &str) -> Result<SecurityProtocol, Setting
             values.invalid(PROTOCOL_MAP, format!("expected one entry like {listener}:PLAINTEXT"))
         })?;
     let key = format!("{}: {listener} ({protocol})", LISTENERS.name);
-    if protocol.has_sasl() {
+    if protocol.has_sasl() && is_controller(values, listener) {
         return Err(SettingError::unsupported(&key, "SASL"));
     }
 

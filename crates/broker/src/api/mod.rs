@@ -9,6 +9,7 @@ mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
 mod alter_share_group_offsets;
+mod alter_user_scram_credentials;
 mod api_versions;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
@@ -32,6 +33,7 @@ mod describe_quorum;
 mod describe_share_group_offsets;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod describe_user_scram_credentials;
 mod elect_leaders;
 mod end_txn;
 mod fetch;
@@ -52,6 +54,8 @@ mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod sasl_authenticate;
+mod sasl_handshake;
 mod share_acknowledge;
 mod share_fetch;
 mod share_group_describe;
@@ -147,6 +151,10 @@ static APIS: &[Api] = &[
     api!(ConsumerGroupHeartbeat, 0..=1, consumer_group_heartbeat),
     api!(ConsumerGroupDescribe, 0..=1, consumer_group_describe),
     api!(ApiVersions, 0..=5, api_versions),
+    api!(SaslHandshake, 0..=1, sasl_handshake),
+    api!(SaslAuthenticate, 0..=2, sasl_authenticate),
+    api!(DescribeUserScramCredentials, 0..=0, describe_user_scram_credentials),
+    api!(AlterUserScramCredentials, 0..=0, alter_user_scram_credentials),
     api!(DeleteRecords, 0..=2, delete_records),
     api!(OffsetForLeaderEpoch, 2..=4, offset_for_leader_epoch),
     api!(WriteTxnMarkers, 1..=2, write_txn_markers),

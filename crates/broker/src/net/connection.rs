@@ -13,12 +13,13 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use kafka_protocol::messages::ApiKey;
 use millrace_metadata::QuotaKey;
-use millrace_wire::request::parse_header;
+use millrace_wire::request::{RequestHeader, parse_header};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::frames::Frames;
+use super::login::{Login, Session};
 use super::{Close, Outbox};
 use crate::api::{self, Call, Producing};
 use crate::quotas::Pacer;
@@ -38,6 +39,8 @@ const MAX_STALE_ANSWERS: u8 = 3;
 struct Connection<'a> {
     broker: &'a Broker,
     caller: Caller,
+    /// `None` on a listener without SASL.
+    session: Option<Session<'a>>,
     tether: Tether,
     deleted: api::JustDeleted,
     stream: TcpStream,
@@ -74,6 +77,7 @@ pub(super) async fn serve(
     let mut connection = Connection {
         broker,
         caller,
+        session: None,
         tether: Tether::default(),
         deleted: api::JustDeleted::default(),
         stream,
@@ -104,6 +108,7 @@ impl Connection<'_> {
         &mut self,
         stopping: &CancellationToken,
     ) -> Result<std::convert::Infallible, Close> {
+        self.log_in(None, stopping).await?;
         let mut stopped = pin!(stopping.cancelled());
         let mut tick = pin!(sleep(self.tick_interval()));
         loop {
@@ -139,6 +144,15 @@ impl Connection<'_> {
             return Err(Close::Stopping);
         }
         let header = parse_header(&mut frame)?;
+        if let Some(Session { expires: Some(expires), .. }) = self.session {
+            if header.api_key == ApiKey::SaslHandshake as i16 {
+                self.finish_producing().await?;
+                return self.log_in(Some((header, frame)), stopping).await;
+            }
+            if Instant::now() >= expires {
+                return Err(Close::Expired);
+            }
+        }
         let (limits, client_id) = (&self.broker.limits, header.client_id.as_deref());
         self.pacer.begin(limits, &self.caller.principal, client_id.unwrap_or_default());
         if header.api_key == ApiKey::Produce as i16 {
@@ -189,6 +203,20 @@ impl Connection<'_> {
     async fn mute(&mut self, until: Instant, stopping: &CancellationToken) -> Result<(), Close> {
         self.finish_producing().await?;
         stopping.run_until_cancelled(sleep_until(until)).await.ok_or(Close::Stopping)
+    }
+
+    /// With a `handshake`, the client has asked to renew its session.
+    async fn log_in(
+        &mut self,
+        handshake: Option<(RequestHeader, Bytes)>,
+        ending: &CancellationToken,
+    ) -> Result<(), Close> {
+        let broker = self.broker;
+        let Some(gate) = broker.logins.gate(&self.caller.listener) else { return Ok(()) };
+        let Self { caller, stream, frames, outbox, session, .. } = self;
+        let login = Login { broker, gate, caller, stream, frames, outbox, ending };
+        *session = Some(Box::pin(login.run(session.take().zip(handshake))).await?);
+        Ok(())
     }
 
     /// A client that keeps asking is not served by the answers, and only a closed connection makes it

@@ -30,6 +30,8 @@ pub(super) struct Frames {
     budget: Budget,
     /// The largest frame of an API.
     limit: Box<dyn Fn(Option<i16>) -> usize + Send + Sync>,
+    /// The largest frame of any, which is lower during a login.
+    pub ceiling: usize,
     /// Whole frames, each after its length.
     whole: Bytes,
     /// The start of the next one, and what pays for its capacity.
@@ -51,6 +53,7 @@ impl Frames {
         Self {
             budget,
             limit,
+            ceiling: usize::MAX,
             whole: Bytes::new(),
             partial: Vec::new(),
             charge,
@@ -154,7 +157,7 @@ impl Frames {
     /// The size, with its length, of the frame that starts `bytes`, once that is known.
     fn frame_size(&self, mut bytes: &[u8]) -> Result<Option<usize>, Close> {
         let Ok(len) = bytes.try_get_i32() else { return Ok(None) };
-        let limit = (self.limit)(bytes.try_get_i16().ok());
+        let limit = (self.limit)(bytes.try_get_i16().ok()).min(self.ceiling);
         let size = usize::try_from(len).ok().filter(|len| (1..=limit).contains(len));
         size.map(|len| Some(LENGTH_BYTES + len)).ok_or(Close::FrameSize { len, limit })
     }

@@ -4,6 +4,7 @@ mod connection;
 mod doorway;
 mod frames;
 mod listener;
+mod login;
 mod outbox;
 
 pub(crate) use doorway::Doorway;
@@ -17,7 +18,7 @@ pub(crate) enum Close {
     Left,
     #[error("it was idle for too long")]
     Idle,
-    #[error("the node is stopping")]
+    #[error("the node is stopping, or the credential that it logged in with is gone")]
     Stopping,
     #[error("the node is cut off from the quorum, so the client should ask another for metadata")]
     CutOff,
@@ -37,4 +38,14 @@ pub(crate) enum Close {
     Unacknowledged(String),
     #[error("an answer could not be encoded: {0}")]
     Encode(String),
+    #[error("it sent a request of API {0} where its login needs another: does it use SASL?")]
+    NoLogin(i16),
+    #[error("its login failed: {0}")]
+    Login(millrace_access::sasl::Reason),
+    #[error("it did not log in within sasl.authentication.timeout.ms")]
+    LoginTimeout,
+    #[error("its token cannot be checked while the JWKS cannot be read")]
+    NoKeys,
+    #[error("its session has expired, and it did not log in again")]
+    Expired,
 }

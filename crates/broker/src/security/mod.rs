@@ -4,5 +4,9 @@ mod acls;
 mod authorize;
 mod enforcer;
 mod grants;
+mod issuer;
+mod login;
+mod users;
 
 pub(crate) use self::enforcer::Enforcer;
+pub(crate) use self::login::{Admission, Gate, Logins};

@@ -187,7 +187,8 @@ fn a_bad_value_names_its_key() {
 fn a_request_for_protection_or_a_missing_feature_stops_the_start() {
     for line in [
         "listeners=SSL://:9093",
-        "listeners=A://:1\nlistener.security.protocol.map=A:SASL_PLAINTEXT",
+        "sasl.enabled.mechanisms=GSSAPI\nlisteners=SASL_PLAINTEXT://:1",
+        "delegation.token.secret.key=k",
         "listeners=A://:1,C://:2\ncontroller.listener.names=C\nlistener.security.protocol.map=A:PLAINTEXT,C:SSL",
         "Authorizer.Class.Name=x",
         "listener.name.plaintext.allow=10.0.0.0/8",
