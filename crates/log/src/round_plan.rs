@@ -43,6 +43,8 @@ impl Plan {
         let block_start = |position: u64| position - (position - origin) % BLOCK as u64;
         let mut swept = None;
         self.sync |= partition.config.sync;
+        // A direct run holds up its round, and a lane's round carries what was routed from it too.
+        let direct_run_bytes = direct_run_bytes * if partition.config.is_lane { 4 } else { 1 };
 
         if to - from >= direct_run_bytes
             && from >= origin

@@ -15,6 +15,8 @@ use crate::partitions::Watch;
 use crate::{Broker, Error, Fault, FaultKind, TopicKey};
 
 const ROUND_BYTES: usize = 2 << 20;
+/// Up to this much is sorted on the network thread, if none of it is compressed.
+const LIGHT_BYTES: usize = 64 << 10;
 /// What sorting compressed batches may hold: their records, and a compressor.
 const SORTING_BYTES: usize = 12 << 20;
 /// The first and the longest pause after a round has failed. A change of the metadata cuts it short.
@@ -121,14 +123,19 @@ impl Broker {
         Ok(Router::new(lane.id.index.0 as u8, start, lineage))
     }
 
-    /// Compressing takes long, and so happens away from the network threads.
+    /// A large round would keep the network thread from planning the next commit, so it is sorted elsewhere.
     async fn sort(
         &self,
         mut router: Router,
         batches: Vec<Batch>,
     ) -> Result<(Router, Round), Error> {
-        let is_light = batches.iter().all(|batch| batch.header().codec == Codec::None);
+        let is_plain = batches.iter().all(|batch| batch.header().codec == Codec::None);
+        let bytes = batches.iter().map(Batch::size).sum();
         let sort = move || Ok(router.sort(&batches).map(|round| (router, round))?);
-        if is_light { sort() } else { self.off_thread(SORTING_BYTES, sort).await }
+        match is_plain {
+            true if bytes <= LIGHT_BYTES => sort(),
+            true => self.off_thread(bytes, sort).await,
+            false => self.off_thread(SORTING_BYTES, sort).await,
+        }
     }
 }
