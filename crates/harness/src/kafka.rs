@@ -81,6 +81,9 @@ impl Kafka {
                 server.data_dir().display()
             );
             properties.extend(settings.iter().map(|(key, value)| format!("{key}={value}\n")));
+            // So that a setting can add a listener to the node's own.
+            let own = format!("PLAINTEXT://{clients},CONTROLLER://{quorum}");
+            let properties = properties.replace("$LISTENERS", &own);
             let file = server.path("server.properties");
             fs::write(&file, properties).expect("a writable directory");
 

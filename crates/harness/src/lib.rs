@@ -7,6 +7,7 @@
 //!
 //! Whatever goes wrong here fails the test, so functions panic instead of returning errors.
 
+pub mod acls;
 mod client;
 mod cluster;
 mod host;

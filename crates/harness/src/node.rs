@@ -24,7 +24,7 @@ impl Node {
         node
     }
 
-    fn new(host: &Host, binary: &Path) -> Self {
+    pub(crate) fn new(host: &Host, binary: &Path) -> Self {
         let server = Server::new("Millrace", host, binary, |server| {
             server.log_of_this_run().contains("Millrace is ready")
         });

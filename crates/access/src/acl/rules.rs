@@ -120,3 +120,31 @@ impl BitOr for Verdict {
         Self { allowed: self.allowed | other.allowed, denied: self.denied | other.denied }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use millrace_metadata::{AclPattern, AclResource};
+
+    use super::*;
+
+    #[test]
+    fn a_host_matches_by_its_value_however_it_is_spelled() {
+        let matches = |host: &str, address: &str| {
+            let mut rules = Rules::default();
+            rules.insert(&Arc::new(Acl {
+                name: "t".into(),
+                resource: AclResource::Topic,
+                pattern: AclPattern::Literal,
+                principal: "User:a".into(),
+                host: host.into(),
+                operation: AclOperation::Read,
+                permission: AclPermission::Deny,
+            }));
+            let host = address.parse().expect("an address");
+            rules.verdict(Client { user: "a", host }).denied != 0
+        };
+        assert!(matches("0:0:0:0:0:0:0:1", "::1") && matches("::1", "::1"));
+        assert!(matches("::ffff:10.0.0.1", "10.0.0.1") && matches("2001:db8::/32", "2001:db8::7"));
+        assert!(!matches("::1", "::2") && !matches("2001:db8::/32", "2001:db9::7"));
+    }
+}

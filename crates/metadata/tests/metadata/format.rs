@@ -96,6 +96,9 @@ fn every_record() -> Vec<(Record, &'static [u8])> {
         (Record::ReplicaRetired { node, partition, epoch: LeaderEpoch(2) }, b"\x15\x02\x100123456789abcdef\x06\x04"),
         (Record::RetirementConfirmed { node, partition }, b"\x16\x02\x100123456789abcdef\x06"),
         (Record::NodeRemoved { node }, b"\x17\x02"),
+        (Record::AclCreated(crate::acls::acl("t")), b"\x1b\x01t\x03\x01\x06User:a\x01*\x02\x01"),
+        (Record::AclDeleted(crate::acls::acl("t")), b"\x1c\x01t\x03\x01\x06User:a\x01*\x02\x01"),
+        (Record::AuthorizerDeclared { node, authorizer: Some(millrace_settings::Authorizer { super_users: ["r".into()].into(), allows_everyone: true }) }, b"\x1d\x02\x01\x01\x01r\x01"),
     ]
 }
 

@@ -1,5 +1,6 @@
 //! Scenarios for the controller, and the stored form of its records.
 
+mod acls;
 mod configs;
 mod elections;
 mod format;

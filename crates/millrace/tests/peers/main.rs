@@ -1,5 +1,6 @@
 //! Tests of the real binary that need the peers from `scripts/install-peers`.
 
+mod acl_tool;
 mod admin_tools;
 mod clients;
 mod connect;

@@ -12,6 +12,7 @@ mod broker;
 mod build;
 mod cases;
 mod documented;
+mod guarded;
 mod intended;
 mod member;
 mod probe;

@@ -1,5 +1,6 @@
 //! The scripts. Each sends its requests to one broker, and knows nothing of the right answers.
 
+mod acls;
 mod admin;
 mod bad_batches;
 mod cluster;
@@ -31,6 +32,7 @@ pub fn all() -> impl Iterator<Item = &'static Case> {
         configs::CASES,
         quotas::CASES,
         admin::CASES,
+        acls::CASES,
         produce::CASES,
         bad_batches::CASES,
         idempotence::CASES,
