@@ -56,7 +56,7 @@ fn a_node_may_have_one_role() {
         "process.roles=controller\nlisteners=CONTROLLER://:9093\nadvertised.listeners=";
     let settings = load([COMBINED, SECRET, VOTERS, controller].concat());
     assert_eq!(settings.cluster.roles, Roles { broker: false, controller: true });
-    assert_eq!(settings.listeners, []);
+    assert!(settings.listeners.is_empty());
 }
 
 #[test]
