@@ -197,7 +197,7 @@ impl Member {
         let (member_id, generation) = (self.id.clone(), self.epoch);
         let answer = self.ask(async move |broker| {
             let claim = Claim { member_id: &member_id, instance_id: None, generation };
-            store(&broker, (GROUP, claim), id, end).await
+            store(&broker, (GROUP, claim), id, end).await.map(drop)
         });
         answer.await
     }
