@@ -28,6 +28,12 @@ impl Progress<'_> {
         let gates = lineage.gates(|index| self.cursors.offset(topic, index));
         if self.keeps_order { gates.open().collect() } else { gates.unfinished().collect() }
     }
+
+    /// Whether finishing one of the `readable` partitions may open a gate.
+    pub fn nears_a_gate(&self, topic: &Topic, readable: &[PartitionIndex]) -> bool {
+        let lineage = topic.lineage().filter(|_| self.keeps_order);
+        lineage.is_some_and(|lineage| readable.iter().any(|index| !lineage.is_open(*index)))
+    }
 }
 
 impl Group {

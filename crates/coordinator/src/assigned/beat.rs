@@ -301,6 +301,7 @@ impl Assigned {
             false => members.saturating_mul(MS_PER_MEMBER).clamp(longest / QUICKENING, longest),
         };
         let is_waiting = self.needs_plan
+            || self.interests.nears_a_gate() && !timing.is_interval_set
             || !seat.holding.has_reached(self.plan_epoch, &seat.target)
                 && seat.lacking().next().is_some();
         if is_waiting { settled.min(HURRIED_MS) } else { settled }

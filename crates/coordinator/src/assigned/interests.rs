@@ -39,6 +39,7 @@ pub(super) struct Interests {
     /// The version of the gates by which `offered` is what the subscriptions come to in `seen`.
     current_for: Option<u64>,
     offered: Offered,
+    nears_a_gate: bool,
     partition_count: usize,
     weight: usize,
 }
@@ -46,6 +47,11 @@ pub(super) struct Interests {
 impl Interests {
     pub fn offered(&self) -> &Offered {
         &self.offered
+    }
+
+    /// Whether any commit may make other partitions readable.
+    pub fn nears_a_gate(&self) -> bool {
+        self.nears_a_gate
     }
 
     pub fn partition_count(&self) -> usize {
@@ -136,6 +142,9 @@ impl Interests {
         for topic in all.filter_map(|id| image.topic_by_id(*id)) {
             offered.entry(topic.id).or_insert_with(|| progress.readable(topic));
         }
+        self.nears_a_gate = offered.iter().any(|(id, readable)| {
+            image.topic_by_id(*id).is_some_and(|topic| progress.nears_a_gate(topic, readable))
+        });
         let count: usize = offered.values().map(Vec::len).sum();
         let paid = self.partition_count.max(held);
         self.current_for = Some(progress.version);

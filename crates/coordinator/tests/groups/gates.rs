@@ -201,3 +201,14 @@ fn a_policy_keeps_an_empty_group_unless_it_is_ephemeral() {
     flock.group.pass(1);
     assert!(crate::random::compact(&flock.group.log, flock.group.log.len(), false).is_empty());
 }
+
+#[test]
+fn members_beat_faster_while_a_commit_may_open_a_gate() {
+    let mut flock = reading(Dialect::Consumer);
+    flock.reshape(&[0], END);
+    flock.settle();
+    assert_eq!(flock.beat("b").unwrap().interval_ms, 1000);
+    flock.reach(0, END);
+    flock.settle();
+    assert_eq!(flock.beat("b").unwrap().interval_ms, 1666);
+}
