@@ -11,6 +11,7 @@ use crate::{Broker, Error};
 
 const PREFERRED: i8 = 0;
 const UNCLEAN: i8 = 1;
+const FIRST_WITH_ERROR: i16 = 1;
 
 pub(super) async fn handle(
     broker: &Broker,
@@ -19,7 +20,7 @@ pub(super) async fn handle(
 ) -> ElectLeadersResponse {
     let image = match broker.fresh_image(&call.caller, Operation::Alter).await {
         Ok(image) => image,
-        Err(denial) => return refusal(request, denial),
+        Err(denial) => return refusal(call, request, denial),
     };
     if request.topic_partitions.as_ref().is_some_and(Vec::is_empty) {
         return ElectLeadersResponse::default();
@@ -28,7 +29,11 @@ pub(super) async fn handle(
         PREFERRED => Election::Preferred,
         UNCLEAN => Election::Unclean,
         other => {
-            return refusal(request, Error::invalid(format!("there is no election type {other}")));
+            return refusal(
+                call,
+                request,
+                Error::invalid(format!("there is no election type {other}")),
+            );
         }
     };
     let topics = request.topic_partitions.unwrap_or_else(|| in_need(&image, election));
@@ -47,8 +52,8 @@ pub(super) async fn handle(
     answer(topics, outcomes.into_iter())
 }
 
-fn refusal(request: ElectLeadersRequest, error: Error) -> ElectLeadersResponse {
-    let code = error.code().code();
+fn refusal(call: &Call, request: ElectLeadersRequest, error: Error) -> ElectLeadersResponse {
+    let code = if call.version >= FIRST_WITH_ERROR { error.code().code() } else { 0 };
     answer(request.topic_partitions.unwrap_or_default(), std::iter::repeat(Err(error)))
         .with_error_code(code)
 }
