@@ -30,6 +30,7 @@ pub(crate) enum Metric {
     QuietP99Millis,
     P99Growth,
     PercentOfOrdinary,
+    PercentOfUnguarded,
     AddedP50Millis,
     WriteGrowth,
     GroupReadGrowth,
@@ -51,6 +52,7 @@ impl Metric {
                 | TransactionsPerSecond
                 | PercentOfDiskSpeed
                 | PercentOfOrdinary
+                | PercentOfUnguarded
         )
     }
 
@@ -81,6 +83,7 @@ impl fmt::Display for Metric {
             Self::PercentOfDiskSpeed => "% of the disk's speed",
             Self::PercentReadFromDisk => "% read from disk",
             Self::QuietP99Millis => "p99 ms without catch-up",
+            Self::PercentOfUnguarded => "% of that without ACLs",
             Self::PercentOfOrdinary => "% of an ordinary topic's",
             Self::AddedP50Millis => "p50 ms above an ordinary topic's",
             Self::WriteGrowth => "a write, times a new topic's",

@@ -15,6 +15,7 @@ mod machine;
 mod options;
 mod reshaped;
 mod rounds;
+mod secured;
 mod settle;
 mod soak;
 mod stock;

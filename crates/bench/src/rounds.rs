@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use kafka_protocol::messages::MetadataRequest;
 use millrace_harness::Process;
-use millrace_load::{Limits, Load, Plan, Shape};
+use millrace_load::{Limits, Load, Plan};
 
 use crate::figures::{Figures, Metric, Rounded, Sample, summarize};
 use crate::machine::Watched;
-use crate::suite::{Job, Syncing};
+use crate::suite::Job;
 use crate::system::{Running, System};
-use crate::{Options, catch_up, cluster, inlet, reshaped, settle, stock, transactions};
+use crate::{Options, catch_up, cluster, inlet, reshaped, secured, settle, stock, transactions};
 
 /// A round that beats the best so far by less than this has not improved on it.
 const IMPROVEMENT: f64 = 1.03;
@@ -48,7 +48,15 @@ impl Trial<'_> {
                     Ok(vec![(Metric::ResidentMegabytes, watched.resident_megabytes()?)])
                 })
             }
-            Job::Load(shape, syncing) => self.load(shape, *syncing, server),
+            Job::Load(shape, syncing) => {
+                let topic_config = syncing.topic_config(self.system);
+                self.load(
+                    &Plan { topic_config, ..Plan::new(server.bootstrap(), shape.clone()) },
+                    server,
+                )
+            }
+            Job::Tls(shape) => secured::over_tls(self, shape),
+            Job::Acls(shape, count) => secured::under_acls(self, shape, *count, server),
             Job::Inlet(shape) => inlet::measure(self, shape, server),
             Job::Reshaped(past) => reshaped::measure(self, *past, server),
             Job::LargeSplit => reshaped::time_large_split(self, server),
@@ -130,9 +138,8 @@ impl Trial<'_> {
         Ok(load)
     }
 
-    fn load(&self, shape: &Shape, syncing: Syncing, server: &Running) -> Result<Figures> {
-        let topic_config = syncing.topic_config(self.system);
-        let plan = Plan { topic_config, ..Plan::new(server.bootstrap(), shape.clone()) };
+    pub(crate) fn load(&self, plan: &Plan, server: &Running) -> Result<Figures> {
+        let shape = &plan.shape;
         let (watched, limits) = (Watched::new(&server.pids())?, self.limits());
         // Replacing the topic bounds the disk, and lets Kafka's page cache use the same memory
         // again, which on a virtual machine is much faster than using it for the first time.
@@ -146,7 +153,7 @@ impl Trial<'_> {
             }
             let load = match &mut current {
                 Some(load) => load,
-                None => current.insert(self.prepare(&plan)?),
+                None => current.insert(self.prepare(plan)?),
             };
             let before = watched.begin_round()?;
             let report = load.round(limits, |_| self.carry_on())?;

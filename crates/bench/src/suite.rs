@@ -33,6 +33,8 @@ pub(crate) enum Job {
     Start,
     Idle,
     Load(Shape, Syncing),
+    Tls(Shape),
+    Acls(Shape, usize),
     Inlet(Shape),
     Reshaped(Past),
     LargeSplit,
@@ -66,6 +68,9 @@ impl Syncing {
 impl Case {
     /// The least-work server always syncs, and never looks inside a batch.
     pub(crate) fn runs_on(&self, system: System) -> bool {
+        if matches!(self.job, Job::Acls(..)) {
+            return system == System::Millrace;
+        }
         if matches!(self.job, Job::Reshaped(_) | Job::LargeSplit) {
             return system == System::Millrace;
         }
@@ -101,6 +106,7 @@ fn one_node() -> Vec<Case> {
     suite.add("memory", "idle", Job::Idle, &[(ResidentMegabytes, Value(30.0))]);
     suite.throughput();
     suite.variations_of_typical();
+    suite.security();
     suite.latency();
     suite.inlet();
     suite.reshaped();
@@ -221,6 +227,12 @@ impl Suite {
         }
         let job = Job::Load(typical, Syncing::Both);
         self.add("typical-syncing", "16kB", job, &[(MegabytesPerSecond, TimesOrLimit(10.0))]);
+    }
+
+    fn security(&mut self) {
+        let typical = Workload::Typical.shape();
+        self.add("tls", "typical", Job::Tls(typical.clone()), &[(MegabytesPerSecond, Times(1.5))]);
+        self.add("acls", "10000", Job::Acls(typical, 10_000), &[(PercentOfUnguarded, Value(95.0))]);
     }
 
     fn inlet(&mut self) {

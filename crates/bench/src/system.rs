@@ -8,7 +8,9 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use millrace_harness::{Cluster, Host, Kafka, Node, Port, Process, Server, wait_for};
+use millrace_harness::{
+    Cluster, Host, Kafka, MORE_LISTENERS, Node, Port, Process, Server, wait_for,
+};
 use serde::Serialize;
 
 use crate::Options;
@@ -76,9 +78,26 @@ impl Running {
         Ok(running)
     }
 
+    /// A single broker with further settings, and perhaps a further listener.
+    pub(crate) fn start_one(
+        system: System,
+        options: &Options,
+        settings: &[(String, String)],
+        listener: Option<&str>,
+    ) -> Result<Self> {
+        let mut more = borrowed(settings);
+        more.extend(listener.map(|listener| (MORE_LISTENERS, listener)));
+        Self::prepare_with(system, options, &more)
+    }
+
     /// A single server is started too. The nodes of a cluster are left to `start_all`.
     pub(crate) fn prepare(system: System, options: &Options) -> Result<Self> {
-        let (theirs, ours) = (borrowed(&options.kafka_set), borrowed(&options.set));
+        Self::prepare_with(system, options, &[])
+    }
+
+    fn prepare_with(system: System, options: &Options, more: &[(&str, &str)]) -> Result<Self> {
+        let theirs = [more, &borrowed(&options.kafka_set)].concat();
+        let ours = [more, &borrowed(&options.set)].concat();
         Ok(match system {
             System::Kafka if options.nodes == 1 => {
                 let settings = [KAFKA_SETTINGS, &theirs].concat();

@@ -13,6 +13,7 @@ use millrace_metadata::{Endpoint, Image, Request, Response};
 use millrace_peer::{Network, Peers};
 use millrace_quorum::{Applicant, Expulsion, ProposeError, Quorum};
 use millrace_settings::{Address, Settings};
+use millrace_tls::{CertificateStatus, Certificates};
 use millrace_wire::{NodeId, PartitionId, Timestamp};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
@@ -70,6 +71,8 @@ pub struct Broker {
     random: Mutex<StdRng>,
     pub(crate) budget: Budget,
     pub(crate) peers: Peers,
+    /// Those of every port that has TLS.
+    certificates: Mutex<Vec<Arc<Certificates>>>,
     pub(crate) quorum: Quorum,
     pub(crate) liveness: Liveness,
     pub(crate) links: Links,
@@ -137,6 +140,7 @@ impl Broker {
             links: Links::default(),
             trunks: Trunks::default(),
             reconciler: Reconciler::new(quorum.image(), &settings),
+            certificates: Mutex::new(peers.certificates().cloned().into_iter().collect()),
             peers,
             quorum,
             directories: Directories::new(disks, commit_runtimes, upkeep_runtime),
@@ -214,6 +218,16 @@ impl Broker {
     /// Where other nodes reach this one.
     pub fn peer_address(&self) -> &Address {
         self.peers.advertised()
+    }
+
+    /// Adds a port's to [`Self::certificates`].
+    pub fn watch_certificates(&self, certificates: &Arc<Certificates>) {
+        self.certificates.lock().push(Arc::clone(certificates));
+    }
+
+    /// Every certificate that a port of this node shows now, its issuers' too.
+    pub fn certificates(&self) -> Vec<CertificateStatus> {
+        self.certificates.lock().iter().flat_map(|port| port.statuses()).collect()
     }
 
     pub fn id(&self) -> NodeId {

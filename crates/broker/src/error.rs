@@ -229,6 +229,8 @@ pub enum StartError {
     #[error("cannot start a thread: {0}")]
     Thread(std::io::Error),
     #[error(transparent)]
+    Tls(#[from] millrace_tls::TlsError),
+    #[error(transparent)]
     Disk(#[from] DiskError),
     #[error(transparent)]
     Log(#[from] LogError),

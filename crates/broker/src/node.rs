@@ -14,7 +14,7 @@ use tokio::runtime::{Builder, Handle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use crate::net::{Bound, Doorway, accept};
+use crate::net::{Bound, Doorway, accept, warn_if_unreachable};
 use crate::{Broker, Platform, StartError};
 
 pub struct Node {
@@ -39,6 +39,8 @@ impl Node {
         for listener in &settings.listeners {
             let socket = Bound::new(listener, &settings)?;
             let advertised = listener.advertised(socket.address.port());
+            let (name, tls) = (Arc::clone(&socket.name), socket.certificates.clone());
+            tokio::spawn(warn_if_unreachable(name, socket.address, advertised.clone(), tls));
             endpoints.push(Endpoint {
                 listener: listener.name.clone(),
                 host: advertised.host,
@@ -71,6 +73,7 @@ impl Node {
             bound.iter().map(|bound| (Arc::clone(&bound.name), bound.address)).collect();
         let (connections, closing) = (TaskTracker::new(), CancellationToken::new());
         for bound in bound {
+            bound.certificates.iter().for_each(|it| broker.watch_certificates(it));
             let (broker, doorway) = (Arc::clone(&broker), Arc::clone(&doorway));
             connections.spawn(accept(
                 bound,

@@ -6,6 +6,7 @@ use std::net::TcpStream;
 use bytes::{Bytes, BytesMut};
 use kafka_protocol::messages::{RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
+use millrace_tls::{BlockingStream, Connector};
 
 use crate::PATIENCE;
 
@@ -44,7 +45,7 @@ fn frame_from<R: Request>(
 /// One connection. Methods named `try_` return the errors on which the others panic.
 #[derive(Debug)]
 pub struct Client {
-    stream: TcpStream,
+    stream: BlockingStream<TcpStream>,
     last_sent: i32,
     last_answered: i32,
     client_id: &'static str,
@@ -57,11 +58,29 @@ impl Client {
     }
 
     pub fn try_connect(address: &str) -> io::Result<Self> {
+        Self::open(address, |socket| Ok(socket.into()))
+    }
+
+    /// Under TLS 1.3, a broker that refuses the client's certificate says so only at the first call.
+    pub fn try_connect_tls(address: &str, tls: &Connector) -> io::Result<Self> {
+        let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
+        Self::open(address, |socket| BlockingStream::handshake(socket, tls.session(host)?))
+    }
+
+    /// The subject of the broker's certificate.
+    pub fn broker_subject(&self) -> Option<String> {
+        millrace_tls::subject_of(self.stream.peer_certificate()?)
+    }
+
+    fn open(
+        address: &str,
+        secure: impl FnOnce(TcpStream) -> io::Result<BlockingStream<TcpStream>>,
+    ) -> io::Result<Self> {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(PATIENCE))?;
         stream.set_write_timeout(Some(PATIENCE))?;
-        Ok(Self { stream, last_sent: 0, last_answered: 0, client_id: CLIENT_ID })
+        Ok(Self { stream: secure(stream)?, last_sent: 0, last_answered: 0, client_id: CLIENT_ID })
     }
 
     #[must_use]
@@ -143,7 +162,7 @@ impl Client {
     /// Waits for the broker's next move: true if it closes the connection, false if it sends something.
     #[track_caller]
     pub fn is_closed(&mut self) -> bool {
-        match self.stream.peek(&mut [0]) {
+        match self.stream().peek(&mut [0]) {
             Ok(read) => read == 0,
             Err(error) if error.kind() == ErrorKind::ConnectionReset => true,
             Err(error) => panic!("the broker neither answered nor closed the connection: {error}"),
@@ -152,7 +171,7 @@ impl Client {
 
     /// The socket, to half-close it or to change its timeouts.
     pub fn stream(&self) -> &TcpStream {
-        &self.stream
+        self.stream.socket()
     }
 }
 

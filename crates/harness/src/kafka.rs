@@ -8,7 +8,7 @@ use std::process::Command;
 use kafka_protocol::messages::MetadataRequest;
 
 use crate::cluster::voters;
-use crate::{Client, Host, Port, Server, kafka_classpath};
+use crate::{Client, Host, MORE_LISTENERS, Port, Server, kafka_classpath};
 
 /// Trades top speed for a cheap start.
 const TEST_JVM_OPTIONS: &[&str] =
@@ -73,14 +73,18 @@ impl Kafka {
         let voters = voters(nodes.iter().map(|node| node.controller.address()));
         for (id, Self { server, controller }) in (1..).zip(&mut nodes) {
             let (clients, quorum) = (server.bootstrap(), controller.address());
+            let listeners = format!("PLAINTEXT://{clients},CONTROLLER://{quorum}");
             let mut properties = format!(
                 "{defaults}process.roles=broker,controller\nnode.id={id}\n\
-                 listeners=PLAINTEXT://{clients},CONTROLLER://{quorum}\n\
+                 listeners={listeners}\n\
                  controller.listener.names=CONTROLLER\ncontroller.quorum.voters={voters}\n\
                  log.dirs={}\n",
                 server.data_dir().display()
             );
-            properties.extend(settings.iter().map(|(key, value)| format!("{key}={value}\n")));
+            properties.extend(settings.iter().map(|(key, value)| match *key {
+                MORE_LISTENERS => format!("listeners={listeners},{value}\n"),
+                _ => format!("{key}={value}\n"),
+            }));
             // So that a setting can add a listener to the node's own.
             let own = format!("PLAINTEXT://{clients},CONTROLLER://{quorum}");
             let properties = properties.replace("$LISTENERS", &own);

@@ -8,6 +8,7 @@
 //! Whatever goes wrong here fails the test, so functions panic instead of returning errors.
 
 pub mod acls;
+mod authority;
 mod client;
 mod cluster;
 mod host;
@@ -27,6 +28,7 @@ mod shortcuts;
 mod transactions;
 mod wait;
 
+pub use authority::{Authority, Credential};
 pub use client::{Client, request_frame, text};
 pub use cluster::{BRISK, Cluster, PATIENT, UPHEAVALS};
 pub use host::Host;
@@ -44,3 +46,6 @@ pub use sharer::{Got, Said, Sharer};
 pub use shortcuts::{Message, batch_of, now};
 pub use transactions::Transactor;
 pub use wait::{PATIENCE, wait_for, wait_for_some};
+
+/// Among a server's settings, the key of listeners that it has beside its usual ones.
+pub const MORE_LISTENERS: &str = "+listeners";

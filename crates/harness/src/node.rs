@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 
-use crate::{Host, Port, Server, wait_for_some};
+use crate::{Host, MORE_LISTENERS, Port, Server, wait_for_some};
 
 /// One `millrace serve` process. It is a [`Server`] with an HTTP listener.
 #[derive(Debug)]
@@ -77,6 +77,13 @@ impl Node {
 
     /// Overrides a setting from the next restart on.
     pub fn set(&mut self, key: &str, value: &str) {
+        if key == MORE_LISTENERS {
+            let for_nodes =
+                self.peer_port.as_ref().map(|it| format!(",CONTROLLER://{}", it.address()));
+            let usual =
+                format!("PLAINTEXT://{}{}", self.bootstrap(), for_nodes.unwrap_or_default());
+            return self.set("listeners", &format!("{usual},{value}"));
+        }
         self.server.command.arg("--override").arg(format!("{key}={value}"));
     }
 

@@ -1,8 +1,12 @@
 //! The options of `millrace bench`.
 
+use std::fs;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Compression, Limits, Plan, Shape, Workload};
+use millrace_settings::read_properties;
+
+use crate::{Compression, Limits, LoadError, Plan, Security, Shape, Workload};
 
 const SHAPE: &str = "Shape (the workload gives the defaults)";
 const MAX_SECONDS: f64 = 1e7;
@@ -19,6 +23,12 @@ pub struct Args {
     /// Brokers to start from, separated by commas
     #[arg(long, short, value_name = "HOST:PORT", default_value = "127.0.0.1:9092")]
     bootstrap_server: String,
+    /// A Kafka client's properties, for security.protocol, ssl.*, sasl.mechanism and sasl.jaas.config
+    #[arg(long, value_name = "FILE")]
+    command_config: Option<PathBuf>,
+    /// Such a property, which wins over the file; may be repeated
+    #[arg(long, short = 'X', value_name = "KEY=VALUE", value_parser = setting)]
+    command_property: Vec<(String, String)>,
     /// Stop sending after this long
     #[arg(long, default_value = "10", value_parser = seconds)]
     seconds: Duration,
@@ -74,7 +84,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub(crate) fn plan(&self) -> Plan {
+    pub(crate) fn plan(&self) -> Result<Plan, LoadError> {
         let usual = self.workload.shape();
         let shape = Shape {
             partitions: self.partitions.unwrap_or(usual.partitions),
@@ -89,13 +99,25 @@ impl Args {
             consumers: self.consumers.unwrap_or(usual.consumers),
             max_lag_bytes: self.max_lag.unwrap_or(usual.max_lag_bytes),
         };
-        Plan {
+        Ok(Plan {
+            security: self.security()?,
             bootstrap: self.bootstrap_server.clone(),
             shape,
             replication_factor: self.replication_factor,
             topic_config: self.config.clone(),
             timeout: self.timeout,
+        })
+    }
+
+    fn security(&self) -> Result<Security, LoadError> {
+        let mut properties = Vec::new();
+        if let Some(path) = &self.command_config {
+            let failed = |why: String| LoadError::Plan(format!("{}: {why}", path.display()));
+            let bytes = fs::read(path).map_err(|why| failed(why.to_string()))?;
+            properties = read_properties(&bytes).map_err(|why| failed(why.to_string()))?;
         }
+        properties.extend(self.command_property.iter().cloned());
+        Security::new(&properties)
     }
 
     pub(crate) fn limits(&self) -> Limits {

@@ -1,7 +1,7 @@
 //! Request frames, and the blocking calls that come before and after a run.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::ToSocketAddrs;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,9 +12,11 @@ use kafka_protocol::messages::{
     RequestHeader, ResponseHeader, TopicName,
 };
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
+use millrace_settings::Address;
 
 use crate::LoadError;
 use crate::error::accepted;
+use crate::security::{Security, Stream, open, secure};
 
 /// The one version of each request that is sent. All have fixed-width fields, which are cheap to
 /// patch and walk, and all are served from Kafka 2.4 to 4.
@@ -84,31 +86,33 @@ pub(crate) fn seal_frame(frame: &mut [u8], len: usize, correlation: i32) {
 
 /// A blocking connection to one broker.
 pub(crate) struct Broker {
-    pub(crate) stream: TcpStream,
+    pub(crate) stream: Stream,
     timeout: Duration,
 }
 
 impl Broker {
     /// Connects to the first of `addresses`, which are separated by commas, that answers.
-    pub(crate) fn connect(addresses: &str, timeout: Duration) -> Result<Self, LoadError> {
-        let open = |address| {
-            let stream = TcpStream::connect_timeout(&address, timeout)?;
-            stream.set_nodelay(true)?;
-            stream.set_read_timeout(Some(timeout))?;
-            stream.set_write_timeout(Some(timeout))?;
-            Ok(stream)
+    pub(crate) fn connect(
+        addresses: &str,
+        security: &Security,
+        timeout: Duration,
+    ) -> Result<Self, LoadError> {
+        let connect = |name: &str| {
+            let host = Address::parse(name).unwrap_or_default().host;
+            secure(open(name.to_socket_addrs()?, timeout)?, security.tls.as_ref(), &host)
         };
-        let mut cause = ErrorKind::NotFound.into();
+        let mut opened = Err(io::Error::from(ErrorKind::NotFound));
         for name in addresses.split(',') {
-            let found = name.trim().to_socket_addrs().map_err(|error| cause = error);
-            for address in found.into_iter().flatten() {
-                match open(address) {
-                    Ok(stream) => return Ok(Self { stream, timeout }),
-                    Err(error) => cause = error,
-                }
-            }
+            opened = opened.or_else(|_| connect(name.trim()));
         }
-        Err(LoadError::Unreachable { address: addresses.to_owned(), cause })
+        let unreachable = |cause| LoadError::Unreachable { address: addresses.to_owned(), cause };
+        let mut broker = Self::over(opened.map_err(unreachable)?, timeout);
+        security.log_in(&mut broker)?;
+        Ok(broker)
+    }
+
+    pub(crate) fn over(stream: Stream, timeout: Duration) -> Self {
+        Self { stream, timeout }
     }
 
     pub(crate) fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, LoadError> {

@@ -22,7 +22,7 @@ pub fn run(args: &Args) -> Result<(), LoadError> {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 
     let limits = args.limits();
-    let mut load = Load::prepare(&args.plan())?;
+    let mut load = Load::prepare(&args.plan()?)?;
     let style = ProgressStyle::with_template("{wide_bar} {percent:>3}% {msg}");
     let bar = ProgressBar::new(BAR_STEPS).with_style(style.map_err(io::Error::other)?);
     let outcome = load.round(limits, |progress| {

@@ -10,7 +10,9 @@ use kafka_protocol::messages::ApiKey;
 pub enum LoadError {
     #[error("{0}")]
     Plan(String),
-    #[error("cannot reach {address}: {cause}; check that a broker listens there in plain text")]
+    #[error(
+        "cannot reach {address}: {cause}; check that a broker listens there, with this security.protocol"
+    )]
     Unreachable { address: String, cause: io::Error },
     #[error("{0}")]
     Io(#[from] io::Error),

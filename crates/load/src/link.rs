@@ -4,9 +4,12 @@ use std::collections::VecDeque;
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::ops::Range;
 
+use millrace_tls::BlockingStream;
 use mio::event::Event;
 use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
+
+use crate::security::Stream;
 
 /// The size of the buffer that all connections read into. It stays in the processor's cache.
 pub const READ_BYTES: usize = 256 << 10;
@@ -17,7 +20,7 @@ const MAX_SLICES: usize = 1024;
 
 /// Bytes to send are either the link's own, or ranges of one shared buffer that is lent to each call.
 pub struct Link {
-    stream: TcpStream,
+    stream: BlockingStream<TcpStream>,
     own: Vec<u8>,
     /// How much of `own` the queue has taken.
     own_queued: usize,
@@ -34,11 +37,15 @@ struct Piece {
 }
 
 impl Link {
-    pub fn new(stream: std::net::TcpStream, registry: &Registry, token: Token) -> io::Result<Self> {
-        stream.set_nonblocking(true)?;
-        stream.set_nodelay(true)?;
-        let mut stream = TcpStream::from_std(stream);
-        registry.register(&mut stream, token, Interest::READABLE | Interest::WRITABLE)?;
+    pub fn new(stream: impl Into<Stream>, registry: &Registry, token: Token) -> io::Result<Self> {
+        let stream: Stream = stream.into();
+        let stream = stream.map_socket(|socket| {
+            socket.set_nonblocking(true)?;
+            socket.set_nodelay(true)?;
+            let mut socket = TcpStream::from_std(socket);
+            registry.register(&mut socket, token, Interest::READABLE | Interest::WRITABLE)?;
+            Ok(socket)
+        })?;
         Ok(Self {
             stream,
             own: Vec::new(),
@@ -50,7 +57,7 @@ impl Link {
     }
 
     pub fn stream(&self) -> &TcpStream {
-        &self.stream
+        self.stream.socket()
     }
 
     /// Append to this to send.
@@ -95,16 +102,16 @@ impl Link {
         Ok(())
     }
 
-    fn write(&self, shared: &[u8]) -> io::Result<usize> {
+    fn write(&mut self, shared: &[u8]) -> io::Result<usize> {
         let bytes = |piece: &Piece| {
             let source = if piece.is_own { &self.own } else { shared };
             &source[piece.range.clone()]
         };
         if self.queue.len() == 1 {
-            return (&self.stream).write(bytes(&self.queue[0]));
+            return self.stream.write(bytes(&self.queue[0]));
         }
         let slices = self.queue.iter().take(MAX_SLICES).map(|piece| IoSlice::new(bytes(piece)));
-        (&self.stream).write_vectored(&slices.collect::<Vec<_>>())
+        self.stream.write_vectored(&slices.collect::<Vec<_>>())
     }
 
     fn advance(&mut self, mut written: usize) {
@@ -161,8 +168,8 @@ impl Link {
             parse(&mut bytes)?;
             self.unparsed.clear();
             self.unparsed.extend_from_slice(bytes);
-            // A short read has emptied the socket, which saves the read that would say so.
-            if end < buffer.len() && !closing {
+            // A short read has emptied the socket, which saves the read that would say so. TLS reads in steps.
+            if end < buffer.len() && !closing && !self.stream.is_encrypted() {
                 return Ok(());
             }
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use serde::Serialize;
 
-use crate::LoadError;
+use crate::{LoadError, Security};
 
 /// Keeps the answer to one Produce request within one read.
 const MAX_BATCHES_PER_REQUEST: usize = 4096;
@@ -142,6 +142,7 @@ impl Shape {
 pub struct Plan {
     /// `HOST:PORT` of brokers, separated by commas.
     pub bootstrap: String,
+    pub security: Security,
     pub shape: Shape,
     /// `None` takes the cluster's default.
     pub replication_factor: Option<i16>,
@@ -154,6 +155,7 @@ impl Plan {
     pub fn new(bootstrap: impl Into<String>, shape: Shape) -> Self {
         Self {
             bootstrap: bootstrap.into(),
+            security: Security::default(),
             shape,
             replication_factor: None,
             topic_config: Vec::new(),

@@ -109,14 +109,14 @@ impl Writer<'_> {
 
     fn find_leader(&mut self) -> Result<Broker, LoadError> {
         let informant = &self.topic.leaders[self.informant % self.topic.leaders.len()].address;
-        let metadata = Broker::connect(informant, GIVE_UP)
+        let metadata = Broker::connect(informant, &self.topic.plan.security, GIVE_UP)
             .and_then(|mut broker| broker.metadata(Some(&self.topic.name)))
             .inspect_err(|_| self.informant += 1)?;
         let mut partitions = metadata.topics.iter().flat_map(|topic| &topic.partitions);
         let own = partitions.find(|it| it.partition_index as usize == self.partition);
         let address = own.and_then(|it| address_of(&metadata, it.leader_id));
         let address = address.ok_or_else(|| LoadError::no_leader(self.partition))?;
-        Broker::connect(&address, GIVE_UP)
+        Broker::connect(&address, &self.topic.plan.security, GIVE_UP)
     }
 
     fn request(&self) -> ProduceRequest {

@@ -100,7 +100,7 @@ impl Topic {
     }
 
     pub(crate) fn connect(&self, addresses: &str) -> Result<Broker, LoadError> {
-        Broker::connect(addresses, self.plan.timeout)
+        Broker::connect(addresses, &self.plan.security, self.plan.timeout)
     }
 
     fn controller(&self) -> Result<Broker, LoadError> {

@@ -3,10 +3,11 @@
 use axum::{Extension, Json};
 use futures_util::future::join_all;
 use millrace_metadata as metadata;
+use millrace_settings::Settings;
 
 use crate::error::ApiError;
 use crate::extract::{NoParams, Params};
-use crate::model::{Cluster, Node};
+use crate::model::{Cluster, Endpoint, Node};
 use crate::routes::Session;
 
 /// Describe the nodes
@@ -25,6 +26,7 @@ pub(crate) async fn describe_cluster(
             leaders: partitions().filter(|partition| partition.leader == Some(id)).count(),
             replicas: partitions().filter(|partition| partition.replicas.contains(&id)).count(),
             disk_bytes: disk_bytes.unwrap_or(0),
+            endpoints: node.endpoints.iter().map(|it| endpoint(broker.settings(), it)).collect(),
         }
     };
     let nodes: Vec<_> = image.nodes().map(|node| describe(node)).collect();
@@ -35,6 +37,12 @@ pub(crate) async fn describe_cluster(
         voters: broker.voters().iter().map(|node| node.0).collect(),
         feature_level: image.feature_level().0,
     })
+}
+
+fn endpoint(settings: &Settings, endpoint: &metadata::Endpoint) -> Endpoint {
+    let metadata::Endpoint { listener, host, port } = endpoint.clone();
+    let protocol = settings.protocol_of(&listener).map(|protocol| protocol.to_string());
+    Endpoint { listener, host, port, protocol }
 }
 
 /// Raise the feature level to the highest that every node supports, which rules out a rollback

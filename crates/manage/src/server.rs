@@ -14,6 +14,8 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use millrace_broker::Broker;
 use millrace_settings::{Address, Settings};
+use millrace_tls::{Certificates, TlsStream};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
@@ -30,12 +32,14 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HEAD_BYTES: usize = 80 << 10;
 /// How long requests under way get to finish when the node stops.
 const STOP_GRACE: Duration = Duration::from_secs(5);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const LINGER: Duration = Duration::from_secs(10);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// A running HTTP listener. Until [`HttpServer::serve`] it is live, but not ready.
 pub struct HttpServer {
     address: SocketAddr,
+    certificates: Option<Arc<Certificates>>,
     api: Arc<Api>,
     /// Closes when the thread's work is done.
     finished: oneshot::Receiver<()>,
@@ -43,6 +47,9 @@ pub struct HttpServer {
 
 impl HttpServer {
     pub fn start(settings: &Settings) -> io::Result<Self> {
+        let certificates =
+            settings.http_tls.as_ref().map(|it| Certificates::for_server("HTTP", it));
+        let certificates = certificates.transpose()?;
         let listener = bind(&settings.http_listener).map_err(|why| {
             let address = &settings.http_listener;
             io::Error::new(why.kind(), format!("cannot listen on {address} (http.listener): {why}"))
@@ -55,20 +62,26 @@ impl HttpServer {
         };
         let api = Arc::new(Api::new(settings));
         let (finish, finished) = oneshot::channel();
-        let thread_api = api.clone();
+        let (thread_api, tls) = (api.clone(), certificates.clone());
         thread::Builder::new().name("http".to_owned()).spawn(move || {
-            runtime.block_on(accept(listener, thread_api));
+            runtime.block_on(accept(listener, tls, thread_api));
             drop((runtime, finish));
         })?;
-        Ok(Self { address, api, finished })
+        Ok(Self { address, certificates, api, finished })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
+    /// `http://HOST:PORT`, or the same with `https`.
+    pub fn url(&self) -> String {
+        format!("{}://{}", if self.certificates.is_some() { "https" } else { "http" }, self.address)
+    }
+
     /// Opens the API on a node that has started.
     pub fn serve(&self, broker: Arc<Broker>) -> io::Result<()> {
+        self.certificates.iter().for_each(|certificates| broker.watch_certificates(certificates));
         let token = Token::required(broker.settings(), self.address.ip())?;
         self.api.backend.get_or_init(|| Backend { broker, token });
         Ok(())
@@ -87,7 +100,7 @@ fn bind(address: &Address) -> io::Result<StdListener> {
     Ok(listener)
 }
 
-async fn accept(listener: TcpListener, api: Arc<Api>) {
+async fn accept(listener: TcpListener, tls: Option<Arc<Certificates>>, api: Arc<Api>) {
     let router = routes::router(api.clone());
     let mut connections = JoinSet::new();
     loop {
@@ -96,7 +109,7 @@ async fn accept(listener: TcpListener, api: Arc<Api>) {
             Some(_) = connections.join_next() => {}
             accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                 Ok((stream, peer)) => {
-                    connections.spawn(converse(stream, peer, router.clone(), api.stopping.clone()));
+                    connections.spawn(welcome(stream, peer, tls.clone(), router.clone(), api.stopping.clone()));
                 }
                 Err(error) => {
                     tracing::warn!("Cannot accept an HTTP connection: {error}");
@@ -109,14 +122,31 @@ async fn accept(listener: TcpListener, api: Arc<Api>) {
     let _unfinished = timeout(STOP_GRACE, connections.join_all()).await;
 }
 
-async fn converse(
-    stream: TcpStream,
+async fn welcome(
+    socket: TcpStream,
     peer: SocketAddr,
+    tls: Option<Arc<Certificates>>,
     router: Router,
     stopping: CancellationToken,
 ) {
     // Without it answers are only slower.
-    let _ = stream.set_nodelay(true);
+    let _ = socket.set_nodelay(true);
+    let Some(tls) = tls else { return converse(socket, peer, router, stopping).await };
+    let handshake = async { TlsStream::handshake(socket, tls.answer()?).await };
+    let secured = stopping.run_until_cancelled(timeout(HANDSHAKE_TIMEOUT, handshake)).await;
+    match secured {
+        Some(Ok(Ok(stream))) => converse(stream, peer, router, stopping).await,
+        Some(Ok(Err(why))) => tracing::debug!("HTTPS with {peer} failed: {why}"),
+        _ => {}
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: SocketAddr,
+    router: Router,
+    stopping: CancellationToken,
+) {
     let routes = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: hyper::Request<_>| {
         request.extensions_mut().insert(peer);

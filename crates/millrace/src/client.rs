@@ -1,9 +1,12 @@
 //! Calls to a node's HTTP API, and errors that say what to do next.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use millrace_manage::model::{Problem, Topic};
+use millrace_settings::{Material, TlsSettings};
+use millrace_tls::Connector;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 
@@ -21,9 +24,37 @@ pub struct Args {
     /// A node's HTTP address [default: MILLRACE_URL, or http://127.0.0.1:9644]. A token comes from MILLRACE_TOKEN
     #[arg(long, global = true)]
     pub url: Option<String>,
+    /// The certificates to trust for TLS [default: MILLRACE_CA, or the operating system's]
+    #[arg(long, global = true, value_name = "FILE")]
+    ca: Option<PathBuf>,
+    /// A client certificate, as PEM or PKCS12 [default: MILLRACE_CERT]. A password comes from MILLRACE_KEY_PASSWORD
+    #[arg(long, global = true, value_name = "FILE")]
+    cert: Option<PathBuf>,
+    /// Its private key, if that is in a file of its own [default: MILLRACE_CERT_KEY]
+    #[arg(long, global = true, value_name = "FILE")]
+    cert_key: Option<PathBuf>,
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
+}
+
+impl Args {
+    pub fn names_certificates(&self) -> bool {
+        self.ca.is_some() || self.cert.is_some() || self.cert_key.is_some()
+    }
+
+    pub fn connector(&self) -> anyhow::Result<Connector> {
+        let file = |option: &Option<PathBuf>, name: &str| {
+            option.clone().or_else(|| variable(name).map(PathBuf::from)).map(Material::File)
+        };
+        let own = [file(&self.cert_key, "MILLRACE_CERT_KEY"), file(&self.cert, "MILLRACE_CERT")];
+        let password = variable("MILLRACE_KEY_PASSWORD").map(|it| ("ssl.key.password".into(), it));
+        Ok(Connector::new(&TlsSettings {
+            keystore: own.into_iter().flatten().collect(),
+            truststore: file(&self.ca, "MILLRACE_CA"),
+            ..TlsSettings::of_client(password.as_slice())?
+        })?)
+    }
 }
 
 #[derive(Clone)]
@@ -59,11 +90,12 @@ impl Client {
         let url = if given.contains("://") { given.clone() } else { format!("http://{given}") };
         let base = Url::parse(&url)
             .with_context(|| format!("{given} is not a URL like http://HOST:PORT"))?;
-        if base.scheme() != "http" {
-            bail!("this version speaks only http://, not {}://", base.scheme());
+        if !["http", "https"].contains(&base.scheme()) {
+            bail!("a node speaks http:// or https://, not {}://", base.scheme());
         }
         // The token goes to the node that was named and to nobody else.
         let http = reqwest::Client::builder()
+            .tls_backend_preconfigured(args.connector()?.for_https())
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
@@ -121,10 +153,12 @@ impl Client {
     fn no_answer(&self, error: &reqwest::Error) -> anyhow::Error {
         let cause = anyhow::Chain::new(error).last().map(ToString::to_string).unwrap_or_default();
         let node = self.base.origin().ascii_serialization();
-        let next_step = if error.is_connect() {
+        let next_step = if cause.to_lowercase().contains("certificate") {
+            "--ca names the authority to trust, and --cert and --cert-key a client certificate."
+        } else if error.is_connect() {
             "Start a node with `millrace serve`, or name one with --url or MILLRACE_URL."
         } else {
-            "Check that the node is running, and that this is its HTTP address, not its Kafka address."
+            "Check that the node is running, and that this is its HTTP address, not its Kafka address. With http.ssl.* it needs https://."
         };
         anyhow!("no answer from {node}: {cause}\n{next_step}")
     }

@@ -11,6 +11,8 @@ pub enum Verb {
     /// Show the nodes and what they hold
     #[command(visible_alias = "list")]
     Describe,
+    /// Try every advertised endpoint from this machine, as a client would, and say what to fix
+    Check,
     /// Once every node runs a new release, use its formats. This rules out a rollback
     Upgrade,
     /// Run a cluster on this machine, on loopback, until interrupted

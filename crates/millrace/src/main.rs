@@ -2,6 +2,7 @@
 //!
 //! Each command has a file of its own. Results go to standard output, everything else to standard error.
 
+mod check;
 mod client;
 mod cluster;
 mod consume;
@@ -88,6 +89,13 @@ fn run(cli: Cli) -> anyhow::Result<()> {
                 "--url is for client commands; serve takes http.listener, cluster dev --http-port, and bench --bootstrap-server"
             )
         }
+        Command::Serve(_) | Command::Bench(_) | Command::Cluster(cluster::Verb::Dev(_))
+            if cli.client.names_certificates() =>
+        {
+            anyhow::bail!(
+                "--ca, --cert and --cert-key are for client commands; serve takes ssl.* settings, and bench --command-config"
+            )
+        }
         Command::Serve(args) => block_on(serve::run(args)),
         Command::Produce(args) => block_on(produce::run(&client()?, args)),
         Command::Consume(args) => block_on(consume::run(&client()?, args)),
@@ -95,6 +103,9 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Quota(verb) => block_on(quota::run(&client()?, verb)),
         Command::Group(verb) => block_on(group::run(&client()?, verb)),
         Command::Cluster(cluster::Verb::Describe) => block_on(cluster::describe(&client()?)),
+        Command::Cluster(cluster::Verb::Check) => {
+            block_on(check::run(&client()?, &cli.client.connector()?))
+        }
         Command::Cluster(cluster::Verb::Upgrade) => block_on(cluster::upgrade(&client()?)),
         Command::Cluster(cluster::Verb::Dev(args)) => block_on(dev::run(args)),
         Command::Bench(args) => Ok(millrace_load::run(&args)?),

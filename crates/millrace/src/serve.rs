@@ -173,8 +173,8 @@ fn raise_open_file_limit() {
 fn announce(node: &Node, http: &HttpServer) {
     let mut listeners = node.listeners().iter();
     let kafka = listeners.next().map(|(_, address)| format!("Kafka on {address}, "));
-    let (kafka, http) = (kafka.unwrap_or_default(), http.address());
-    let mut lines = vec![format!("Millrace is ready: {kafka}HTTP on http://{http}")];
+    let (kafka, http) = (kafka.unwrap_or_default(), http.url());
+    let mut lines = vec![format!("Millrace is ready: {kafka}HTTP on {http}")];
     lines.extend(listeners.map(|(name, address)| format!("Also Kafka on {address} ({name})")));
     lines.push(format!("Other nodes join at {}", node.broker().peer_address()));
     // A node serves whether or not anyone reads its output.

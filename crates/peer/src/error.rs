@@ -11,7 +11,7 @@ pub enum PeerError {
     Io(#[from] io::Error),
     #[error("it did not answer in time")]
     TimedOut,
-    #[error("it does not speak Millrace's node-to-node protocol")]
+    #[error("it does not speak Millrace's node-to-node protocol, or only over TLS")]
     Foreign,
     #[error(
         "it speaks versions {oldest} to {newest} of the node-to-node protocol, and this node none of them"
@@ -19,6 +19,12 @@ pub enum PeerError {
     Version { oldest: u16, newest: u16 },
     #[error("it shares no cluster.secret with this node")]
     Secret,
+    #[error("TLS failed: {0}")]
+    Tls(io::Error),
+    #[error("its certificate's subject {0:?} is neither this node's nor in cluster.ssl.subjects")]
+    NotANode(String),
+    #[error("its address is not in the allow list of this port")]
+    NotAllowed,
     #[error("it belongs to another cluster, {0}")]
     OtherCluster(ClusterId),
     #[error("one of the two was left out when the cluster's quorum was recovered")]

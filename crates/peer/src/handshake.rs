@@ -2,7 +2,8 @@
 //!
 //! 1. Each end sends a greeting: `MLRC`, the oldest and newest version that it speaks, and a nonce.
 //! 2. The caller sends its introduction with one HMAC-SHA256 for each of its secrets, over its role,
-//!    both greetings and the introduction. So a proof is of no use on another connection, or sent back.
+//!    both greetings, the callee's certificate if it has one, and the introduction.
+//!    So a proof is of no use on another connection, or sent back.
 //! 3. If any proof holds under any of the callee's secrets, the callee answers in kind. Otherwise it
 //!    answers with no introduction and no proof: a stranger learns nothing that depends on a secret.
 //!
@@ -49,16 +50,18 @@ struct Challenge<'a> {
     secrets: &'a [Secret],
     /// The caller's, then the callee's.
     greetings: [Vec<u8>; 2],
+    certificate: &'a [u8],
 }
 
 /// Returns the callee's introduction.
 pub(crate) async fn call(
     stream: &mut Stream,
+    certificate: &[u8],
     secrets: &[Secret],
     nonce: Nonce,
     own: &Introduction,
 ) -> Result<Introduction, PeerError> {
-    let challenge = Challenge { secrets, greetings: greet(stream, nonce).await? };
+    let challenge = Challenge { secrets, certificate, greetings: greet(stream, nonce).await? };
     send(stream, &challenge.sign(Role::Caller, own)?).await?;
     challenge.check(Role::Callee, &receive(stream, MAX_FRAME_BYTES).await?)
 }
@@ -66,12 +69,13 @@ pub(crate) async fn call(
 /// Returns the caller's introduction.
 pub(crate) async fn answer(
     stream: &mut Stream,
+    certificate: &[u8],
     secrets: &[Secret],
     nonce: Nonce,
     identity: Option<Identity>,
 ) -> Result<Introduction, PeerError> {
     let [own, callers] = greet(stream, nonce).await?;
-    let challenge = Challenge { secrets, greetings: [callers, own] };
+    let challenge = Challenge { secrets, certificate, greetings: [callers, own] };
     let checked = challenge.check(Role::Caller, &receive(stream, MAX_FRAME_BYTES).await?);
     let reply = match checked {
         Ok(Introduction { service, .. }) => {
@@ -132,6 +136,7 @@ impl Challenge<'_> {
                 .chain_update([role as u8])
                 .chain_update(&self.greetings[0])
                 .chain_update(&self.greetings[1])
+                .chain_update(self.certificate)
                 .chain_update(introduction)
         })
     }

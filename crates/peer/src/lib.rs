@@ -1,8 +1,9 @@
 //! The node-to-node port: who is at the other end of a connection, and what the connection is for.
 //!
 //! Each [`Service`] gets connections of its own, so nothing urgent queues behind data. A connection
-//! reaches its service only after both ends have proved that they share a secret, and, for every
-//! service but [`Service::Admission`], that they belong to the same cluster. Nothing is encrypted.
+//! reaches its service only after both ends have proved that they share a secret or hold a node's
+//! certificate, and, for every
+//! service but [`Service::Admission`], that they belong to the same cluster.
 //!
 //! Start reading at [`Peers`], then `handshake.rs`. All sockets come from a [`Network`].
 
@@ -13,6 +14,7 @@ mod handshake;
 mod identity;
 mod network;
 mod peers;
+mod secure;
 
 pub use calls::{Client, serve};
 pub use error::PeerError;

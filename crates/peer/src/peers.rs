@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use futures_util::future::select_ok;
 use millrace_metadata::DirectoryId;
-use millrace_settings::{Address, ClusterSettings, Secret};
+use millrace_settings::{Address, AllowList, ClusterSettings, Secret};
+use millrace_tls::Certificates;
 use parking_lot::Mutex;
 use rand::RngExt;
 use rand::rngs::StdRng;
@@ -17,6 +18,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::handshake::{self, Introduction};
+use crate::secure::Tls;
 use crate::{Contact, Identity, Listener, Network, PeerError, Service, Stream};
 
 /// The time to connect and authenticate.
@@ -43,6 +45,8 @@ pub struct Peers {
 struct Shared {
     network: Arc<dyn Network>,
     secrets: Vec<Secret>,
+    tls: Option<Tls>,
+    allow: AllowList,
     bound: SocketAddr,
     advertised: Address,
     random: Mutex<StdRng>,
@@ -80,6 +84,8 @@ impl Peers {
         let shared = Arc::new(Shared {
             network,
             secrets: settings.secrets.clone(),
+            tls: Tls::new(settings)?,
+            allow: settings.listener.allow.clone(),
             bound,
             advertised: settings.listener.advertised(bound.port()),
             random: Mutex::new(random),
@@ -100,6 +106,10 @@ impl Peers {
 
     pub fn bound(&self) -> SocketAddr {
         self.shared.bound
+    }
+
+    pub fn certificates(&self) -> Option<&Arc<Certificates>> {
+        self.shared.tls.as_ref().map(|tls| &tls.certificates)
     }
 
     /// Where other nodes reach this one.
@@ -147,10 +157,14 @@ impl Peers {
     pub async fn dial(&self, address: &Address, service: Service) -> Result<Connection, PeerError> {
         let shared = &self.shared;
         let dial = async {
-            let mut stream = shared.network.connect(address).await?;
+            let stream = shared.network.connect(address).await?;
+            let (mut stream, shown) = match &shared.tls {
+                Some(tls) => tls.call(stream, &address.host).await?,
+                None => (stream, Vec::new()),
+            };
             let own = Introduction { service, identity: shared.identity.lock().clone() };
             let nonce = shared.random.lock().random();
-            let other = handshake::call(&mut stream, &shared.secrets, nonce, &own).await?;
+            let other = handshake::call(&mut stream, &shown, &shared.secrets, nonce, &own).await?;
             shared.admit(own.identity.as_ref(), &other)?;
             Ok((other.identity, stream))
         };
@@ -201,13 +215,16 @@ impl Shared {
                         sleep(ACCEPT_PAUSE).await;
                         continue;
                     };
-                    oldest_first.retain(|handshake| !handshake.is_finished());
-                    if oldest_first.len() >= MAX_HANDSHAKES {
-                        oldest_first.pop_front().inspect(|oldest| oldest.abort());
+                    if self.allow.admits(from.ip()) {
+                        oldest_first.retain(|handshake| !handshake.is_finished());
+                        if oldest_first.len() >= MAX_HANDSHAKES {
+                            oldest_first.pop_front().inspect(|oldest| oldest.abort());
+                        }
+                        let welcome = Arc::clone(&self).welcome(stream);
+                        oldest_first.push_back(handshakes.spawn(async move { (from, welcome.await) }));
+                        continue;
                     }
-                    let welcome = Arc::clone(&self).welcome(stream);
-                    oldest_first.push_back(handshakes.spawn(async move { (from, welcome.await) }));
-                    continue;
+                    (from, PeerError::NotAllowed)
                 }
             };
             // Port probes hang up, and a node that is joining is called a little early.
@@ -219,10 +236,19 @@ impl Shared {
         }
     }
 
-    async fn welcome(self: Arc<Self>, mut stream: Stream) -> Result<(), PeerError> {
+    async fn welcome(self: Arc<Self>, stream: Stream) -> Result<(), PeerError> {
         let (own, nonce) = (self.identity.lock().clone(), self.random.lock().random());
-        let answer = handshake::answer(&mut stream, &self.secrets, nonce, own.clone());
-        let other = timeout(HANDSHAKE_TIMEOUT, answer).await.map_err(|_| PeerError::TimedOut)??;
+        let answer = async {
+            let (mut stream, shown) = match &self.tls {
+                Some(tls) => tls.answer(stream).await?,
+                None => (stream, Vec::new()),
+            };
+            let other = handshake::answer(&mut stream, &shown, &self.secrets, nonce, own.clone());
+            let other = other.await?;
+            Ok::<_, PeerError>((other, stream))
+        };
+        let (other, stream) =
+            timeout(HANDSHAKE_TIMEOUT, answer).await.map_err(|_| PeerError::TimedOut)??;
         self.admit(own.as_ref(), &other)?;
         // If nobody takes them, the caller sees its connection close and tries again.
         let _ = self.queues[&other.service].sender.try_send((other.identity, stream));

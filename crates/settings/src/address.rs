@@ -25,7 +25,7 @@ impl Address {
     }
 
     /// Whether it says so itself. Names other than `localhost` are not looked up.
-    pub(crate) fn is_loopback(&self) -> bool {
+    pub fn is_loopback(&self) -> bool {
         self.host.eq_ignore_ascii_case("localhost")
             || self.host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
     }

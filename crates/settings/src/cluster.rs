@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use crate::key::Key;
 use crate::listeners::{self, machine_name};
 use crate::node_keys::{
-    CLUSTER_JOIN, CLUSTER_SECRET, CLUSTER_SECRET_FILE, ELECTION_TIMEOUT_MS, INTER_BROKER_LISTENER,
-    PROCESS_ROLES, QUORUM_BOOTSTRAP, QUORUM_VOTERS,
+    CLUSTER_JOIN, CLUSTER_SECRET, CLUSTER_SECRET_FILE, CLUSTER_SUBJECTS, CONTROLLER_LISTENERS,
+    ELECTION_TIMEOUT_MS, INTER_BROKER_LISTENER, PROCESS_ROLES, QUORUM_BOOTSTRAP, QUORUM_VOTERS,
 };
 use crate::values::Values;
-use crate::{Address, Listener, Notice, Secret, SettingError, secret};
+use crate::{Address, AllowList, ClientAuth, Listener, Notice, Secret, SettingError, secret};
 
 /// The node-to-node port of a node that has no controller listener.
 const DEFAULT_PORT: u16 = 9643;
@@ -54,6 +54,8 @@ pub struct ClusterSettings {
     pub port_is_default: bool,
     /// Two nodes trust each other if they share any of these, or if both have none.
     pub secrets: Vec<Secret>,
+    /// `cluster.ssl.subjects`.
+    pub node_subjects: Vec<String>,
     /// The other nodes that the settings name.
     pub seeds: Vec<Seed>,
     /// Whether this node and its seeds found a cluster when all of them are empty.
@@ -90,8 +92,28 @@ impl ClusterSettings {
         let as_voter = voters.iter().find(|voter| voter.node == Some(node_id));
         let configured = listeners::controller_listener(values, as_voter.map(|v| &v.address))?;
         let port_is_default = configured.is_none();
+        let tls = match configured.as_ref().and_then(|listener| listener.tls.clone()) {
+            None => listeners::tls_between_brokers(values)?,
+            own => own,
+        };
+        let is_mutual = tls.as_ref().is_some_and(|tls| tls.client_auth == ClientAuth::Required);
+        let is_guarded = is_mutual || !secrets.is_empty();
         let mut listener =
-            configured.unwrap_or_else(|| default_listener(values, for_clients, &secrets));
+            configured.unwrap_or_else(|| default_listener(values, for_clients, is_guarded));
+        listener.tls = tls;
+        listener.allow = AllowList::of_listener(values, &listener.name)?;
+        if listener.protocol.has_sasl() && !is_guarded {
+            let reason =
+                "nodes do not log in to each other by SASL. Set cluster.secret in its place";
+            return Err(values.invalid(CONTROLLER_LISTENERS, reason));
+        }
+        let node_subjects = node_subjects(values);
+        if !node_subjects.is_empty() && !is_mutual {
+            let reason = "the node-to-node port needs TLS with ssl.client.auth=required";
+            return Err(values.invalid(CLUSTER_SUBJECTS, reason));
+        }
+        let all: Vec<_> = for_clients.iter().chain([&listener]).collect();
+        listeners::check_protections(values, &all, notices)?;
 
         let (key, listed) = match (joins, voters.is_empty()) {
             (true, _) => (CLUSTER_JOIN, addresses(values, CLUSTER_JOIN)?),
@@ -121,7 +143,7 @@ impl ClusterSettings {
         }
 
         let far = seeds.iter().find(|seed| !seed.address.is_loopback());
-        if secrets.is_empty() {
+        if !is_guarded {
             if let Some(far) = far {
                 return Err(SettingError::NeedsSecret {
                     key: key.name,
@@ -138,6 +160,7 @@ impl ClusterSettings {
             listener,
             port_is_default,
             secrets,
+            node_subjects,
             seeds,
             may_found,
             joins,
@@ -158,11 +181,11 @@ fn names(address: &Address, listener: &Listener) -> bool {
     *address == listener.advertised(bind.port) || address.port == bind.port && same_host
 }
 
-/// With a secret it is on the host that Kafka's brokers would use for each other.
-fn default_listener(values: &Values, for_clients: &[Listener], secrets: &[Secret]) -> Listener {
+/// With a secret or mutual TLS it is on the host that Kafka's brokers would use for each other.
+fn default_listener(values: &Values, for_clients: &[Listener], is_guarded: bool) -> Listener {
     let between_brokers = values.text(INTER_BROKER_LISTENER);
     let named = for_clients.iter().find(|client| client.name.eq_ignore_ascii_case(between_brokers));
-    let (bind, advertised) = match named.or(for_clients.first()).filter(|_| !secrets.is_empty()) {
+    let (bind, advertised) = match named.or(for_clients.first()).filter(|_| is_guarded) {
         Some(client) => (client.bind.host.clone(), client.advertised.host.clone()),
         None => (LOOPBACK.to_owned(), LOOPBACK.to_owned()),
     };
@@ -170,7 +193,7 @@ fn default_listener(values: &Values, for_clients: &[Listener], secrets: &[Secret
     Listener::plain("CONTROLLER", bind, Address { host: advertised, port: 0 })
 }
 
-/// Keeps a port that no secret guards on loopback.
+/// Keeps a port that nothing guards on loopback.
 fn confine(listener: &mut Listener) -> Option<Notice> {
     let notice = (!listener.bind.is_loopback()).then(|| {
         let asked = listener.bind.clone();
@@ -213,4 +236,11 @@ fn secrets(values: &Values) -> Result<Vec<Secret>, SettingError> {
         return Err(secret::invalid(key, format!("expected 1 to {MAX_SECRETS} secrets")));
     }
     Ok(secrets)
+}
+
+/// A subject's own semicolons are escaped.
+fn node_subjects(values: &Values) -> Vec<String> {
+    let text = values.text(CLUSTER_SUBJECTS).replace("\\;", "\0");
+    let items = text.split(';').map(str::trim).filter(|item| !item.is_empty());
+    items.map(|item| item.trim_start_matches("User:").replace('\0', "\\;")).collect()
 }

@@ -32,6 +32,12 @@ fn tables() -> String {
     let mut page =
         "\n## Node keys\n\n| key | default | values | meaning |\n|---|---|---|---|\n".to_owned();
     page.extend(NODE_KEYS.iter().map(|key| format!("{}\n", row(key))));
+    page += "\n## TLS keys\n\nEach can also follow `listener.name.NAME.` or `http.`.\n\n";
+    page += "| key | default | values | meaning |\n|---|---|---|---|\n";
+    page.extend(crate::tls::TLS_KEYS.iter().map(|key| format!("{}\n", row(key))));
+    page += "\n## Keys that follow `listener.name.NAME.`\n\n| key | default | values | meaning |\n|---|---|---|---|\n";
+    let of_listeners = crate::scopes::ONLY_FOR_A_LISTENER.iter().copied().flatten();
+    page.extend(of_listeners.map(|key| format!("{}\n", row(key))));
     page += "\n## Node keys that are set only at run time\n\n| key | default | values | meaning |\n|---|---|---|---|\n";
     page.extend(RUN_TIME_KEYS.iter().map(|key| format!("{}\n", row(key))));
     for (owner, keys) in [("Topic", TOPIC_KEYS), ("Group", GROUP_KEYS)] {

@@ -18,7 +18,8 @@ pub enum SettingError {
     Unsupported { key: String, feature: &'static str },
     #[error(
         "{key} names {address}, which is not on loopback. Nodes on several machines must \
-         authenticate each other: give them all the same cluster.secret or cluster.secret.file"
+         authenticate each other: give them all the same cluster.secret or cluster.secret.file, \
+         or require mutual TLS on the controller listener"
     )]
     NeedsSecret { key: &'static str, address: Address },
     #[error("Cannot update {} dynamically: edit the node's settings and restart it", quote(key))]
@@ -67,6 +68,10 @@ pub enum Notice {
     WeakSecret {
         chars: usize,
     },
+    /// `ssl.client.auth` is set for the node, and a SASL_SSL listener does not heed that.
+    NoClientAuth {
+        listener: String,
+    },
 }
 
 impl Notice {
@@ -88,11 +93,17 @@ impl fmt::Display for Notice {
             Self::KeptOnLoopback { asked } => write!(
                 f,
                 "The node-to-node port stays on loopback, not on {asked}, because cluster.secret is unset. \
-                 Set it before nodes on other machines join"
+                 Set it, or require mutual TLS there, before nodes on other machines join"
             ),
             Self::OutOfReach { of } => write!(
                 f,
                 "This node's node-to-node address is on loopback, where {of} may not reach it. Set listeners"
+            ),
+            Self::NoClientAuth { listener } => write!(
+                f,
+                "As in Kafka, ssl.client.auth does not apply to the SASL_SSL listener {listener}. To ask its \
+                 clients for certificates, set listener.name.{}.ssl.client.auth",
+                listener.to_lowercase()
             ),
             Self::WeakSecret { chars } => write!(f, "cluster.secret may be guessed: use {chars} or more random characters"),
         }

@@ -8,9 +8,10 @@ pub(crate) const REFUSED: &[(&str, &str, &str)] = &[
     ("create.topic.policy.class.name", "", "a topic policy"),
     ("alter.config.policy.class.name", "", "a settings policy"),
     ("client.quota.callback.class", "", "a custom quota callback"),
-    ("listener.name.*.allow", "", "an allow list"),
-    ("security.inter.broker.protocol", "PLAINTEXT", "TLS or SASL"),
-    ("http.ssl.*", "", "HTTPS"),
+    ("listener.name.*.allowed*", "", "an allow list by another key than listener.name.NAME.allow"),
+    ("security.inter.broker.protocol", "PLAINTEXT", "TLS by a key in another case"),
+    ("*ssl.engine.factory.class", "", "another implementation of TLS"),
+    ("http.ssl.*", "", "an unknown setting of HTTPS"),
     (
         "cluster.secret*",
         "",
@@ -67,7 +68,9 @@ pub(crate) const NO_EFFECT: &[&str] = &[
     "group.coordinator.*", "group.streams.*", "errors.deadletterqueue.*",
     "delegation.token.*", "telemetry.max.bytes",
     // Details of TLS, SASL, authorization, quotas and cloud storage.
-    "ssl.*", "sasl.*", "listener.name.*.ssl.*", "listener.name.*.sasl.*",
+    "*ssl.protocol", "*ssl.provider", "*ssl.keymanager.algorithm", "*ssl.trustmanager.algorithm",
+    "*ssl.secure.random.implementation", "*ssl.allow.dn.changes", "*ssl.allow.san.changes",
+    "sasl.*", "listener.name.*.sasl.*",
     "principal.builder.class", "security.providers", "password.encoder.*",
     "quota.window.*", "remote.*", "follower.fetch.*",
     // JMX.

@@ -7,6 +7,7 @@
 //! Start reading at [`Settings::load`].
 
 mod address;
+mod allow;
 mod authorizer;
 mod changes;
 mod cluster;
@@ -31,11 +32,13 @@ mod secret;
 mod share;
 mod sources;
 mod throttle;
+mod tls;
 mod topic;
 mod topic_keys;
 mod values;
 
 pub use address::Address;
+pub use allow::AllowList;
 pub use authorizer::Authorizer;
 pub use changes::check_node_overrides;
 pub use cluster::{ClusterSettings, Roles, Seed};
@@ -55,6 +58,7 @@ pub use secret::Secret;
 pub use share::{ShareConfig, ShareStart};
 pub use sources::{read_environment, read_properties};
 pub use throttle::{ThrottleSide, ThrottledReplicas};
+pub use tls::{ClientAuth, Material, TlsSettings};
 pub use topic::{
     Compression, Durability, TopicConfig, check_internal_override, check_topic_overrides,
     topic_key_type,

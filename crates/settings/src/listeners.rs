@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
+use crate::allow::ALLOW;
 use crate::key::Key;
 use crate::node_keys::{
     ADVERTISED_HOST_NAME, ADVERTISED_LISTENERS, ADVERTISED_PORT, CONTROLLER_LISTENERS, HOST_NAME,
-    LISTENERS, PORT, PROTOCOL_MAP,
+    INTER_BROKER_LISTENER, INTER_BROKER_PROTOCOL, LISTENERS, PORT, PROTOCOL_MAP,
 };
 use crate::values::Values;
-use crate::{Address, SecurityProtocol, SettingError, cluster};
+use crate::{
+    Address, AllowList, Notice, SecurityProtocol, SettingError, TlsSettings, cluster, tls,
+};
 
 /// A port, and how it is protected.
 #[derive(Clone, Debug)]
@@ -18,6 +21,9 @@ pub struct Listener {
     pub protocol: SecurityProtocol,
     /// There exactly when clients log in by SASL. Nodes never do.
     pub sasl: Option<Arc<crate::Sasl>>,
+    /// There exactly when the port has TLS.
+    pub tls: Option<TlsSettings>,
+    pub allow: AllowList,
     pub bind: Address,
     pub(crate) advertised: Address,
 }
@@ -30,6 +36,8 @@ impl Listener {
         Self {
             name: name.to_owned(),
             protocol: SecurityProtocol::Plaintext,
+            tls: None,
+            allow: AllowList::default(),
             sasl: None,
             bind,
             advertised,
@@ -117,10 +125,46 @@ fn listener(
 ) -> Result<Listener, SettingError> {
     let mut listener = Listener::plain(&name, bind, advertised);
     listener.protocol = protocol(values, &name)?;
+    listener.tls = TlsSettings::of_listener(values, &name, listener.protocol)?;
+    listener.allow = AllowList::of_listener(values, &name)?;
     if listener.protocol.has_sasl() && !is_controller(values, &name) {
         listener.sasl = Some(Arc::new(crate::Sasl::of_listener(values, &name)?));
     }
     Ok(listener)
+}
+
+/// The TLS that Kafka's brokers would use for each other. Their traffic goes by the node-to-node port here.
+pub(crate) fn tls_between_brokers(values: &Values) -> Result<Option<TlsSettings>, SettingError> {
+    let (name, protocol) = match values.optional::<String>(INTER_BROKER_LISTENER) {
+        Some(name) => (name.clone(), SecurityProtocol::mapped(values, &name)),
+        None => {
+            let name = values.text(INTER_BROKER_PROTOCOL);
+            (name.to_owned(), SecurityProtocol::parse(name))
+        }
+    };
+    protocol.map_or(Ok(None), |protocol| TlsSettings::of_listener(values, &name, protocol))
+}
+
+/// Accounts for protections that reach no listener.
+pub(crate) fn check_protections(
+    values: &Values,
+    listeners: &[&Listener],
+    notices: &mut Vec<Notice>,
+) -> Result<(), SettingError> {
+    for name in values.listener_names() {
+        // A file that several kinds of node share may speak of listeners that only others have.
+        let is_known = SecurityProtocol::mapped(values, name).is_some()
+            && values.given(PROTOCOL_MAP).is_some()
+            || listeners.iter().any(|listener| listener.name.eq_ignore_ascii_case(name));
+        if let Some(list) = values.only_of_listener(name).given(ALLOW).filter(|_| !is_known) {
+            let key = format!("listener.name.{name}.{}", ALLOW.name);
+            return Err(SettingError::invalid(&key, list, "no listener has that name"));
+        }
+    }
+    let overlooking =
+        listeners.iter().filter(|it| tls::overlooks_client_auth(values, &it.name, it.protocol));
+    notices.extend(overlooking.map(|it| Notice::NoClientAuth { listener: it.name.clone() }));
+    Ok(())
 }
 
 pub(crate) fn machine_name() -> String {
@@ -156,18 +200,9 @@ fn is_controller(values: &Values, listener: &str) -> bool {
 
 fn protocol(values: &Values, listener: &str) -> Result<SecurityProtocol, SettingError> {
     let by_default = is_controller(values, listener) && values.given(PROTOCOL_MAP).is_none();
-    let protocol = SecurityProtocol::mapped(values, listener)
+    SecurityProtocol::mapped(values, listener)
         .or(by_default.then_some(SecurityProtocol::Plaintext))
         .ok_or_else(|| {
             values.invalid(PROTOCOL_MAP, format!("expected one entry like {listener}:PLAINTEXT"))
-        })?;
-    let key = format!("{}: {listener} ({protocol})", LISTENERS.name);
-    if protocol.has_sasl() && is_controller(values, listener) {
-        return Err(SettingError::unsupported(&key, "SASL"));
-    }
-
-    if protocol.has_tls() {
-        return Err(SettingError::unsupported(&key, "TLS"));
-    }
-    Ok(protocol)
+        })
 }

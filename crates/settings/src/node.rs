@@ -38,6 +38,7 @@ pub struct Settings {
     pub authorizer: Option<crate::Authorizer>,
 
     pub http_listener: Address,
+    pub http_tls: Option<crate::TlsSettings>,
     pub http_allowed_hosts: Vec<String>,
     pub http_admin_token: Option<Secret>,
 
@@ -136,6 +137,11 @@ impl Settings {
         Ok((settings, notices))
     }
 
+    /// The protocol of a listener of any node. As in Kafka, a name means the same on all.
+    pub fn protocol_of(&self, listener: &str) -> Option<crate::SecurityProtocol> {
+        crate::SecurityProtocol::mapped(&self.values, listener)
+    }
+
     /// Takes the id that the node has in its cluster, in place of the default.
     pub fn adopt_node_id(&mut self, id: i32) {
         self.node_id = id;
@@ -171,6 +177,7 @@ impl Settings {
 
             http_listener: Address::parse(values.text(HTTP_LISTENER))
                 .ok_or_else(|| values.invalid(HTTP_LISTENER, "expected HOST:PORT"))?,
+            http_tls: crate::TlsSettings::of_http(&values)?,
             http_allowed_hosts: values.list(HTTP_ALLOWED_HOSTS).map(str::to_owned).collect(),
             http_admin_token: admin_token(&values)?,
 
@@ -269,7 +276,10 @@ fn sort_keys(
             values.set(&key, key.canonical(text, Case::Any)?);
             continue;
         }
-        if connections.read_for_listener(name, text)? || scopes::read(&mut values, name, text)? {
+        if connections.read_for_listener(name, text)?
+            || scopes::read(&mut values, name, text)?
+            || crate::tls::read_key(&mut values, name, text)?
+        {
             continue;
         }
         match foreign_keys::treatment(name, text) {

@@ -16,6 +16,8 @@ keys! { NODE_KEYS:
     CLUSTER_JOIN = "cluster.join", List, "", "`HOST:PORT` of the node-to-node port of any member. `--join` sets it. Such a node never founds a cluster.";
     CLUSTER_SECRET = "cluster.secret", Secret, "", "Secrets, separated by commas. Two nodes trust each other if they share one.";
     CLUSTER_SECRET_FILE = "cluster.secret.file", Text, "", "A file that holds `cluster.secret`, which may also have one secret on each line.";
+    CLUSTER_SUBJECTS = "cluster.ssl.subjects", Text, "",
+        "The subjects of nodes' certificates, beside this node's own, separated by semicolons. `*` stands for text within one part: `CN=node-*,O=Acme`.";
     ELECTION_TIMEOUT_MS = "controller.quorum.election.timeout.ms", Between(50, 600_000), "500",
         "How long the quorum's leader may be silent before another is elected.";
     SESSION_TIMEOUT_MS = "broker.session.timeout.ms", Int(50), "1000", "How long a node may be silent before others take over its partitions.";
@@ -32,11 +34,13 @@ keys! { NODE_KEYS:
         "`NAME://HOST:PORT` that clients are told. By default the listener's address, with the machine's name for every interface.";
     PROTOCOL_MAP = "listener.security.protocol.map", Text,
         "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT",
-        "`NAME:PROTOCOL` for each listener. A listener in use must be `PLAINTEXT`.";
+        "`NAME:PROTOCOL` for each listener.";
     CONTROLLER_LISTENERS = "controller.listener.names", List, "",
         "The first is the node-to-node port. Without one, that is 9643, or any free port when 9643 is taken.";
     INTER_BROKER_LISTENER = "inter.broker.listener.name", Text, "",
-        "With a secret but no controller listener, the node-to-node port is on this listener's host. By default the first.";
+        "With a secret but no controller listener, the node-to-node port is on this listener's host. By default the first. If it is named and has TLS, so has that port.";
+    INTER_BROKER_PROTOCOL = "security.inter.broker.protocol", OneOf(&["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]), "PLAINTEXT",
+        "Names that listener by its protocol.";
     HOST_NAME = "host.name", Text, "", "The host to listen on, when `listeners` is unset.";
     PORT = "port", Between(0, 65_535), "", "The port to listen on, when `listeners` is unset.";
     ADVERTISED_HOST_NAME = "advertised.host.name", Text, "", "The host that clients are told, when `advertised.listeners` is unset.";
@@ -216,6 +220,7 @@ pub(crate) fn all() -> impl Iterator<Item = Key> {
         .filter(|key| !key.node_name.is_empty() && synonyms(key.node_name).is_none());
     NODE_KEYS
         .iter()
+        .chain(crate::tls::TLS_KEYS)
         .map(|key| **key)
         .chain(topic_defaults.map(|key| Key { name: key.node_name, ..**key }))
 }

@@ -8,7 +8,8 @@ use crate::{SettingError, node_keys};
 const ALSO_FOR_A_LISTENER: &[&str] = &["ssl.", "sasl.", "connections.max.reauth.ms"];
 
 /// The tables of keys that exist only for one listener.
-pub(crate) const ONLY_FOR_A_LISTENER: &[&[&Key]] = &[crate::sasl::SASL_LISTENER_KEYS];
+pub(crate) const ONLY_FOR_A_LISTENER: &[&[&Key]] =
+    &[crate::allow::ALLOW_KEYS, crate::sasl::SASL_LISTENER_KEYS];
 
 /// Takes `name` if it is such a key, and says whether it was. [`Values::of_listener`] then has it.
 pub(crate) fn read(values: &mut Values, name: &str, text: &str) -> Result<bool, SettingError> {

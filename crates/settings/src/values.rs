@@ -36,6 +36,11 @@ impl Values {
         Self { own, listeners: BTreeMap::new() }.under(&upper)
     }
 
+    /// Those that anything was set for, in lower case.
+    pub fn listener_names(&self) -> impl Iterator<Item = &str> {
+        self.listeners.keys().map(String::as_str)
+    }
+
     /// What was set after `listener.name.NAME.`, and nothing else.
     pub fn only_of_listener(&self, name: &str) -> Self {
         self.listeners.get(&name.to_lowercase()).cloned().unwrap_or_default()

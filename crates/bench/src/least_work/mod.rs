@@ -79,7 +79,11 @@ impl Server {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
                 accepted => accepted?.0,
             };
-            let link = Link::new(stream.into(), registry, Token(self.connections.len()))?;
+            let link = Link::new(
+                std::net::TcpStream::from(stream),
+                registry,
+                Token(self.connections.len()),
+            )?;
             self.connections.push(Some((link, Inbox::default())));
         }
     }

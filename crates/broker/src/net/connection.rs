@@ -14,12 +14,12 @@ use futures_util::FutureExt;
 use kafka_protocol::messages::ApiKey;
 use millrace_metadata::QuotaKey;
 use millrace_wire::request::{RequestHeader, parse_header};
-use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::frames::Frames;
 use super::login::{Login, Session};
+use super::transport::Transport;
 use super::{Close, Outbox};
 use crate::api::{self, Call, Producing};
 use crate::quotas::Pacer;
@@ -43,7 +43,7 @@ struct Connection<'a> {
     session: Option<Session<'a>>,
     tether: Tether,
     deleted: api::JustDeleted,
-    stream: TcpStream,
+    stream: Transport,
     frames: Frames,
     producing: VecDeque<Producing>,
     outbox: Outbox,
@@ -66,7 +66,7 @@ struct Progress {
 
 pub(super) async fn serve(
     broker: &Broker,
-    stream: TcpStream,
+    stream: Transport,
     caller: Caller,
     stopping: &CancellationToken,
 ) {

@@ -1,18 +1,20 @@
 //! Binding listeners, and handing their connections to the network threads.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use millrace_access::Principal;
-use millrace_settings::{Listener, Settings};
+use millrace_settings::{AllowList, Listener, Settings};
+use millrace_tls::Certificates;
 use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::transport::Transport;
 use super::{Doorway, connection};
 use crate::{Broker, Caller, StartError};
 
@@ -22,14 +24,25 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 pub(crate) struct Bound {
     pub name: Arc<str>,
     pub address: SocketAddr,
+    pub certificates: Option<Arc<Certificates>>,
+    allow: AllowList,
     socket: TcpListener,
 }
 
 impl Bound {
     pub fn new(listener: &Listener, settings: &Settings) -> Result<Self, StartError> {
+        let port = format!("listener {}", listener.name);
+        let certificates = listener.tls.as_ref().map(|tls| Certificates::for_server(&port, tls));
+        let (certificates, allow) = (certificates.transpose()?, listener.allow.clone());
         let bind_any = || {
             let socket = listener.bind.bind_with(|address| bind(address, settings))?;
-            Ok(Self { name: listener.name.as_str().into(), address: socket.local_addr()?, socket })
+            Ok(Self {
+                name: listener.name.as_str().into(),
+                address: socket.local_addr()?,
+                certificates,
+                allow,
+                socket,
+            })
         };
         bind_any().map_err(|source| StartError::listen(listener, source))
     }
@@ -79,6 +92,10 @@ pub(crate) async fn accept(
                     continue;
                 }
             };
+            if !bound.allow.admits(peer.ip()) {
+                tracing::debug!("closed a connection from {peer}, which is not in the allow list");
+                continue;
+            }
             let caller = Caller {
                 host: peer.ip().to_canonical(),
                 listener: Arc::clone(&bound.name),
@@ -93,14 +110,42 @@ pub(crate) async fn accept(
                 continue;
             };
             let (broker, stopping) = (Arc::clone(&broker), stopping.child_token());
-            let serve = async move {
+            let certificates = bound.certificates.clone();
+            let task = async move {
                 let _place = place;
                 if let Ok(stream) = TcpStream::from_std(stream) {
-                    connection::serve(&broker, stream, caller, &stopping).await;
+                    serve(&broker, stream, certificates, caller, &stopping).await;
                 }
             };
-            connections.spawn_on(serve, thread);
+            connections.spawn_on(task, thread);
         }
     };
     stopping.run_until_cancelled(accept_forever).await;
+}
+
+async fn serve(
+    broker: &Broker,
+    socket: TcpStream,
+    certificates: Option<Arc<Certificates>>,
+    mut caller: Caller,
+    stopping: &CancellationToken,
+) {
+    let transport = match certificates {
+        None => Transport::Plain(socket),
+        Some(certificates) => {
+            let securing = Transport::secure(broker, socket, &certificates, &mut caller);
+            let secured = stopping.run_until_cancelled(securing).await;
+            match secured {
+                Some(Ok(transport)) => transport,
+                // Port probes hang up.
+                Some(Err(why))
+                    if matches!(why.kind(), ErrorKind::InvalidData | ErrorKind::Other) =>
+                {
+                    return tracing::info!("TLS with {} failed: {why}", caller.host);
+                }
+                _ => return,
+            }
+        }
+    };
+    connection::serve(broker, transport, caller, stopping).await;
 }

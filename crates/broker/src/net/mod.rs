@@ -6,10 +6,13 @@ mod frames;
 mod listener;
 mod login;
 mod outbox;
+mod reach;
+mod transport;
 
 pub(crate) use doorway::Doorway;
 pub(crate) use listener::{Bound, accept};
 pub(crate) use outbox::Outbox;
+pub(crate) use reach::warn_if_unreachable;
 
 /// Why the node closes a connection.
 #[derive(Debug, thiserror::Error)]

@@ -2,7 +2,11 @@
 //! are spliced in, and sent from where they are.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::io::{self, IoSlice};
+use std::os::unix::fs::FileExt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use bytes::{Buf, BufMut, Bytes};
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
@@ -12,6 +16,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
 
 use super::Close;
+use super::transport::Transport;
 
 /// A smaller batch is copied: that costs less than a slice of its own, and pins no request.
 const SPLICE_BYTES: usize = 4 << 10;
@@ -19,6 +24,8 @@ const SPLICE_BYTES: usize = 4 << 10;
 const KEPT_BYTES: usize = 4 << 10;
 /// How much of a file one call sends.
 const FILE_STEP_BYTES: usize = 512 << 10;
+/// How much of a file is encrypted at once.
+const TLS_STEP_BYTES: usize = 128 << 10;
 /// The least that every system takes in one vectored write.
 const MAX_SLICES: usize = 1024;
 
@@ -124,15 +131,23 @@ impl Outbox {
     }
 
     /// Writes once, and says how many bytes went. It may be cancelled.
-    pub(super) async fn write(&mut self, stream: &mut TcpStream) -> io::Result<usize> {
+    pub(super) async fn write(&mut self, transport: &mut Transport) -> io::Result<usize> {
         match self.splices.front() {
             Some((at, Splice::File(range))) if *at == self.sent => {
                 // A consumer that is catching up must not keep the thread from live traffic.
                 tokio::task::yield_now().await;
-                let sent = stream.async_io(Interest::WRITABLE, || send_file(stream, range)).await?;
+                let sent = match transport {
+                    Transport::Plain(socket) => {
+                        let socket = &*socket;
+                        socket.async_io(Interest::WRITABLE, || send_file(socket, range)).await?
+                    }
+                    Transport::Tls(stream) => {
+                        poll_fn(|context| encrypt_file(stream, context, range)).await?
+                    }
+                };
                 self.wrote(sent)
             }
-            _ => self.write_to(stream).await,
+            _ => self.write_to(transport).await,
         }
     }
 
@@ -214,6 +229,17 @@ impl Splice {
     }
 }
 
+/// The bytes are read anew at each try, so that a slow client holds none of them.
+fn encrypt_file(
+    stream: &mut (impl AsyncWrite + Unpin),
+    context: &mut Context<'_>,
+    range: &FileRange,
+) -> Poll<io::Result<usize>> {
+    let mut bytes = vec![0; range.len.min(TLS_STEP_BYTES)];
+    range.file.read_exact_at(&mut bytes, range.position)?;
+    Pin::new(stream).poll_write(context, &bytes)
+}
+
 /// The range was just read to check it, so the page cache has it and this does not wait for the disk.
 #[cfg(target_os = "linux")]
 fn send_file(stream: &TcpStream, range: &FileRange) -> io::Result<usize> {
@@ -228,6 +254,6 @@ fn send_file(stream: &TcpStream, range: &FileRange) -> io::Result<usize> {
 #[cfg(not(target_os = "linux"))]
 fn send_file(stream: &TcpStream, range: &FileRange) -> io::Result<usize> {
     let mut bytes = vec![0; range.len.min(FILE_STEP_BYTES)];
-    std::os::unix::fs::FileExt::read_exact_at(&*range.file, &mut bytes, range.position)?;
+    range.file.read_exact_at(&mut bytes, range.position)?;
     Ok(rustix::io::write(stream, &bytes)?)
 }

@@ -111,10 +111,8 @@ fn read_file(path: &Path) -> Result<Vec<u8>, Failure> {
 
 /// It contacts the configured address, and no other.
 fn client(authority: Option<&Path>) -> Result<reqwest::Client, Failure> {
-    if authority.is_some() {
-        return Err("sasl.oauthbearer.jwks.endpoint.ca.file needs TLS".into());
-    }
-    let builder = reqwest::Client::builder();
+    let tls = millrace_tls::https_client(authority)?;
+    let builder = reqwest::Client::builder().tls_backend_preconfigured(tls);
     Ok(builder.no_proxy().redirect(Policy::none()).timeout(READ_TIMEOUT).build()?)
 }
 

@@ -1,7 +1,6 @@
 //! Connections on each of which one request at a time waits for its answer.
 
 use std::io;
-use std::net::TcpStream;
 
 use bytes::{Buf, Bytes};
 use kafka_protocol::messages::ApiKey;
@@ -10,6 +9,7 @@ use mio::event::Event;
 use mio::{Registry, Token};
 
 use crate::broker::{decode_answer, encode_request};
+use crate::security::Stream;
 use crate::{Link, LoadError};
 
 pub(super) struct Exchanges<O>(Vec<Exchange<O>>);
@@ -52,7 +52,7 @@ impl<O: Copy> Exchanges<O> {
     pub(super) fn add(
         &mut self,
         owner: O,
-        stream: TcpStream,
+        stream: Stream,
         registry: &Registry,
     ) -> io::Result<Token> {
         let token = Token(self.0.len());

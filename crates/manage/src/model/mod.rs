@@ -74,4 +74,17 @@ pub struct Node {
     pub replicas: usize,
     /// The size of its messages and journals, or 0 if it does not answer.
     pub disk_bytes: u64,
+    /// Where it tells Kafka clients to connect.
+    #[serde(default)]
+    pub endpoints: Vec<Endpoint>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Endpoint {
+    pub listener: String,
+    pub host: String,
+    pub port: u16,
+    /// `PLAINTEXT`, `SSL`, `SASL_PLAINTEXT` or `SASL_SSL`. Null if the listener is not in the
+    /// `listener.security.protocol.map` of the node that answers.
+    pub protocol: Option<String>,
 }

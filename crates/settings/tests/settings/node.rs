@@ -186,13 +186,10 @@ fn a_bad_value_names_its_key() {
 #[test]
 fn a_request_for_protection_or_a_missing_feature_stops_the_start() {
     for line in [
-        "listeners=SSL://:9093",
         "sasl.enabled.mechanisms=GSSAPI\nlisteners=SASL_PLAINTEXT://:1",
         "delegation.token.secret.key=k",
-        "listeners=A://:1,C://:2\ncontroller.listener.names=C\nlistener.security.protocol.map=A:PLAINTEXT,C:SSL",
         "Authorizer.Class.Name=x",
-        "listener.name.plaintext.allow=10.0.0.0/8",
-        "http.ssl.keystore.location=/x",
+        "http.ssl.keystore.path=/x",
         "cloud.url=s3://bucket",
         "remote.log.storage.system.enable=true",
     ] {

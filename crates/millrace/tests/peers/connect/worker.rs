@@ -76,7 +76,9 @@ impl Worker {
     #[track_caller]
     fn call(&mut self, method: Method, path: &str, body: Option<&Value>) -> Option<Value> {
         self.program.read_arrived().iter().for_each(|logged| eprintln!("{logged}"));
-        let client = reqwest::Client::builder().no_proxy().timeout(PATIENCE).build();
+        let tls = millrace_tls::https_client(None).expect("a TLS configuration");
+        let client = reqwest::Client::builder().tls_backend_preconfigured(tls);
+        let client = client.no_proxy().timeout(PATIENCE).build();
         let url = format!("http://{}/connectors/{path}", self.port.address());
         let mut request = client.expect("an HTTP client").request(method, url);
         if let Some(body) = body {
