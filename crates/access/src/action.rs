@@ -78,3 +78,12 @@ impl fmt::Display for ResourceKind {
         })
     }
 }
+
+impl fmt::Display for Resource<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cluster => f.write_str("Cluster"),
+            named => write!(f, "{:?}:{}", named.kind(), named.name()),
+        }
+    }
+}

@@ -3,8 +3,10 @@
 //! Both hold 256 random bits, so a plain hash of one tells nothing.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use hmac::{Hmac, KeyInit, Mac};
 use millrace_metadata::{Token, User, Users};
 use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
 
 /// Every user's token starts with this, by which a scanner can find one that leaked.
 pub const TOKEN_PREFIX: &str = "mrt_";
@@ -73,5 +75,34 @@ impl Cookie {
             user.sessions.iter().any(|session| session.hash == *hash && now_ms < session.expires.0)
         };
         openers.filter_map(|opener| self.hash(user, opener)).find(is_open)
+    }
+}
+
+/// The cookie of a session that `http.admin.token` opened. Nothing is stored of it, so an administrator
+/// can log in while the quorum is down.
+pub fn administrator_cookie(token: &str, expires_ms: i64) -> String {
+    let mac = <Hmac<Sha256> as KeyInit>::new_from_slice(token.as_bytes());
+    let mac = mac.expect("HMAC takes a key of any length").chain_update(expires_ms.to_be_bytes());
+    format!("{expires_ms}~{}", BASE64_URL_SAFE_NO_PAD.encode(mac.finalize().into_bytes()))
+}
+
+pub fn is_administrator_cookie(cookie: &str, token: &str, now_ms: i64) -> bool {
+    let expires_ms = cookie.split_once('~').and_then(|(expires, _)| expires.parse::<i64>().ok());
+    expires_ms.filter(|at| now_ms < *at).is_some_and(|expires_ms| {
+        administrator_cookie(token, expires_ms).as_bytes().ct_eq(cookie.as_bytes()).into()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_administrators_session_ends_with_its_time_or_its_token() {
+        let cookie = administrator_cookie("sesame", 100);
+        assert!(is_administrator_cookie(&cookie, "sesame", 99));
+        assert!(!is_administrator_cookie(&cookie, "sesame", 100));
+        assert!(!is_administrator_cookie(&cookie, "rotated", 99));
+        assert!(!is_administrator_cookie(&cookie.replacen("100", "999", 1), "sesame", 99));
     }
 }

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::sync::{Arc, Weak};
 
+use crate::security::CompiledPolicies;
 use foldhash::HashMap;
 use millrace_access::Principal;
 use millrace_budget::Budget;
@@ -25,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::StartError;
+use crate::audit::Audit;
 use crate::directories::Directories;
 use crate::fetch::Sessions;
 use crate::forward::{Links, Trunks};
@@ -86,6 +88,8 @@ pub struct Broker {
     pub(crate) groups: Groups,
     pub(crate) transactions: Transactions,
     pub(crate) shares: Shares,
+    pub(crate) audit: Audit,
+    pub(crate) policies: CompiledPolicies,
     pub(crate) limits: crate::quotas::Limits,
     pub(crate) enforcer: crate::security::Enforcer,
     pub(crate) logins: crate::security::Logins,
@@ -156,6 +160,8 @@ impl Broker {
             heavy_checks: Arc::new(Semaphore::new(settings.network_threads)),
             producer_ids: ProducerIds::default(),
             ranges: Ranges::default(),
+            audit: Audit::default(),
+            policies: CompiledPolicies::default(),
             read_faults: Mutex::default(),
             settings,
             clock,
@@ -185,11 +191,14 @@ impl Broker {
         broker.spawn(|broker| async move { shards::run::<Coordinator>(&broker).await });
         broker.spawn(|it| async move { shards::run::<transactions::Coordinator>(&it).await });
         broker.spawn(|broker| async move { broker.end_orphans().await });
+        broker.spawn(|broker| async move { broker.run_audit_writer().await });
+        broker.spawn(|broker| async move { broker.sweep_group_tags().await });
         Ok(broker)
     }
 
     /// Stores everything and leaves the disks alone. Says whether all went well; the log has the rest.
     pub async fn stop(&self) -> bool {
+        self.close_audit_log().await;
         self.leave_service().await;
         self.stopping.cancel();
         self.tasks.close();
@@ -212,7 +221,7 @@ impl Broker {
             millrace_access::Operation::Alter,
             millrace_access::Resource::Cluster,
         )?;
-        Ok(self.propose(Request::RaiseFeatureLevel).await.map(drop)?)
+        Ok(self.administer(caller, Request::RaiseFeatureLevel).await.map(drop)?)
     }
 
     /// Where other nodes reach this one.
@@ -259,6 +268,12 @@ impl Broker {
 
     pub(crate) fn random(&self) -> u64 {
         self.random.lock().next_u64()
+    }
+
+    pub(crate) fn random_secret(&self) -> [u8; 32] {
+        let mut secret = [0; 32];
+        self.random.lock().fill_bytes(&mut secret);
+        secret
     }
 
     /// The cluster's metadata, as far as this node has acted on it.

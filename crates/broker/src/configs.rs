@@ -56,7 +56,7 @@ impl Broker {
         };
         let request = |changes| Request::Configure { changes, validate_only };
         on_accepted(changes.into_iter().map(screen).collect(), |changes| {
-            self.decide_each(changes, request)
+            self.decide_each(caller, changes, request)
         })
         .await
     }

@@ -94,6 +94,9 @@ pub enum Error {
     Share(#[from] ShareError),
     #[error(transparent)]
     Denied(#[from] Denial),
+    /// The policies refuse a user of HTTP, for this reason.
+    #[error("{0}")]
+    Unpermitted(String),
 }
 
 impl Error {
@@ -169,6 +172,7 @@ impl Error {
             Self::OtherDirectory => ResponseError::PolicyViolation,
             Self::Controller(error) => error.code(),
             Self::Share(error) => error.code(),
+            Self::Unpermitted(_) => ResponseError::ClusterAuthorizationFailed,
             Self::Denied(denial) => match denial.kind {
                 ResourceKind::Topic => ResponseError::TopicAuthorizationFailed,
                 ResourceKind::Group => ResponseError::GroupAuthorizationFailed,

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use millrace_metadata::{RangeFault, Refusal};
+use millrace_metadata::{RangeFault, Refusal, UserFault};
 use millrace_quorum::ProposeError;
 use millrace_range::ReshapeError;
 use millrace_replica::Refusal as ReplicaRefusal;
@@ -47,6 +47,10 @@ impl From<Error> for Fault {
                 | Refusal::NameCollision(_)
                 | Refusal::DeletionProtected(_) => FaultKind::Conflict,
                 Refusal::InternalTopic(_) => FaultKind::Forbidden,
+                Refusal::UnknownPolicy | Refusal::User(UserFault::Unknown | UserFault::NoToken) => {
+                    FaultKind::NotFound
+                }
+                Refusal::User(UserFault::Exists) => FaultKind::Conflict,
                 Refusal::Range(RangeFault::Reshape(ReshapeError::Unknown { .. })) => {
                     FaultKind::NotFound
                 }
@@ -58,9 +62,10 @@ impl From<Error> for Fault {
                 _ => FaultKind::Invalid,
             },
             Error::UnknownPartition | Error::UnknownTopicId => FaultKind::NotFound,
-            Error::InternalTopic | Error::DeletionDisabled | Error::Denied(_) => {
-                FaultKind::Forbidden
-            }
+            Error::InternalTopic
+            | Error::DeletionDisabled
+            | Error::Denied(_)
+            | Error::Unpermitted(_) => FaultKind::Forbidden,
             Error::Batch(BatchError::TooLarge { .. }) => FaultKind::TooLarge,
             Error::DiskFull | Error::Controller(ProposeError::DiskFull) => FaultKind::DiskFull,
             Error::NoAuthorizer => FaultKind::Conflict,

@@ -39,11 +39,12 @@ mod security;
 mod shards;
 mod share;
 mod stand_in;
+mod tags;
 mod topics;
 mod transactions;
 
 pub use append::Writable;
-pub use audit::AuditEvent;
+pub use audit::{AuditEvent, AuditPage, AuditPosition};
 pub use broker::{Broker, Caller, Platform};
 pub use enlisting::Enlistment;
 pub use error::{Error, StartError};
@@ -59,6 +60,7 @@ pub use partitions::{Receipt, TopicKey};
 pub use quotas::{Flow, Paced};
 pub use range::{Preview, Routing, Writer};
 pub use read::{Offsets, Position, Records};
+pub use security::Explanation;
 pub use share::{
     Delivery, ShareAnswer, ShareFetch, ShareOffset, ShareQuery, ShareRequest, ShareTopic, Tether,
 };

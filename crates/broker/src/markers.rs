@@ -6,6 +6,7 @@ use millrace_log::ProducerState;
 use millrace_metadata::OFFSETS_TOPIC;
 use millrace_wire::{LeaderEpoch, Marker, PartitionId, PartitionIndex};
 
+use crate::audit::Change;
 use crate::{Broker, Caller, Error, TopicKey};
 
 impl Broker {
@@ -21,6 +22,10 @@ impl Broker {
         if let Err(denial) = self.authorize_markers(caller) {
             return vec![Err(denial); partitions.len()];
         }
+        self.record_change(caller, |_| {
+            let detail = format!("{:?} in {} partitions", marker.outcome, partitions.len());
+            Change::new("WriteMarkers", format!("Producer:{}", marker.producer), detail)
+        });
         join_all(partitions.iter().map(|&id| self.write_marker(id, None, marker, bumped))).await
     }
 

@@ -34,7 +34,7 @@ impl Broker {
         if let Err(denial) = self.authorize(caller, Operation::Alter, Resource::Cluster) {
             return vec![Err(denial); targets.len()];
         }
-        self.decide_each(targets, |targets| Request::Reassign { targets, may_resize }).await
+        self.decide_each(caller, targets, |targets| Request::Reassign { targets, may_resize }).await
     }
 
     pub async fn elect_leaders(
@@ -46,7 +46,8 @@ impl Broker {
         if let Err(denial) = self.authorize(caller, Operation::Alter, Resource::Cluster) {
             return vec![Err(denial); partitions.len()];
         }
-        self.decide_each(partitions, |partitions| Request::Elect { election, partitions }).await
+        self.decide_each(caller, partitions, |partitions| Request::Elect { election, partitions })
+            .await
     }
 
     /// Has the cluster forget a node that is down, and holds neither replicas nor a vote.
@@ -59,7 +60,7 @@ impl Broker {
                  while, if another node with the controller role can take it"
             )));
         }
-        Ok(self.propose(Request::RemoveNode(node)).await.map(drop)?)
+        Ok(self.administer(caller, Request::RemoveNode(node)).await.map(drop)?)
     }
 
     /// The quorum as its leader sees it.
@@ -71,6 +72,7 @@ impl Broker {
     /// Has the controller decide on all `items` at once, and gives the outcome for each.
     pub(crate) async fn decide_each<T>(
         &self,
+        caller: &Caller,
         items: Vec<T>,
         request: impl FnOnce(Vec<T>) -> Request,
     ) -> Vec<Result<(), Error>> {
@@ -78,7 +80,7 @@ impl Broker {
             Response::Outcomes(outcomes) => outcomes,
             other => unreachable!("a request about several things is not answered with {other:?}"),
         };
-        self.decide_with(items, request, outcomes).await
+        self.decide_with(caller, items, request, outcomes).await
     }
 }
 

@@ -9,6 +9,7 @@ use millrace_replica::Refusal;
 use millrace_wire::{Batch, LeaderEpoch, Offset, PartitionId, PartitionIndex, Timestamp};
 use tokio::time::{Instant, timeout_at};
 
+use crate::audit::Change;
 use crate::partitions::{Led, Wanted, Watch};
 use crate::{Broker, Caller, Error, TopicKey};
 
@@ -315,6 +316,9 @@ impl Broker {
                     Some((_, starts)) => starts.push((led.id, before)),
                     None => by_log.push((Arc::clone(&led.log), vec![(led.id, before)])),
                 }
+                self.record_change(caller, |image| {
+                    Change::of_partition("DeleteRecords", image, led.id, format!("before {before}"))
+                });
                 Ok((led, before))
             };
         let admitted: Vec<_> = requests.iter().map(&mut admit).collect();

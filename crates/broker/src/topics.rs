@@ -27,25 +27,37 @@ impl Broker {
         topics: Vec<NewTopic>,
         validate_only: bool,
     ) -> Vec<TopicResult> {
-        let defaults = TopicDefaults {
-            partition_count: self.settings().num_partitions,
-            replication_factor: self.settings().default_replication_factor,
-        };
+        let defaults = self.topic_defaults();
         let screen = |topic: NewTopic| {
-            if topic.name == METADATA_TOPIC {
-                return Err(Error::invalid(format!("the name {METADATA_TOPIC} is reserved")));
+            // As in Kafka, this name is refused to everybody alike.
+            if topic.name != METADATA_TOPIC {
+                self.authorize_creation(caller, &topic.name)?;
             }
-            self.authorize_creation(caller, &topic.name)?;
-            // With a user's settings, retention could delete the cluster's own state.
-            if is_internal_topic(&topic.name) { Err(Error::InternalTopic) } else { Ok(topic) }
+            Self::refuse_reserved(topic)
         };
         let request = |topics| Request::CreateTopics { topics, defaults, validate_only };
         let (topics, refusals) = sift(topics.into_iter().map(screen));
-        let results = merge(refusals, self.decide(topics, request).await);
+        let results = merge(refusals, self.decide(caller, topics, request).await);
         results
             .into_iter()
             .map(|it| it.map_err(|error| self.without_rival(caller, error)))
             .collect()
+    }
+
+    pub(crate) fn topic_defaults(&self) -> TopicDefaults {
+        TopicDefaults {
+            partition_count: self.settings().num_partitions,
+            replication_factor: self.settings().default_replication_factor,
+        }
+    }
+
+    pub(crate) fn refuse_reserved(topic: NewTopic) -> Result<NewTopic, Error> {
+        match topic.name.as_str() {
+            METADATA_TOPIC => Err(Error::invalid(format!("the name {METADATA_TOPIC} is reserved"))),
+            // With a user's settings, retention could delete the cluster's own state.
+            name if is_internal_topic(name) => Err(Error::InternalTopic),
+            _ => Ok(topic),
+        }
     }
 
     /// Keeps a refusal from naming a topic in the way that `caller` may not know of.
@@ -89,7 +101,7 @@ impl Broker {
             self.authorize(caller, Operation::Alter, Resource::Topic(&growth.name)).map(|()| growth)
         }));
         let request = |topics| Request::GrowTopics { topics, validate_only };
-        merge(refusals, self.decide(topics, request).await)
+        merge(refusals, self.decide(caller, topics, request).await)
     }
 
     pub async fn configure_topics(
@@ -102,7 +114,7 @@ impl Broker {
             self.authorize(caller, Operation::AlterConfigs, Resource::Topic(&it.0)).map(|()| it)
         }));
         let request = |topics| Request::ConfigureTopics { topics, validate_only };
-        merge(refusals, self.decide(topics, request).await)
+        merge(refusals, self.decide(caller, topics, request).await)
     }
 
     /// The names are free as soon as this returns; the files go soon after.
@@ -123,7 +135,7 @@ impl Broker {
                 self.authorize_deletion(caller, &topic).map(|()| topic)
             }
         }));
-        merge(refusals, self.decide(topics, Request::DeleteTopics).await)
+        merge(refusals, self.decide(caller, topics, Request::DeleteTopics).await)
     }
 
     /// Who may describe a topic hears that it is missing before it hears that it may not delete it.
@@ -175,6 +187,7 @@ impl Broker {
 
     pub(crate) async fn decide<T>(
         &self,
+        caller: &Caller,
         topics: Vec<T>,
         request: impl FnOnce(Vec<T>) -> Request,
     ) -> Vec<TopicResult> {
@@ -182,12 +195,17 @@ impl Broker {
             Response::Topics(outcomes) => outcomes,
             other => unreachable!("a request about topics is not answered with {other:?}"),
         };
-        self.decide_with(topics, request, outcomes).await
+        self.decide_with(caller, topics, request, outcomes).await
+    }
+
+    pub(crate) async fn decide_one(&self, caller: &Caller, request: Request) -> TopicResult {
+        self.decide(caller, vec![()], |_| request).await.remove(0)
     }
 
     /// Makes one request of `items`. What fails that as a whole is the result of each.
     pub(crate) async fn decide_with<T, R: Clone>(
         &self,
+        caller: &Caller,
         items: Vec<T>,
         request: impl FnOnce(Vec<T>) -> Request,
         outcomes: impl FnOnce(Response) -> Vec<Result<R, Refusal>>,
@@ -196,7 +214,7 @@ impl Broker {
         if count == 0 {
             return Vec::new();
         }
-        match self.propose(request(items)).await {
+        match self.administer(caller, request(items)).await {
             Ok(response) => outcomes(response).into_iter().map(|outcome| Ok(outcome?)).collect(),
             Err(error) => vec![Err(error.into()); count],
         }

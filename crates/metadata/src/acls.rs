@@ -1,6 +1,7 @@
 //! Kafka's access control lists, and the nodes that enforce them. These types are stored: see
 //! `record.rs` before changing one.
 
+use std::fmt;
 use std::sync::Arc;
 
 use imbl::ordset::DiffItem;
@@ -61,6 +62,14 @@ pub struct Acl {
     pub host: Arc<str>,
     pub operation: AclOperation,
     pub permission: AclPermission,
+}
+
+impl fmt::Display for Acl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, resource, pattern, principal, host, operation, permission } = self;
+        let rest = if *pattern == AclPattern::Prefixed { " and all that start so" } else { "" };
+        write!(f, "{permission:?} {principal} at {host} to {operation:?} {resource:?}:{name}{rest}")
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -44,6 +44,11 @@ impl Listener {
         }
     }
 
+    /// Whether its clients are asked who they are.
+    pub fn authenticates(&self) -> bool {
+        self.protocol.has_sasl()
+    }
+
     /// What others are told to connect to, once the listener is bound to `bound_port`.
     pub fn advertised(&self, bound_port: u16) -> Address {
         let port = if self.advertised.port == 0 { bound_port } else { self.advertised.port };

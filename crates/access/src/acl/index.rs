@@ -9,7 +9,7 @@ use millrace_metadata::{Acl, AclPattern, AclResource, Acls};
 use millrace_settings::Authorizer;
 
 use super::rules::{Rules, Verdict};
-use super::{WILDCARD, bit};
+use super::{WILDCARD, bit, kind_of};
 use crate::{Operation, Resource};
 
 /// Kafka asks about a topic of this name first, when any topic would do.
@@ -63,13 +63,7 @@ impl Index {
         if authorizer.super_users.contains(client.user) {
             return true;
         }
-        let kind = match resource {
-            Resource::Topic(_) => AclResource::Topic,
-            Resource::Group(_) => AclResource::Group,
-            Resource::TransactionalId(_) => AclResource::TransactionalId,
-            Resource::Cluster => AclResource::Cluster,
-        };
-        let verdict = self.by_resource.get(&kind).and_then(|patterns| {
+        let verdict = self.by_resource.get(&kind_of(resource)).and_then(|patterns| {
             let name = resource.name();
             let literal = [name, WILDCARD].map(|name| patterns.literal.get(name));
             let all = literal.into_iter().flatten().chain(patterns.prefixes_of(name));

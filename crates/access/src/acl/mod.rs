@@ -1,5 +1,6 @@
 //! Kafka's ACLs: which are valid, which a [`Filter`] selects, and what they decide in an [`Index`].
 
+mod explain;
 mod filter;
 mod index;
 mod rules;
@@ -7,6 +8,7 @@ mod rules;
 use ipnet::IpNet;
 use millrace_metadata::{Acl, AclOperation, AclResource};
 
+pub use self::explain::explain;
 pub use self::filter::{Filter, PatternFilter};
 pub use self::index::{Client, Index};
 use crate::{Operation, Resource};
@@ -65,4 +67,13 @@ pub fn bit(operation: Operation) -> i32 {
         Operation::Tag => return 0,
     };
     1 << stored.code()
+}
+
+fn kind_of(resource: Resource<'_>) -> AclResource {
+    match resource {
+        Resource::Topic(_) => AclResource::Topic,
+        Resource::Group(_) => AclResource::Group,
+        Resource::TransactionalId(_) => AclResource::TransactionalId,
+        Resource::Cluster => AclResource::Cluster,
+    }
 }

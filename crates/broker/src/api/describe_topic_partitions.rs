@@ -45,7 +45,7 @@ pub(super) async fn handle(
         reachable: reachable(&image, call),
     };
     if names.is_empty() {
-        let topics = image.topics_from(first_topic);
+        let topics = image.listed_topics_from(first_topic);
         let shown = topics.filter(|it| broker.shows_topic(&call.caller, TopicKey::Name(&it.name)));
         page.fill(shown.map(|topic| (&*topic.name, Ok(topic.clone()))))
     } else {

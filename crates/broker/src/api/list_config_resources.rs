@@ -38,8 +38,11 @@ pub(super) async fn handle(
         resources.extend(image.brokers().map(|node| entry(resource::BROKER, node.id.to_string())));
     }
     if is_wanted(resource::TOPIC) {
-        resources
-            .extend(image.topics().map(|topic| entry(resource::TOPIC, topic.name.to_string())));
+        resources.extend(
+            image
+                .listed_topics_from("")
+                .map(|topic| entry(resource::TOPIC, topic.name.to_string())),
+        );
     }
     response.with_config_resources(resources)
 }

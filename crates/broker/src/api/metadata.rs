@@ -40,7 +40,7 @@ pub(super) async fn handle(
     let topics = match asked {
         None => {
             let shown = image
-                .topics()
+                .listed_topics_from("")
                 .filter(|it| broker.shows_topic(&call.caller, TopicKey::Name(&it.name)));
             shown.map(|topic| view.topic(topic)).collect()
         }

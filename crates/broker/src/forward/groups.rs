@@ -6,13 +6,14 @@ use millrace_coordinator::{
     Consumer, Coordinator, GroupError, GroupListing, GroupPolicy, GroupReport, TopicPartition,
     partition_for,
 };
-use millrace_metadata::OFFSETS_TOPIC;
+use millrace_metadata::{Image, OFFSETS_TOPIC};
 use millrace_peer::{PeerError, Stream};
 use millrace_wire::{Offset, PartitionId, PartitionIndex, Timestamp, TopicId};
 use serde::{Deserialize, Serialize};
 
 use super::link::{Job, Request, Step};
 use super::operations::Operation;
+use crate::audit::Change;
 use crate::{Broker, Caller, Fault, TopicKey};
 
 /// How many groups are looked at in one step, to fill a page of which some were hidden.
@@ -20,9 +21,10 @@ const REFILL_GROUPS: usize = 1000;
 
 /// Declares for each row a public function of any node, which has the coordinator call the function
 /// on the right. Each can be repeated without harm. After that come the operation that it needs on the
-/// group, the topics that it needs to read, and what keeps unseen topics out of its answer.
+/// group, the topics that it needs to read, what keeps unseen topics out of its answer, and what the
+/// audit log says of it.
 macro_rules! at_coordinator {
-    ($($(#[$doc:meta])* $name:ident: $public:ident($($field:ident: $type:ty),*) -> $output:ty = $here:ident, $needs:ident $(, reading $topics:expr)? $(, screened by $screen:ident)?;)*) => {
+    ($($(#[$doc:meta])* $name:ident: $public:ident($($field:ident: $type:ty),*) -> $output:ty = $here:ident, $needs:ident $(, reading $topics:expr)? $(, screened by $screen:ident)? $(, recorded by $record:ident($($told:expr),*))?;)*) => {
         #[derive(Serialize, Deserialize)]
         pub(super) enum GroupJob {
             List(Job<List>),
@@ -47,8 +49,10 @@ macro_rules! at_coordinator {
                 })?
                 let topic = self.topic_of::<Coordinator>().await.ok_or(GroupError::Unavailable)?;
                 let home = partition_for(group, topic.partitions.len());
+                let underway = self.begin_changes(caller, |_image| vec![$($record(_image, group $(, $told)*))?]);
                 let step = (home, $name { group: group.to_owned(), $($field),* });
-                self.at_leaders(caller, topic.id, vec![step]).await.remove(0)$(.map(|it| self.$screen(caller, it)))?
+                let outcome = self.at_leaders(caller, topic.id, vec![step]).await.remove(0);
+                underway.conclude(outcome)$(.map(|it| self.$screen(caller, it)))?
             })*
         }
 
@@ -59,7 +63,7 @@ macro_rules! at_coordinator {
         }
 
         impl Operation for $name {
-    const NEEDS: Option<Grant> = None;
+            const NEEDS: Option<Grant> = None;
             type Output = $output;
 
             fn request(job: Job<Self>) -> Request {
@@ -83,9 +87,9 @@ at_coordinator! {
     /// A group of any kind, with its consumers and cursors.
     Report: report_group() -> GroupReport = report_here, Describe, screened by screen_report;
     /// Deletes a group that has no members, with its cursors.
-    Delete: delete_group() -> () = delete_here, Delete;
+    Delete: delete_group() -> () = delete_here, Delete, recorded by deletion();
     /// Moves cursors. With `force` it removes the members, and otherwise there must be none.
-    Reset: reset_group(cursors: Vec<(PartitionId, Offset)>, force: bool) -> () = reset_here, Read, reading topics_of(&cursors);
+    Reset: reset_group(cursors: Vec<(PartitionId, Offset)>, force: bool) -> () = reset_here, Read, reading topics_of(&cursors), recorded by resetting(&cursors, force);
     /// Lets a consumer in, under a session that the caller has drawn.
     Join: add_consumer(consumer: Consumer, topics: Vec<String>) -> GroupPolicy = join_here, Read, reading topics.iter().map(|name| TopicKey::Name(name));
     /// Keeps a consumer alive, and gives what it may read with the cursors.
@@ -94,6 +98,18 @@ at_coordinator! {
     Commit: move_cursors(consumer: Consumer, cursors: Vec<(PartitionId, Offset)>) -> () = move_cursors_here, Read, reading topics_of(&cursors);
     /// Removes a consumer. With a session, only if that is still its own.
     Leave: remove_consumer(name: String, session: Option<String>) -> () = leave_here, Read;
+}
+
+fn deletion(_: &Image, group: &str) -> Change {
+    Change::of_group("DeleteGroup", group, "")
+}
+
+fn resetting(image: &Image, group: &str, cursors: &[(PartitionId, Offset)], force: bool) -> Change {
+    let moves = cursors.iter().filter_map(|(id, offset)| {
+        Some(format!("{}-{} to {offset}", image.topic_by_id(id.topic)?.name, id.index))
+    });
+    let parts = Vec::from_iter(force.then(|| "by force".to_owned()).into_iter().chain(moves));
+    Change::of_group("ResetGroup", group, parts.join(", "))
 }
 
 fn topics_of(cursors: &[(PartitionId, Offset)]) -> impl Iterator<Item = TopicKey<'_>> {

@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 use super::RETRY_PAUSE;
 use super::groups::GroupJob;
 use super::operations::{Append, Await, Describe, FindTime, Operation, Read};
+use super::own::AppendOwn;
 use super::ranges::{Deliver, Survey};
 use super::share::Post;
 use super::trunk::Opening;
@@ -37,6 +38,7 @@ pub(super) enum Request {
     Survey(Job<Survey>),
     Writers(TopicId),
     Post(Job<Post>),
+    AppendOwn(Job<AppendOwn>),
 }
 
 /// One operation on some partitions of a topic. It is answered with an outcome for each.
@@ -150,6 +152,7 @@ impl Broker {
                 Request::Await(job) => self.serve_job(stream, job).await?,
                 Request::Post(job) => self.serve_job(stream, job).await?,
                 Request::Append(job) => self.serve_job(stream, job).await?,
+                Request::AppendOwn(job) => self.serve_job(stream, job).await?,
                 Request::Trunk(opening) => return self.serve_trunk(stream, opening).await,
                 Request::Group(job) => Box::pin(self.serve_group_job(stream, job)).await?,
                 Request::Deliver(job) => self.serve_job(stream, job).await?,

@@ -8,6 +8,7 @@
 mod groups;
 mod link;
 mod operations;
+mod own;
 mod ranges;
 mod share;
 mod trunk;

@@ -1,11 +1,15 @@
 //! Listing, describing and deleting groups.
 
+use std::collections::BTreeSet;
+
 use millrace_access::{Operation, Resource};
 use millrace_coordinator::{
     AssignedView, Coordinator, GroupError, GroupFilter, GroupKind, GroupSummary, GroupView,
 };
+use millrace_metadata::Tagged;
 
 use super::AnswerRoom;
+use crate::audit::Change;
 use crate::{Broker, Caller, TopicKey};
 
 impl Broker {
@@ -94,13 +98,26 @@ impl Broker {
         caller: &Caller,
         groups: &[&str],
     ) -> Vec<Result<(), GroupError>> {
-        self.ask_groups(
-            caller,
-            Operation::Delete,
-            groups,
-            |group| group,
-            |coordinator, now, group| coordinator.delete(now, group),
-        )
-        .await
+        let mut tags = Vec::new();
+        let deleted = self
+            .ask_groups(
+                caller,
+                Operation::Delete,
+                groups,
+                |group| group,
+                |coordinator, now, group| {
+                    coordinator.delete(now, group)?;
+                    self.record_change(caller, |_| Change::of_group("DeleteGroup", group, ""));
+                    tags.extend(self.tags_to_forget(group));
+                    Ok(())
+                },
+            )
+            .await;
+        // A deletion that was not committed may leave its group, which must then have its tags.
+        let gone = groups.iter().zip(&deleted).filter(|(_, outcome)| outcome.is_ok());
+        let gone = BTreeSet::from_iter(gone.map(|(group, _)| Tagged::Group((*group).into())));
+        tags.retain(|(group, _)| gone.contains(group));
+        self.forget_tags(tags).await;
+        deleted
     }
 }

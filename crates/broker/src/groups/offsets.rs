@@ -12,6 +12,7 @@ use millrace_wire::{LeaderEpoch, Offset, PartitionIndex, TopicId};
 
 use super::AnswerRoom;
 use super::topics::Topics;
+use crate::audit::Change;
 use crate::topics::{merge, sift};
 use crate::{Broker, Caller};
 
@@ -205,7 +206,13 @@ impl Broker {
             let located =
                 partitions.iter().map(|(topic, index)| Ok(topics.locate(topic, *index)?.0));
             let (partitions, found) = sift(located);
-            Ok(merge(found, coordinator.delete_cursors(now, group, &partitions)?))
+            let outcomes = coordinator.delete_cursors(now, group, &partitions)?;
+            self.record_change(caller, |_| {
+                let deleted = partitions.iter().zip(&outcomes).filter(|(_, it)| it.is_ok());
+                let deleted = deleted.map(|(it, _)| format!("{}-{}", it.topic, it.index));
+                Change::of_group("DeleteOffsets", group, Vec::from_iter(deleted).join(", "))
+            });
+            Ok(merge(found, outcomes))
         })
         .await
     }

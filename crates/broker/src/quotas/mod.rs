@@ -182,6 +182,6 @@ impl Broker {
             return vec![Err(denial); changes.len()];
         }
         let request = |changes| Request::AlterQuotas { changes, validate_only };
-        on_accepted(changes, |changes| self.decide_each(changes, request)).await
+        on_accepted(changes, |changes| self.decide_each(caller, changes, request)).await
     }
 }

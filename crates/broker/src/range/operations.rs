@@ -49,7 +49,8 @@ impl Broker {
         reshape: Reshape,
     ) -> Result<Vec<PartitionIndex>, Error> {
         self.authorize(caller, Operation::Alter, Resource::Topic(name))?;
-        let topic = self.decide_one(Request::Reshape { topic: name.to_owned(), reshape }).await?;
+        let topic =
+            self.decide_one(caller, Request::Reshape { topic: name.to_owned(), reshape }).await?;
         let last = topic.partitions.len() as i32 - 1;
         let children = match reshape {
             Reshape::Split { partition, .. } => {
@@ -85,7 +86,8 @@ impl Broker {
         }
         let wanted = conversion.partition_count;
         let request = Request::Convert { conversion, validate_only: !is_confirmed };
-        let topic = self.decide_one(request).await.map_err(|it| self.without_rival(caller, it))?;
+        let topic =
+            self.decide_one(caller, request).await.map_err(|it| self.without_rival(caller, it))?;
         let count = topic.partitions.len() as i32;
         let children = (count - wanted.unwrap_or(count / 2)..count).map(PartitionIndex).collect();
         if is_confirmed {
@@ -134,10 +136,6 @@ impl Broker {
         }
         let lanes = lanes.into_iter().map(|(lane, last)| (lane, Survey::Await(last))).collect();
         _ = timeout(PATIENCE, self.survey_lanes(caller, inlet, lanes)).await;
-    }
-
-    async fn decide_one(&self, request: Request) -> TopicResult {
-        self.decide(vec![()], |_| request).await.remove(0)
     }
 
     async fn await_opening(&self, topic: TopicId, child: PartitionIndex) {

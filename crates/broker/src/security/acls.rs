@@ -25,7 +25,7 @@ impl Broker {
             outcomes.push(checked.map_err(|invalid| Error::invalid(invalid.to_string())));
         }
         if !valid.is_empty() {
-            self.propose(Request::CreateAcls(valid)).await?;
+            self.administer(caller, Request::CreateAcls(valid)).await?;
         }
         Ok(outcomes)
     }
@@ -59,7 +59,7 @@ impl Broker {
         }
         if count > 0 {
             let all = Vec::from_iter(BTreeSet::from_iter(selections.concat()));
-            self.propose(Request::DeleteAcls(all)).await?;
+            self.administer(caller, Request::DeleteAcls(all)).await?;
         }
         Ok(selections)
     }

@@ -6,9 +6,9 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use millrace_access::acl::{Client, Index};
+use millrace_access::acl::{Client, Index, explain};
 use millrace_access::{Operation, Resource};
-use millrace_metadata::{FeatureLevel, Image, Request};
+use millrace_metadata::{Acls, FeatureLevel, Image, Request};
 use millrace_settings::Authorizer;
 use parking_lot::RwLock;
 
@@ -54,6 +54,20 @@ impl Enforcer {
 
     pub fn allows_some_write(&self, client: Client<'_>) -> bool {
         self.decide(|index, authorizer| index.allows_some_write(authorizer, client))
+    }
+
+    pub fn explain(
+        &self,
+        acls: &Acls,
+        client: Client<'_>,
+        operation: Operation,
+        resource: Resource<'_>,
+    ) -> String {
+        let authorizer = self.state.read().authorizer.clone();
+        match authorizer {
+            Some(authorizer) => explain(&authorizer, acls, client, operation, resource),
+            None => "no node has authorizer.class.name, so every client may do anything".to_owned(),
+        }
     }
 
     fn decide(&self, ask: impl FnOnce(&Index, &Authorizer) -> bool) -> bool {

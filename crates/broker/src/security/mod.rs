@@ -6,7 +6,11 @@ mod enforcer;
 mod grants;
 mod issuer;
 mod login;
+mod policies;
+mod tokens;
 mod users;
 
 pub(crate) use self::enforcer::Enforcer;
 pub(crate) use self::login::{Admission, Gate, Logins};
+pub(crate) use self::policies::CompiledPolicies;
+pub use self::policies::Explanation;

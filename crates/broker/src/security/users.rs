@@ -15,7 +15,7 @@ impl Broker {
         changes: Vec<(String, Vec<UserChange>)>,
     ) -> Vec<Result<(), Error>> {
         match self.authorize(caller, Operation::Alter, Resource::Cluster) {
-            Ok(()) => self.decide_each(changes, Request::ChangeUsers).await,
+            Ok(()) => self.decide_each(caller, changes, Request::ChangeUsers).await,
             Err(denial) => vec![Err(denial); changes.len()],
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use millrace_coordinator::partition_for;
-use millrace_metadata::{NewTopic, Node, Request, Topic, TopicDefaults};
+use millrace_metadata::{NewTopic, Node, Overrides, Request, Topic, TopicDefaults};
 use millrace_wire::PartitionId;
 
 use super::{Layout, Machine, Unserved};
@@ -45,17 +45,11 @@ impl Broker {
     pub(crate) async fn topic_of<M: Machine>(&self) -> Option<Arc<Topic>> {
         match self.image().topic(M::TOPIC).cloned() {
             Some(topic) => Some(topic),
-            None => Box::pin(self.create_internal(M::TOPIC, M::layout(self.settings()))).await,
+            None => Box::pin(self.create_compacted(M::TOPIC, M::layout(self.settings()))).await,
         }
     }
 
-    /// Losing a race to create it is as good as winning.
-    async fn create_internal(&self, name: &str, layout: Layout) -> Option<Arc<Topic>> {
-        let nodes = i16::try_from(self.image().brokers().count()).unwrap_or(i16::MAX);
-        let defaults = TopicDefaults {
-            partition_count: layout.partitions,
-            replication_factor: Some(layout.replication_factor.min(nodes)),
-        };
+    async fn create_compacted(&self, name: &str, layout: Layout) -> Option<Arc<Topic>> {
         let overrides = [
             ("cleanup.policy", "compact".to_owned()),
             ("compression.type", "producer".to_owned()),
@@ -64,12 +58,25 @@ impl Broker {
         let minimum = layout.min_in_sync.map(|count| ("min.insync.replicas", count.to_string()));
         let overrides = overrides.into_iter().chain(minimum);
         let overrides = overrides.map(|(key, value)| (key.to_owned(), value)).collect();
+        self.create_internal(name, (layout.partitions, layout.replication_factor), overrides).await
+    }
+
+    /// With fewer replicas while there are too few nodes. Losing a race to create it is as good as winning.
+    pub(crate) async fn create_internal(
+        &self,
+        name: &str,
+        (partition_count, replicas): (i32, i16),
+        overrides: Overrides,
+    ) -> Option<Arc<Topic>> {
+        let nodes = i16::try_from(self.image().brokers().count()).unwrap_or(i16::MAX);
+        let defaults =
+            TopicDefaults { partition_count, replication_factor: Some(replicas.min(nodes)) };
         let topics = vec![NewTopic { overrides, ..NewTopic::named(name) }];
         let outcome =
             self.propose(Request::CreateTopics { topics, defaults, validate_only: false }).await;
         let topic = self.image().topic(name).cloned();
         if topic.is_none() {
-            tracing::warn!(?outcome, "{name} could not be created, so it has no coordinators");
+            tracing::warn!(?outcome, "{name} could not be created");
         }
         topic
     }

@@ -10,6 +10,7 @@ use millrace_coordinator::{Coordinator, GroupError};
 use millrace_metadata::Image;
 use millrace_wire::{LeaderEpoch, Offset, PartitionId, PartitionIndex, TopicId};
 
+use crate::audit::Change;
 use crate::features::GROUP_VERSION;
 use crate::groups::AnswerRoom;
 use crate::topics::{merge, sift};
@@ -137,7 +138,11 @@ impl Broker {
                 Ok(())
             };
             let outcomes = starts.iter().map(check).collect();
-            coordinator.set_share_starts(now, group, &known).map(|()| outcomes)
+            coordinator.set_share_starts(now, group, &known)?;
+            self.record_change(caller, |_| {
+                Change::of_group("ResetGroup", group, format!("{} partitions", known.len()))
+            });
+            Ok(outcomes)
         })
         .await
     }
@@ -157,6 +162,9 @@ impl Broker {
                 self.authorize_in_group(caller, Operation::Read, name).map(|()| id)
             }));
             let had = coordinator.delete_share_starts(now, group, &ids)?;
+            self.record_change(caller, |_| {
+                Change::of_group("DeleteOffsets", group, topics.join(", "))
+            });
             let outcome =
                 |(id, had): (_, bool)| had.then_some(id).ok_or(GroupError::UnknownPartition);
             Ok(merge(refusals, ids.into_iter().zip(had).map(outcome).collect()))

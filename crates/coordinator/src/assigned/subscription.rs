@@ -37,7 +37,7 @@ impl Subscription {
 
     pub fn resolve(&self, image: &Image) -> BTreeSet<TopicId> {
         match self.pattern {
-            Some(_) => self.select(image.topics()),
+            Some(_) => self.select(image.listed_topics_from("")),
             None => self.select(self.names.iter().filter_map(|name| image.topic(name))),
         }
     }
