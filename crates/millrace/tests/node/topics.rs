@@ -241,3 +241,22 @@ fn a_producer_id_is_never_given_twice() {
         node.restart();
     }
 }
+
+#[test]
+fn only_the_connection_that_deleted_a_topic_is_not_shown_its_automatic_successor_at_once() {
+    let node = start(&[]);
+    let (mut deleter, mut other) = (node.client(), node.client());
+    let ask = |client: &mut Client, name: &str| {
+        let topic = kafka_protocol::messages::metadata_request::MetadataRequestTopic::default();
+        let request = MetadataRequest::default()
+            .with_topics(Some(vec![topic.with_name(Some(text(name)))]))
+            .with_allow_auto_topic_creation(true);
+        E::try_from_code(client.call(6, &request).topics[0].error_code)
+    };
+    assert_eq!(ask(&mut deleter, "orders"), None);
+    assert_eq!(delete(&mut deleter, 4, "orders"), None);
+    assert_eq!(ask(&mut deleter, "orders"), Some(E::UnknownTopicOrPartition));
+    assert_eq!(ask(&mut deleter, "orders"), None);
+    assert_eq!(delete(&mut deleter, 4, "orders"), None);
+    assert_eq!(ask(&mut other, "orders"), None);
+}

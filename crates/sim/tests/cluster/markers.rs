@@ -87,10 +87,12 @@ impl Story {
 
     /// Hands `A` a marker as a coordinator would, and says whether that was acknowledged.
     fn mark(&mut self, Producer { id, epoch }: Producer) -> Result<bool> {
-        let marker = Marker { producer: id, epoch, coordinator_epoch: 0, outcome: Outcome::Abort };
-        let partitions = [self.0.subject().id];
+        let subject = self.0.subject();
         let write = async move |broker: Arc<Broker>| {
-            broker.write_markers(&caller(), marker, false, &partitions).await[0].is_ok()
+            let known = broker.producers(&caller(), subject.topic(), subject.id.index).unwrap();
+            let coordinator_epoch = known[0].coordinator_epoch.unwrap_or(0);
+            let marker = Marker { producer: id, epoch, coordinator_epoch, outcome: Outcome::Abort };
+            broker.write_markers(&caller(), marker, false, &[subject.id]).await[0].is_ok()
         };
         Ok(self.0.call(A, write)? == Some(true))
     }

@@ -75,13 +75,20 @@ fn any_message_or_marker_is_mended_with_its_outcome() -> Result<()> {
     for (place, is_closed) in [(".log", true), ("journal", false)] {
         let scene = World::new(0).live(async |node| {
             node.create(&[A], plain()).await?;
-            let [mut first, mut second, mut third] = [1, 2, 3].map(|id| Writer::new(node, id));
-            first.write("a")?;
-            second.write("b")?;
-            first.end(Commit)?;
-            third.write("c")?;
-            second.end(Abort)?;
-            third.end(Commit)?;
+            let steps = [
+                (1, None),
+                (2, None),
+                (1, Some(Commit)),
+                (3, None),
+                (2, Some(Abort)),
+                (3, Some(Commit)),
+            ];
+            for (id, outcome) in steps {
+                let writer = Writer::new(node, id);
+                outcome.map_or_else(|| Writer::new(node, id).write("a"), |it| writer.end(it))?;
+                // Each gets a round of its own.
+                sleep(Duration::from_millis(50)).await;
+            }
             node.produce(A, &[50]).await?;
             if is_closed { node.close().await } else { idle(node).await }
         });
