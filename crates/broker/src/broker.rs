@@ -36,6 +36,7 @@ use crate::partitions::Partitions;
 use crate::producer_ids::ProducerIds;
 use crate::range::Ranges;
 use crate::reconcile::Reconciler;
+use crate::relocation::Relocations;
 use crate::shards;
 use crate::share::Shares;
 use crate::transactions::Transactions;
@@ -81,6 +82,7 @@ pub struct Broker {
     pub(crate) trunks: Trunks,
     pub(crate) reconciler: Reconciler,
     pub(crate) directories: Directories,
+    pub(crate) relocations: Relocations,
     pub(crate) partitions: Partitions,
     pub(crate) producer_ids: ProducerIds,
     pub(crate) ranges: Ranges,
@@ -148,6 +150,7 @@ impl Broker {
             peers,
             quorum,
             directories: Directories::new(disks, commit_runtimes, upkeep_runtime),
+            relocations: Relocations::default(),
             partitions: Partitions::new(id),
             sessions: Sessions::new(slots, memory_bytes, (random.next_u32() >> 1).cast_signed()),
             groups: Groups::new(&settings),
@@ -181,6 +184,7 @@ impl Broker {
         broker.reconciled().await;
         broker.start_logins();
         broker.start_replication();
+        broker.spawn(|broker| async move { broker.run_relocations().await });
         broker.spawn(|broker| async move { broker.serve_forwarded().await });
         broker.start_ranges();
         if let Err(error) = broker.enter_service().await {

@@ -86,7 +86,7 @@ pub enum Error {
     UnknownDirectory,
     #[error("this node has no replica of the partition")]
     NoReplicaHere,
-    #[error("a replica cannot move to another directory of its node")]
+    #[error("a replica can move to another directory only after `millrace cluster upgrade`")]
     OtherDirectory,
     #[error(transparent)]
     Controller(#[from] ProposeError),

@@ -34,6 +34,7 @@ mod range;
 mod read;
 mod reconcile;
 mod redirect;
+mod relocation;
 mod replication;
 mod security;
 mod shards;

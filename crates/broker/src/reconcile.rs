@@ -21,6 +21,9 @@ const CONFIRMATION_PAUSE: Duration = Duration::from_millis(250);
 pub(crate) struct Reconciler {
     pub applied: watch::Sender<Arc<Image>>,
     pub settings: watch::Sender<Arc<Settings>>,
+    /// Held while partitions are matched with logs, and while one changes its log. It says whether
+    /// all must be matched again.
+    pub hosting: tokio::sync::Mutex<bool>,
     waiting: Mutex<Vec<oneshot::Sender<()>>>,
     asked: Notify,
 }
@@ -30,6 +33,7 @@ impl Reconciler {
         Self {
             applied: watch::Sender::new(image),
             settings: watch::Sender::new(Arc::new(settings.clone())),
+            hosting: tokio::sync::Mutex::default(),
             waiting: Mutex::default(),
             asked: Notify::new(),
         }
@@ -62,10 +66,12 @@ impl Broker {
         let mut hosted = Arc::<Image>::default();
         loop {
             let waiting = std::mem::take(&mut *self.reconciler.waiting.lock());
+            let mut hosting = self.reconciler.hosting.lock().await;
             // In this order: a log comes back into service only after its partitions got new epochs.
             let (logs, all_in_service) = self.directories.in_service();
             let image = Arc::clone(&images.borrow_and_update());
-            let same_logs = logs.iter().map(Arc::as_ptr).eq(logs_before.iter().map(Weak::as_ptr));
+            let same_logs = !std::mem::take(&mut *hosting)
+                && logs.iter().map(Arc::as_ptr).eq(logs_before.iter().map(Weak::as_ptr));
             logs_before = logs.iter().map(Arc::downgrade).collect();
 
             self.adopt_acls(&image, &hosted);
@@ -83,6 +89,7 @@ impl Broker {
                 changed.map(|topic| HostedTopic::new(Arc::clone(topic), &settings)).collect();
             self.host(changed, &before, &logs, all_in_service).await;
             self.reconciler.applied.send_replace(image);
+            drop(hosting);
             waiting.into_iter().for_each(|done| _ = done.send(()));
             tokio::select! {
                 biased;
@@ -133,7 +140,9 @@ impl Broker {
                 // A new leader or ISR is nothing to the log.
                 let is_stored = before.and_then(|it| it.partition(id.index)).is_some_and(is_ours);
                 (is_ours(placement) && !is_stored).then_some(())?;
-                let home = logs.iter().position(|log| log.holds(id)).or_else(|| {
+                let is_in_use = |log: &Arc<Log>| log.holds(id) && log.transit(id).is_none();
+                let home = logs.iter().position(is_in_use).or_else(|| {
+                    logs.iter().all(|log| log.transit(id).is_none()).then_some(())?;
                     // While a directory is out of service, a partition that seems new may be in it.
                     let emptiest = (0..logs.len())
                         .min_by_key(|&log| counts[log])

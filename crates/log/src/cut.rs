@@ -92,7 +92,7 @@ impl Log {
         ends
     }
 
-    fn set_frozen(&self, ids: &[PartitionId], frozen: bool) {
+    pub(crate) fn set_frozen(&self, ids: &[PartitionId], frozen: bool) {
         let mut state = self.state.lock();
         for &id in ids {
             state.partitions.entry(id).and_modify(|partition| partition.frozen = frozen);
@@ -239,7 +239,7 @@ impl Partition {
     }
 
     /// Goes on in a new file, so that nothing that was cut lies behind what comes next.
-    fn continue_at(&mut self, end: Offset, generation: u32) {
+    pub(crate) fn continue_at(&mut self, end: Offset, generation: u32) {
         let stored = &mut self.stored;
         stored.segments.push_back(Segment::new(SegmentName::new(end, generation), self.tail.end));
         stored.generation = generation;

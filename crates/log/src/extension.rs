@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::Transit;
 use crate::marks::LaneMarks;
 use crate::producers::{LastMarkers, Producers};
 use crate::transactions::Transactions;
@@ -15,6 +16,7 @@ use crate::transactions::Transactions;
 pub(crate) enum Extension {
     Transactions(Box<Transactions>, LastMarkers),
     Marks(LaneMarks),
+    Transit(Transit),
 }
 
 impl Extension {

@@ -55,6 +55,7 @@ impl Snapshot {
                     snapshot.producers.restore(markers);
                 }
                 Extension::Marks(marks) => snapshot.marks = marks,
+                Extension::Transit(_) => return None,
             }
         }
         (snapshot.start >= Offset(0)).then_some(snapshot)

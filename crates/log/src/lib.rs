@@ -57,6 +57,7 @@ mod tail;
 mod time_lookup;
 mod timeline;
 mod transactions;
+mod transfer;
 
 pub use admission::{Guard, ProducerState};
 pub use append::{Append, Appended};
@@ -70,3 +71,4 @@ pub use read::{FileRange, Read, Stored};
 pub use recovery::Recovered;
 pub use time_lookup::Found;
 pub use transactions::{Aborted, Aborts, Isolation, OpenTransaction, Visible};
+pub use transfer::{Transfer, TransferError, Transit};

@@ -165,7 +165,7 @@ impl Log {
         self.write(vec![Op::Remove(topic_directory(topic)), Op::SyncDir(path(SEGMENTS))]).await
     }
 
-    async fn remove_files_of(
+    pub(crate) async fn remove_files_of(
         &self,
         topic: TopicId,
         is_doomed: impl Fn(&str) -> bool,
@@ -192,11 +192,20 @@ impl Log {
     }
 
     /// Takes frozen partitions out of the catalog and of memory. Nothing writes their files afterwards.
-    async fn discard(&self, catalog: &mut Catalog, ids: &[PartitionId]) -> Result<(), LogError> {
+    pub(crate) async fn discard(
+        &self,
+        catalog: &mut Catalog,
+        ids: &[PartitionId],
+    ) -> Result<(), LogError> {
         if ids.is_empty() {
             return Ok(());
         }
         self.commit_catalog(catalog, ids.iter().map(|&id| (id, None)).collect()).await?;
+        self.let_go(ids).await
+    }
+
+    /// The part of [`Self::discard`] that follows the catalog's commit.
+    pub(crate) async fn let_go(&self, ids: &[PartitionId]) -> Result<(), LogError> {
         let _sweeping = self.sweeping.lock().await;
         self.forget(ids);
         // A round that is under way may still create one of their files.

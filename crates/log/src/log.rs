@@ -21,7 +21,7 @@ use crate::partition::Partition;
 use crate::producers::Census;
 use crate::segment::SegmentName;
 use crate::space::Space;
-use crate::{Damage, LogError, Options};
+use crate::{Damage, LogError, Options, Transit};
 
 /// Lists of operations that one job keeps on the disk at once.
 const LANES: usize = 4;
@@ -162,7 +162,7 @@ impl Log {
     }
 
     pub fn holds(&self, partition: PartitionId) -> bool {
-        self.state.lock().partitions.contains_key(&partition)
+        self.inspect(partition, |it| it.stored.transit != Some(Transit::Hollow)) == Some(true)
     }
 
     pub fn extent(&self, partition: PartitionId) -> Option<Extent> {

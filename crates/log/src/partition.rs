@@ -18,7 +18,7 @@ use crate::segment::{Segment, SegmentName};
 use crate::tail::Tail;
 use crate::timeline::Timeline;
 use crate::transactions::{OpenSet, Transactions};
-use crate::{Damage, LogConfig};
+use crate::{Damage, LogConfig, Transit};
 
 /// A partition's record in the catalog. Its encoding is part of the stored format.
 #[derive(Serialize, Deserialize)]
@@ -50,6 +50,9 @@ pub(crate) struct Record {
     /// Stored as an [`Extension`].
     #[serde(skip)]
     pub marks: LaneMarks,
+    /// Set while it moves between logs. Stored as an [`Extension`].
+    #[serde(skip)]
+    pub transit: Option<Transit>,
 }
 
 pub(crate) struct Partition {
@@ -68,7 +71,7 @@ pub(crate) struct Partition {
     pub writing: bool,
     /// Whether a checkpoint is syncing its segments, which no round may do meanwhile.
     pub syncing: bool,
-    /// Whether it is being truncated or removed, and so takes no appends.
+    /// Whether it is being truncated, moved or removed, and so takes no appends.
     pub frozen: bool,
     /// Whether compaction or mending has the lease on its sealed segments.
     pub leased: bool,
@@ -113,6 +116,7 @@ impl Record {
             may_have_lost: false,
             transactions: None,
             marks: LaneMarks::default(),
+            transit: None,
         }
     }
 
@@ -139,7 +143,9 @@ impl Record {
     pub fn encode(&self) -> Bytes {
         let transactions =
             Extension::of_transactions(self.transactions.as_deref(), &self.producers);
-        extension::encode(self, transactions.into_iter().chain(Extension::of_marks(&self.marks)))
+        let (marks, transit) =
+            (Extension::of_marks(&self.marks), self.transit.map(Extension::Transit));
+        extension::encode(self, [transactions, marks, transit].into_iter().flatten())
     }
 
     pub fn decode(bytes: &[u8]) -> Option<Self> {
@@ -151,6 +157,7 @@ impl Record {
                     record.producers.restore(markers);
                 }
                 Extension::Marks(marks) => record.marks = marks,
+                Extension::Transit(transit) => record.transit = Some(transit),
             }
         }
         Some(record)

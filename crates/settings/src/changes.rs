@@ -19,7 +19,7 @@ keys! { RUN_TIME_KEYS:
     FOLLOWER_RATE = "follower.replication.throttled.rate", Long(0), "",
         "The bytes per second that a node receives for the replicas in `follower.replication.throttled.replicas`, while they are out of sync.";
     DIRECTORY_RATE = "replica.alter.log.dirs.io.max.bytes.per.second", Long(0), "",
-        "No effect: replicas do not move between directories.";
+        "The bytes per second that a node copies when it moves a replica between its directories.";
     BACKGROUND_THREADS = "background.threads", Int(1), "10", "No effect.";
     CLEANER_BUFFER = "log.cleaner.dedupe.buffer.size", Long(0), "134217728", "No effect.";
     CLEANER_IO_BUFFER = "log.cleaner.io.buffer.size", Int(0), "524288", "No effect.";

@@ -28,10 +28,14 @@ pub(super) async fn handle(
         let Some(contents) = directory.contents else {
             return result.with_error_code(Error::Offline.code().code());
         };
-        let replicas = contents.replicas.into_iter().filter(|(id, _)| is_wanted(*id));
-        let entries = replicas.map(|(id, bytes)| {
+        let present = contents.replicas.into_iter().map(|replica| (replica, false));
+        let arriving = contents.arriving.into_iter().map(|replica| (replica, true));
+        let mut replicas =
+            Vec::from_iter(present.chain(arriving).filter(|((id, _), _)| is_wanted(*id)));
+        replicas.sort_unstable();
+        let entries = replicas.into_iter().map(|((id, bytes), is_future)| {
             let entry = DescribeLogDirsPartition::default().with_partition_index(id.index.0);
-            (id, entry.with_partition_size(signed(bytes)))
+            (id, entry.with_partition_size(signed(bytes)).with_is_future_key(is_future))
         });
         let topics = by_topic(&image, entries).map(|(name, partitions)| {
             DescribeLogDirsTopic::default().with_name(name).with_partitions(partitions)

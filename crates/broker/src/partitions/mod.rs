@@ -160,6 +160,18 @@ impl Partitions {
         agenda.hang_up();
     }
 
+    /// Takes one replica out of service, and says whether `log` had it. It loses nothing, so the
+    /// controller is not told.
+    pub fn withdraw(&self, id: PartitionId, log: &Arc<Log>) -> bool {
+        let Table { topics, agenda } = &mut *self.table.lock();
+        let is_there = topics.hosted(id).is_ok_and(|hosted| Arc::ptr_eq(&hosted.log, log));
+        if let Some(entry) = topics.entries.get_mut(&id.topic).filter(|_| is_there) {
+            entry.partitions[id.index.0 as usize] = Slot::Offline;
+            agenda.hang_up();
+        }
+        is_there
+    }
+
     /// Gives the replica of `id`, if there is one, an input, and acts on its effects.
     fn change<T>(&self, id: PartitionId, input: impl FnOnce(&mut Replica) -> T) -> Option<T> {
         self.table.lock().change(id, |hosted| input(&mut hosted.replica))

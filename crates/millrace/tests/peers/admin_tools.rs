@@ -41,6 +41,41 @@ fn an_operator_runs_a_cluster_with_kafkas_tools() {
     operator.tools.finish();
 }
 
+#[test]
+fn the_reassignment_tool_moves_a_replica_to_another_directory_and_cancels_a_move() {
+    let directories = [(); 2].map(|()| tempfile::tempdir().expect("a temporary directory"));
+    let [first, second] = directories.each_ref().map(|it| it.path().display().to_string());
+    let mut operator = Operator {
+        cluster: Cluster::start(BINARY, 1, &[("log.dirs", format!("{first},{second}").as_str())]),
+        tools: Program::start(java_app("tools", "Tools")),
+        file: NamedTempFile::new().expect("a temporary file"),
+    };
+    let topic = operator.cluster.create_topic("orders", 1, &[]);
+    let load = "--topic orders --num-records 6000 --record-size 1000 --throughput -1";
+    operator.expect("ProducerPerformance", load, &["6000 records sent"]);
+    let partition =
+        json!({"topic": "orders", "partition": 0, "replicas": [1], "log_dirs": [second]});
+    operator.write(&json!({"version": 1, "partitions": [partition]}));
+    let (verify, list) =
+        ("--verify --reassignment-json-file FILE", "--describe --topic-list orders");
+
+    operator.reassign("--execute --replica-alter-log-dirs-throttle 0", &["Successfully started"]);
+    operator.expect("LogDirsCommand", list, &[r#""isFuture":true"#]);
+    operator.reassign("--verify", &["still in progress"]);
+    operator.reassign("--cancel --preserve-throttles", &[]);
+    wait_for(|| !operator.run("LogDirsCommand", list).1.contains(r#""isFuture":true"#));
+
+    operator.reassign(
+        "--execute --replica-alter-log-dirs-throttle 50000000",
+        &["Successfully started"],
+    );
+    operator.await_output(REASSIGN, verify, "completed successfully");
+    let is_emptied = || fs::read_dir(format!("{first}/segments")).is_ok_and(|it| it.count() == 0);
+    wait_for(is_emptied);
+    assert_eq!(operator.cluster[1].client().fetch_all(&topic, 0).len(), 6000);
+    operator.tools.finish();
+}
+
 impl Operator {
     fn loads_a_topic(&mut self) -> Topic {
         self.expect(

@@ -1,9 +1,11 @@
 //! One machine: a disk, and at times a process that runs a broker.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use millrace_broker::{Broker, Clock, Platform};
+use millrace_disk::{Disk, Op, Submitted};
 use millrace_settings::Settings;
 use millrace_sim::{Host, SimDisk, SimNetwork};
 use millrace_wire::{NodeId, Timestamp};
@@ -41,6 +43,19 @@ struct Process {
     missed: Duration,
 }
 
+/// A disk that is mounted beside the first.
+struct Second(Arc<dyn Disk>);
+
+impl Disk for Second {
+    fn submit(&self, ops: Vec<Op>) -> Submitted {
+        self.0.submit(ops)
+    }
+
+    fn root(&self) -> &Path {
+        Path::new("/second")
+    }
+}
+
 pub fn host(node: NodeId) -> Host {
     9000 + node.0 as Host
 }
@@ -61,9 +76,11 @@ impl Machine {
         }
         let runtime = crate::runner::runtime();
         let birth = runtime.block_on(async { Instant::now() });
-        let disks = [&self.disk].into_iter().chain(&self.second_disk);
+        let second =
+            self.second_disk.iter().map(|it| Arc::new(Second(it.handle())) as Arc<dyn Disk>);
+        let disks = [self.disk.handle()].into_iter().chain(second);
         let platform = Platform {
-            disks: disks.map(|disk| (disk.handle(), CLAIMED_DISK_BYTES)).collect(),
+            disks: disks.map(|disk| (disk, CLAIMED_DISK_BYTES)).collect(),
             clock: Clock::new(move || time_of_day.plus_ms(birth.elapsed().as_millis() as i64)),
             random: StdRng::seed_from_u64(seed),
             commit_runtimes: vec![runtime.handle().clone()],

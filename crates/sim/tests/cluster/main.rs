@@ -18,6 +18,7 @@ mod markers;
 mod moves;
 mod observe;
 mod ranges;
+mod relocations;
 mod replicas;
 mod runner;
 mod stage;
