@@ -65,7 +65,7 @@ impl Broker {
         let config = self.group_config(request.group).sharing;
         let (rules, epoch) = (self.shares.rules(&config), request.epoch);
         let session = match epoch {
-            OPENING => self.open_session(caller, &request, rules, tether)?,
+            OPENING => self.open_share_session(caller, &request, rules, tether)?,
             _ => self.shares.resume(caller, &request, rules)?,
         };
         if epoch != CLOSING {

@@ -171,7 +171,7 @@ impl ShareRequest<'_> {
 
 impl Broker {
     /// Opens a session without partitions, in place of any that the member has.
-    pub(super) fn open_session(
+    pub(super) fn open_share_session(
         &self,
         caller: &Caller,
         request: &ShareRequest,
