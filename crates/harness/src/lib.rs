@@ -12,6 +12,7 @@ mod authority;
 mod client;
 mod cluster;
 mod host;
+mod issuer;
 mod kafka;
 pub mod login;
 #[cfg(target_os = "linux")]
@@ -32,6 +33,7 @@ pub use authority::{Authority, Credential};
 pub use client::{Client, request_frame, text};
 pub use cluster::{BRISK, Cluster, PATIENT, UPHEAVALS};
 pub use host::Host;
+pub use issuer::Issuer;
 pub use kafka::Kafka;
 #[cfg(target_os = "linux")]
 pub use network::Network;

@@ -105,6 +105,8 @@ func main() {
 		client.read()
 	case "transact":
 		client.(franz).transact()
+	case "log_in":
+		client.(franz).logIn()
 	case "admin":
 		answer := client.admin()
 		for call := range inputLines[request]() {

@@ -9,6 +9,7 @@ from confluent_kafka import admin as kafka_admin
 
 import contract
 from contract import LIBRDKAFKA_NAMES, Json
+from librdkafka_login import log_in
 
 AMID_FAULTS = {
     "socket.timeout.ms": 3000,
@@ -146,4 +147,4 @@ def only(futures: dict[Any, Future]) -> Any:
     return future.result()
 
 
-contract.main(produce, consume, read, transact, admin)
+contract.main(log_in, produce, consume, read, transact, admin)

@@ -5,17 +5,39 @@ use std::sync::Arc;
 use millrace_metadata::{
     ClusterId, DirectoryId, Endpoint, FeatureLevel, FormatError, Incarnation, LogEnd, Node,
     NodeState, Partition, PartitionEpoch, Partitioning, Policy, Reassignment, Record, RemovedTopic,
-    Scope, Topic, decode, encode,
+    Role, Scope, Scram, Session, Token, Topic, User, Verifier, decode, encode,
 };
 use millrace_settings::{Address, Roles};
 use millrace_wire::{
-    LeaderEpoch, NodeId, Offset, PartitionId, PartitionIndex, ProducerId, TopicId,
+    LeaderEpoch, NodeId, Offset, PartitionId, PartitionIndex, ProducerId, Timestamp, TopicId,
 };
 use uuid::Uuid;
 
 use crate::scenario::{nodes, overrides};
 
 const ID: Uuid = Uuid::from_bytes(*b"0123456789abcdef");
+
+fn user() -> User {
+    let hash = *b"0123456789abcdef0123456789abcdef";
+    let verifier = Verifier {
+        salt: "s".into(),
+        iterations: 4096,
+        stored_key: "k".into(),
+        server_key: "v".into(),
+    };
+    User {
+        verifiers: [(Scram::Sha512, verifier)].into(),
+        roles: [Role::Viewer, Role::Operator, Role::Admin].into(),
+        tokens: vec![Token {
+            id: "t".into(),
+            hash,
+            created: Timestamp(1),
+            expires: Some(Timestamp(2)),
+        }],
+        password_opens_console: true,
+        sessions: vec![Session { hash, expires: Timestamp(3) }],
+    }
+}
 
 fn every_record() -> Vec<(Record, &'static [u8])> {
     let (topic, node) = (TopicId(ID), NodeId(1));
@@ -96,6 +118,8 @@ fn every_record() -> Vec<(Record, &'static [u8])> {
         (Record::ReplicaRetired { node, partition, epoch: LeaderEpoch(2) }, b"\x15\x02\x100123456789abcdef\x06\x04"),
         (Record::RetirementConfirmed { node, partition }, b"\x16\x02\x100123456789abcdef\x06"),
         (Record::NodeRemoved { node }, b"\x17\x02"),
+        (Record::UserChanged { name: "u".into(), user: None }, b"\x18\x01u\x00"),
+        (Record::UserChanged { name: "u".into(), user: Some(Arc::new(user())) }, b"\x18\x01u\x01\x01\x01\x01s\x80\x20\x01k\x01v\x03\x00\x01\x02\x01\x01t0123456789abcdef0123456789abcdef\x02\x01\x04\x01\x010123456789abcdef0123456789abcdef\x06"),
         (Record::AclCreated(crate::acls::acl("t")), b"\x1b\x01t\x03\x01\x06User:a\x01*\x02\x01"),
         (Record::AclDeleted(crate::acls::acl("t")), b"\x1c\x01t\x03\x01\x06User:a\x01*\x02\x01"),
         (Record::AuthorizerDeclared { node, authorizer: Some(millrace_settings::Authorizer { super_users: ["r".into()].into(), allows_everyone: true }) }, b"\x1d\x02\x01\x01\x01r\x01"),

@@ -13,3 +13,4 @@ mod reassignments;
 mod scenario;
 mod tags;
 mod topics;
+mod users;

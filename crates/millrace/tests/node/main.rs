@@ -23,6 +23,7 @@ mod quotas;
 mod ranges;
 mod replication;
 mod routing;
+mod sasl;
 mod serve;
 mod share;
 mod topics;

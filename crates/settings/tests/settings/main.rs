@@ -3,6 +3,7 @@
 mod changes;
 mod cluster;
 mod node;
+mod sasl;
 mod topic;
 
 use millrace_settings::{Notice, SettingError, Settings, read_properties};

@@ -4,13 +4,14 @@ use std::ops::DerefMut;
 use std::sync::Mutex;
 
 use kafka_protocol::messages::ApiKey;
-use millrace_harness::{Client, Kafka, Node, Server, Topic, wait_for};
+use millrace_harness::{Client, Kafka, Node, Port, Server, Topic, wait_for};
 
 use crate::differential::build;
 
 /// A broker that scripts talk to.
 pub struct Broker {
     pub address: String,
+    sasl: Port,
     server: Mutex<Box<dyn DerefMut<Target = Server> + Send>>,
     /// Kafka answers a write before every part of it shows the result. Millrace promises not to,
     /// so it gets no such help.
@@ -25,11 +26,20 @@ struct Marker {
 }
 
 impl Broker {
-    pub fn millrace(server: Node) -> Self {
-        Self { address: server.bootstrap(), server: Mutex::new(Box::new(server)), marker: None }
+    pub fn millrace(binary: &str, settings: &[(&str, &str)]) -> Self {
+        let sasl = Port::reserve();
+        let server = Node::start_with_listener(binary, &sasl_listener(&sasl), settings);
+        Self {
+            address: server.bootstrap(),
+            sasl,
+            server: Mutex::new(Box::new(server)),
+            marker: None,
+        }
     }
 
-    pub fn kafka(server: Kafka) -> Self {
+    pub fn kafka(settings: &[(&str, &str)]) -> Self {
+        let sasl = Port::reserve();
+        let server = Kafka::start_with_listener(&sasl_listener(&sasl), settings);
         let mut client = server.client();
         let topic = client.create_topic("marker", 1, &[]);
         wait_for(|| client.call(3, &build::find_coordinator(3, 0, &["marker"])).error_code == 0);
@@ -37,9 +47,14 @@ impl Broker {
         marker.settle_groups();
         Self {
             address: server.bootstrap(),
+            sasl,
             server: Mutex::new(Box::new(server)),
             marker: Some(Mutex::new(marker)),
         }
+    }
+
+    pub fn sasl_address(&self) -> String {
+        self.sasl.address().to_string()
     }
 
     pub fn restart(&self) {
@@ -71,16 +86,26 @@ impl Broker {
     /// Waits until what a request to `api` changed is in force.
     pub fn after(&self, api: ApiKey) {
         use ApiKey::{
-            AlterConfigs, CreatePartitions, CreateTopics, DeleteTopics, IncrementalAlterConfigs,
+            AlterConfigs, AlterUserScramCredentials, CreatePartitions, CreateTopics, DeleteTopics,
+            IncrementalAlterConfigs,
         };
         if let (
             Some(marker),
-            CreateTopics | DeleteTopics | CreatePartitions | AlterConfigs | IncrementalAlterConfigs,
+            CreateTopics
+            | DeleteTopics
+            | CreatePartitions
+            | AlterConfigs
+            | AlterUserScramCredentials
+            | IncrementalAlterConfigs,
         ) = (&self.marker, api)
         {
             marker.lock().unwrap().settle_metadata();
         }
     }
+}
+
+fn sasl_listener(port: &Port) -> String {
+    format!("SASL_PLAINTEXT://{}", port.address())
 }
 
 impl Marker {

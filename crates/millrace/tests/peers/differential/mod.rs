@@ -21,8 +21,6 @@ mod run;
 
 use std::env;
 
-use millrace_harness::{Kafka, Node};
-
 use self::broker::Broker;
 
 const MILLRACE: &str = env!("CARGO_BIN_EXE_millrace");
@@ -43,6 +41,24 @@ const SETTINGS: &[(&str, &str)] = &[
     ("log.index.size.max.bytes", "1048576"),
 ];
 
+const SCRAM_ENTRY: &str = "org.apache.kafka.common.security.scram.ScramLoginModule required;";
+
+const SASL_SETTINGS: &[(&str, &str)] = &[
+    (
+        "listener.security.protocol.map",
+        "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT",
+    ),
+    ("sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512"),
+    ("connections.max.reauth.ms", "3600000"),
+    ("connection.failed.authentication.delay.ms", "0"),
+    (
+        "listener.name.sasl_plaintext.plain.sasl.jaas.config",
+        "org.apache.kafka.common.security.plain.PlainLoginModule required user_root=\"sesame\" user_guest=guest;",
+    ),
+    ("listener.name.sasl_plaintext.scram-sha-256.sasl.jaas.config", SCRAM_ENTRY),
+    ("listener.name.sasl_plaintext.scram-sha-512.sasl.jaas.config", SCRAM_ENTRY),
+];
+
 const KAFKA_SETTINGS: &[(&str, &str)] = &[
     ("controller.quorum.append.linger.ms", "0"),
     ("group.consumer.assignor.offload.enable", "false"),
@@ -59,8 +75,8 @@ fn millrace_answers_as_kafka_does() {
     let only = env::var("MILLRACE_DIFF_CASE").unwrap_or_default();
     let cases: Vec<_> = cases::all().filter(|case| case.name.contains(&only)).collect();
     assert!(!cases.is_empty(), "no case is named {only:?}");
-    let kafka = Broker::kafka(Kafka::start(&[SETTINGS, KAFKA_SETTINGS].concat()));
-    let millrace = Broker::millrace(Node::start(MILLRACE, SETTINGS));
+    let kafka = Broker::kafka(&[SETTINGS, SASL_SETTINGS, KAFKA_SETTINGS].concat());
+    let millrace = Broker::millrace(MILLRACE, &[SETTINGS, SASL_SETTINGS].concat());
     let report = run::compare(&cases, &kafka, &millrace);
     // Kafka logs a stack trace for every request that it refuses, which would bury the report.
     drop(kafka);

@@ -61,6 +61,11 @@ impl<'a> Probe<'a> {
         Client::connect(&self.broker.address)
     }
 
+    /// To the SASL listener.
+    pub fn connect_to_log_in(&self) -> Client {
+        Client::connect(&self.broker.sasl_address())
+    }
+
     /// Stops the broker cleanly and starts it again. Only a case that is played alone may.
     pub fn restart(&mut self) {
         self.broker.restart();

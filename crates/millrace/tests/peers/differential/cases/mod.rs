@@ -16,6 +16,7 @@ mod produce;
 mod quotas;
 mod random;
 mod restart;
+mod sasl;
 mod share;
 mod share_groups;
 mod static_members;
@@ -32,6 +33,7 @@ pub fn all() -> impl Iterator<Item = &'static Case> {
         configs::CASES,
         quotas::CASES,
         admin::CASES,
+        sasl::CASES,
         acls::CASES,
         produce::CASES,
         bad_batches::CASES,
