@@ -301,7 +301,10 @@ fn cluster(Scene { orders, .. }: &Scene) -> Vec<Case<'_>> {
         Case::new(&[ALTER], move |_| acls::create(&[held().with_host(text("10.0.0.1"))])),
         Case::new(&[ALTER], move |_| acls::delete(acls::exactly(&held()))),
         Case::new(&[ALTER], |_| set_credential(HOLDER, 1, "password")),
-        Case::new(&[INSPECT], |_| DescribeUserScramCredentialsRequest::default().with_users(None)),
+        // Kafka never answers when it refuses a list that is null. An empty one means all too.
+        Case::new(&[INSPECT], |_| {
+            DescribeUserScramCredentialsRequest::default().with_users(Some(Vec::new()))
+        }),
         Case::new(&configure, |_| {
             AlterClientQuotasRequest::default().with_entries(one(
                 |it: &mut alter_client_quotas_request::EntryData| {
