@@ -180,6 +180,7 @@ impl Connection<'_> {
                     answered = self.pacer.timed(&mut answer) => break answered?,
                     filled = self.frames.fill(&mut self.stream), if is_fetch && !self.frames.has_whole() => filled?,
                     () = stopping.cancelled() => return Err(Close::Stopping),
+                    () = Session::outlived(self.session.as_ref()), if is_fetch => return Err(Close::Expired),
                 }
             }
         }

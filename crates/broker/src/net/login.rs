@@ -16,7 +16,7 @@ use millrace_access::sasl::{Exchange, Identity, Reason, Rejection, Step};
 use millrace_settings::Mechanism;
 use millrace_wire::request::{RequestHeader, decode_body, parse_header};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::frames::Frames;
@@ -25,17 +25,30 @@ use crate::api::{self, Call};
 use crate::security::{Admission, Gate};
 use crate::{AuditEvent, Broker, Caller, Tether};
 
-/// A client asks again when the version of its question was too new.
-const MAX_VERSION_QUESTIONS: usize = 4;
+/// ApiVersions, again if its version was too new, once more to spare, and the handshake.
+const MAX_OPENING_REQUESTS: usize = 4;
 /// The memory that one of a login's requests may take when it is decoded.
 const MAX_DECODED_BYTES: usize = 16 << 10;
+const MAX_GRACE: Duration = Duration::from_secs(30);
 
 /// What a login has earned.
 pub(super) struct Session<'a> {
     mechanism: Mechanism,
     /// From then on the only request that is served is another login.
     pub expires: Option<Instant>,
+    /// How long after that a fetch may still wait.
+    grace: Duration,
     _admission: Option<Admission<'a>>,
+}
+
+impl Session<'_> {
+    /// Returns when a fetch that began in `session` has waited too long past its end.
+    pub async fn outlived(session: Option<&Self>) {
+        match session.and_then(|session| session.expires?.checked_add(session.grace)) {
+            Some(end) => Box::pin(sleep_until(end)).await,
+            None => std::future::pending().await,
+        }
+    }
 }
 
 /// The parts of a connection that a login needs.
@@ -105,7 +118,7 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Login<'a, '_, S> {
     }
 
     async fn await_handshake(&mut self) -> Result<(RequestHeader, Bytes), Close> {
-        for _ in 0..MAX_VERSION_QUESTIONS {
+        for _ in 0..MAX_OPENING_REQUESTS {
             let (header, body) = self.next_request().await?;
             if header.api_key != ApiKey::ApiVersions as i16 {
                 return Ok((header, body));
@@ -188,7 +201,9 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Login<'a, '_, S> {
         } else {
             tracing::debug!("{user:?} has logged in again by {mechanism}");
         }
-        Ok((Session { mechanism, expires, _admission: admission }, lifetime.unwrap_or_default()))
+        let lifetime = lifetime.unwrap_or_default();
+        let grace = lifetime.min(MAX_GRACE);
+        Ok((Session { mechanism, expires, grace, _admission: admission }, lifetime))
     }
 
     /// Audits a failure, and waits until it may be told.

@@ -62,6 +62,17 @@ fn an_expired_session_serves_nothing_but_a_new_login() {
 }
 
 #[test]
+fn a_fetch_cannot_wait_far_past_its_session() {
+    let node = start(&[("listener.name.plaintext.scram-sha-256.connections.max.reauth.ms", "300")]);
+    let mut admin = root(&node);
+    admin.set_password("alice", "right");
+    let topic = admin.create_topic("orders", 1, &[]);
+    let mut alice = logged_in(&node, "SCRAM-SHA-256", "alice", "right");
+    alice.send(12, &fetch(&topic, 0, 0).with_min_bytes(1).with_max_wait_ms(i32::MAX));
+    assert!(alice.is_closed());
+}
+
+#[test]
 fn a_session_is_renewed_only_for_its_user_and_mechanism() {
     let node = start(&[("connections.max.reauth.ms", "3600000")]);
     root(&node).set_password("alice", "right");

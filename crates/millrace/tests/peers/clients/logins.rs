@@ -53,6 +53,7 @@ impl Stage {
         let tls = tls.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         let settings = settings.iter().map(|(key, value)| (*key, value.as_str()));
         let mut node = Node::start(BINARY, &settings.chain(tls).collect::<Vec<_>>());
+        // Only then does the log show that a client has logged in again.
         node.add_argument("--log-level=debug");
         node.restart();
         let mut client = millrace_harness::Client::connect(&ports[0].address().to_string());
