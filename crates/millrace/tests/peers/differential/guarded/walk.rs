@@ -220,15 +220,20 @@ fn leaks(scene: &Scene, Exchange { sent, received, .. }: &Exchange) -> Vec<Strin
 
 /// Every refusal in full, and of each request with its grants whether it was let through.
 pub fn transcript(broker: &Guarded, apis: &Ranges) -> Vec<Step> {
+    let mut normalizer = Normalizer::new("secret-", &broker.address());
     let scene = Scene::set(broker);
     let cases = cases::all(&scene);
     let (short, granted) = cast(broker, &cases);
-    let mut normalizer = Normalizer::new("secret-", &broker.address());
     normalizer.learn_topic(&scene.orders.id.to_string(), "orders");
     normalizer.learn_topic(&scene.doomed.id.to_string(), "doomed");
     let mut steps = Vec::new();
     for (label, exchange) in short.iter().flat_map(|trial| trial.play(broker, apis)) {
-        steps.push(Step { label, answer: normalizer.tree(&exchange.answer) });
+        let mut answer = normalizer.tree(&exchange.answer);
+        if label.starts_with("AlterShareGroupOffsets") {
+            // Kafka gives the id of a topic that it refuses. `check` sees that Millrace does not.
+            answer.pointer_mut("/responses/[orders]/topic_id").map(serde_json::Value::take);
+        }
+        steps.push(Step { label, answer });
     }
     for trial in &granted {
         let is_denied =
