@@ -71,6 +71,6 @@ impl Issuer {
 }
 
 fn new_key() -> (String, EncodingKey) {
-    let pair = rcgen::KeyPair::generate().expect("a P-256 key");
+    let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).expect("a P-256 key");
     (Uuid::new_v4().to_string(), EncodingKey::from_ec_der(&pair.serialize_der()))
 }

@@ -49,18 +49,6 @@ impl Kafka {
         Self::start_with(TEST_JVM_OPTIONS, &[TEST_SETTINGS, settings].concat())
     }
 
-    /// Like [`Self::start`], with one more listener: `NAME://HOST:PORT`.
-    #[track_caller]
-    pub fn start_with_listener(listener: &str, settings: &[(&str, &str)]) -> Self {
-        let settings = [TEST_SETTINGS, settings].concat();
-        let mut kafka = Self::prepare(1, TEST_JVM_OPTIONS, ONE_NODE, &settings).remove(0);
-        let (clients, quorum) = (kafka.bootstrap(), kafka.controller.address());
-        let listeners = format!("listeners=PLAINTEXT://{clients},CONTROLLER://{quorum},{listener}");
-        kafka.command.args(["--override", &listeners]);
-        kafka.restart();
-        kafka
-    }
-
     /// Starts a Kafka that keeps its own and the JVM's defaults, but for what is given here.
     #[track_caller]
     pub fn start_with(jvm_options: &[&str], settings: &[(&str, &str)]) -> Self {

@@ -36,20 +36,6 @@ impl Node {
         node
     }
 
-    /// Like [`Self::start`], with one more listener: `NAME://HOST:PORT`.
-    #[track_caller]
-    pub fn start_with_listener(
-        binary: impl AsRef<Path>,
-        listener: &str,
-        settings: &[(&str, &str)],
-    ) -> Self {
-        let mut node = Self::new(&Host::loopback(), binary.as_ref());
-        node.set("listeners", &format!("PLAINTEXT://{},{listener}", node.bootstrap()));
-        node.set_all(settings);
-        node.restart();
-        node
-    }
-
     /// A node for a cluster, which has not been started.
     pub(crate) fn member(host: &Host, binary: &Path, id: i32) -> Self {
         let mut node = Self { peer_port: Some(host.reserve_port()), ..Self::new(host, binary) };

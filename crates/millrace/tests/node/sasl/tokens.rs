@@ -1,12 +1,14 @@
 //! OAUTHBEARER, and the reading of an issuer's keys.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
 use millrace_harness::login::{authenticate, handshake, login};
-use millrace_harness::{Issuer, Node, wait_for};
+use millrace_harness::{Authority, Issuer, Node, wait_for};
+use millrace_settings::TlsSettings;
+use millrace_tls::{BlockingStream, Certificates};
 
 use super::{FAILED, is_served, logged_in, start};
 
@@ -24,19 +26,48 @@ fn code(node: &Node, token: &str) -> i16 {
     node.client().try_log_in(BEARER, "", token).error_code
 }
 
-/// Serves the document, or an error while there is none.
-fn serve(document: Arc<Mutex<Option<String>>>) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/jwks", listener.local_addr().unwrap());
-    thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
-            let document = document.lock().unwrap().clone();
-            let (status, body) = document.map_or((503, String::new()), |body| (200, body));
-            _ = write!(stream, "HTTP/1.1 {status} -\r\nconnection: close\r\n\r\n{body}");
-        }
+fn gets_no_verdict(node: &Node, token: &str) -> bool {
+    let mut client = node.client();
+    client.call(1, &handshake(BEARER));
+    client.send(2, &authenticate(login(BEARER, "", token).first()));
+    client.is_closed()
+}
+
+/// Serves the document, or an error while there is none. With an authority it uses TLS.
+fn serve(document: Arc<Mutex<Option<String>>>, authority: Option<&Authority>) -> String {
+    let certificates = authority.map(|authority| {
+        let settings = TlsSettings::of_client(&authority.node_settings()).unwrap();
+        Certificates::for_server("issuer", &settings).unwrap()
     });
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let scheme = if authority.is_some() { "https" } else { "http" };
+    let url = format!("{scheme}://{}/jwks", listener.local_addr().unwrap());
+    let answer = move |socket: TcpStream| {
+        let mut stream = match &certificates {
+            Some(certificates) => BlockingStream::handshake(socket, certificates.answer()?)?,
+            None => socket.into(),
+        };
+        BufReader::new(&mut stream).lines().map_while(Result::ok).find(String::is_empty);
+        let document = document.lock().unwrap().clone();
+        let (status, body) = document.map_or((503, String::new()), |body| (200, body));
+        write!(stream, "HTTP/1.1 {status} -\r\ncontent-length: {}\r\n\r\n{body}", body.len())?;
+        stream.flush()
+    };
+    thread::spawn(move || listener.incoming().flatten().for_each(|socket| _ = answer(socket)));
     url
+}
+
+#[test]
+fn keys_come_over_https_only_from_a_server_that_is_trusted() {
+    let (issuer, authority, other) = (Issuer::default(), Authority::new(), Authority::new());
+    let url = serve(Arc::new(Mutex::new(Some(issuer.jwks()))), Some(&authority));
+    let trusting = |authority: &Authority| {
+        let file = authority.ca_file();
+        start_trusting(&issuer, &[(URL, &url), ("sasl.oauthbearer.jwks.endpoint.ca.file", &file)])
+    };
+    let token = issuer.token("alice", HOUR);
+    assert_eq!(code(&trusting(&authority), &token), 0);
+    assert!(gets_no_verdict(&trusting(&other), &token));
 }
 
 #[test]
@@ -66,15 +97,9 @@ fn a_withdrawn_key_is_noticed_unasked() {
 fn while_the_issuer_is_down_known_keys_hold_and_others_get_no_verdict() {
     let (mut issuer, document) = (Issuer::default(), Arc::new(Mutex::new(None)));
     let retry = ("sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms", "100");
-    let node = start_trusting(&issuer, &[(URL, &serve(Arc::clone(&document))), retry]);
-    let gets_no_verdict = |token: &str| {
-        let mut client = node.client();
-        client.call(1, &handshake(BEARER));
-        client.send(2, &authenticate(login(BEARER, "", token).first()));
-        client.is_closed()
-    };
+    let node = start_trusting(&issuer, &[(URL, &serve(Arc::clone(&document), None)), retry]);
     let token = issuer.token("alice", HOUR);
-    assert!(gets_no_verdict(&token));
+    assert!(gets_no_verdict(&node, &token));
     assert!(node.log().contains("Cannot read the JWKS"));
 
     *document.lock().unwrap() = Some(issuer.jwks());
@@ -82,7 +107,7 @@ fn while_the_issuer_is_down_known_keys_hold_and_others_get_no_verdict() {
 
     *document.lock().unwrap() = None;
     issuer.rotate();
-    assert!(gets_no_verdict(&issuer.token("alice", HOUR)));
+    assert!(gets_no_verdict(&node, &issuer.token("alice", HOUR)));
     assert_eq!(code(&node, &token), 0);
 }
 

@@ -4,7 +4,7 @@ use std::ops::DerefMut;
 use std::sync::Mutex;
 
 use kafka_protocol::messages::ApiKey;
-use millrace_harness::{Client, Kafka, Node, Port, Server, Topic, wait_for};
+use millrace_harness::{Client, Kafka, MORE_LISTENERS, Node, Port, Server, Topic, wait_for};
 
 use crate::differential::build;
 
@@ -28,7 +28,8 @@ struct Marker {
 impl Broker {
     pub fn millrace(binary: &str, settings: &[(&str, &str)]) -> Self {
         let sasl = Port::reserve();
-        let server = Node::start_with_listener(binary, &sasl_listener(&sasl), settings);
+        let listener = sasl_listener(&sasl);
+        let server = Node::start(binary, &[settings, &[(MORE_LISTENERS, &listener)]].concat());
         Self {
             address: server.bootstrap(),
             sasl,
@@ -39,7 +40,8 @@ impl Broker {
 
     pub fn kafka(settings: &[(&str, &str)]) -> Self {
         let sasl = Port::reserve();
-        let server = Kafka::start_with_listener(&sasl_listener(&sasl), settings);
+        let listener = sasl_listener(&sasl);
+        let server = Kafka::start(&[settings, &[(MORE_LISTENERS, &listener)]].concat());
         let mut client = server.client();
         let topic = client.create_topic("marker", 1, &[]);
         wait_for(|| client.call(3, &build::find_coordinator(3, 0, &["marker"])).error_code == 0);
