@@ -12,6 +12,7 @@ mod goal;
 mod inlet;
 mod least_work;
 mod machine;
+mod operating;
 mod options;
 mod reshaped;
 mod rounds;
@@ -46,6 +47,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if let Some(time) = options.soak {
         return soak::run(&options, time);
+    }
+    if let Some(topics) = options.operating {
+        return operating::run(&options, topics as usize);
     }
     let start = Instant::now();
     let mut outcomes: Vec<_> = suite::select(&options)?.into_iter().map(Outcome::new).collect();

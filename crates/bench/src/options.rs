@@ -32,6 +32,11 @@ pub struct Options {
     #[arg(long, value_name = "SECONDS", value_parser = seconds,
           conflicts_with_all = ["cases", "nodes", "systems", "soak"])]
     pub(crate) quotas: Option<Duration>,
+    /// Instead, time every route, console page and listing command, and producing under scrapes, with
+    /// this many topics, a tenth as many groups, and a partition of 500 kB for each topic
+    #[arg(long, value_name = "TOPICS", num_args = 0..=1, default_missing_value = "10000",
+          value_parser = value_parser!(u32).range(10..), conflicts_with_all = ["cases", "nodes", "systems", "soak"])]
+    pub(crate) operating: Option<u32>,
     /// The systems to run, separated by commas
     #[arg(long, short, value_delimiter = ',', default_value = "kafka,millrace,limit")]
     pub(crate) systems: Vec<System>,

@@ -79,6 +79,6 @@ impl Broker {
     }
 }
 
-fn absolute(root: &Path) -> PathBuf {
+pub(crate) fn absolute(root: &Path) -> PathBuf {
     std::path::absolute(root).unwrap_or_else(|_| root.to_owned())
 }

@@ -50,7 +50,7 @@ pub use broker::{Broker, Caller, Platform};
 pub use enlisting::Enlistment;
 pub use error::{Error, StartError};
 pub use fault::{Fault, FaultKind};
-pub use forward::{Extent, Page};
+pub use forward::{DiskReport, Extent, Page, SettingReport};
 pub use groups::{FetchedOffset, FetchedTopic, OffsetQuery, OffsetToCommit, Transaction};
 pub use inventory::{DirectoryContents, DirectoryReport};
 pub use liveness::{Unready, Unsafe};

@@ -158,11 +158,13 @@ impl Coordinator {
             allowance: &self.share.allowance,
             rng: &mut self.rng,
             output: &mut self.output,
+            rebalances: Vec::new(),
         };
         let answer = act(group, &mut turn);
         if turn.output.records.len() > written {
             group.sweep_soon(&turn);
         }
+        let rebalances = turn.rebalances;
         match group.next_deadline() {
             Some(at) if !group.deleted => self.deadlines.set(&id, at),
             _ => drop(self.deadlines.cancel(&id)),
@@ -172,6 +174,11 @@ impl Coordinator {
             self.groups.remove(&id);
         } else {
             self.share.change(weight, group.weight());
+            if !rebalances.is_empty() {
+                let before = group.history.weight();
+                group.history.record(rebalances, &self.share.allowance);
+                self.share.change(before, group.history.weight());
+            }
         }
         Some(answer)
     }

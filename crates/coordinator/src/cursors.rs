@@ -7,8 +7,10 @@ use millrace_metadata::Topic;
 use millrace_wire::{LeaderEpoch, Offset, PartitionIndex, Timestamp, TopicId};
 use serde::{Deserialize, Serialize};
 
+use crate::pace::Pace;
+
 /// What a cursor costs in its map, apart from its strings.
-const CURSOR_BYTES: usize = 160;
+const CURSOR_BYTES: usize = 208;
 
 /// A partition by its topic's name, as the log's keys have it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -40,7 +42,7 @@ pub(crate) fn weight(group: &str, partition: &TopicPartition, metadata: &str) ->
 /// The cursors of one group.
 #[derive(Debug, Default)]
 pub(crate) struct Cursors {
-    by_partition: BTreeMap<TopicPartition, Cursor>,
+    by_partition: BTreeMap<TopicPartition, (Cursor, Pace)>,
     weight: usize,
 }
 
@@ -54,7 +56,7 @@ impl Cursors {
     }
 
     pub fn get(&self, partition: &TopicPartition) -> Option<&Cursor> {
-        self.by_partition.get(partition)
+        self.by_partition.get(partition).map(|(cursor, _)| cursor)
     }
 
     pub fn offset(&self, topic: &Topic, index: PartitionIndex) -> Option<Offset> {
@@ -66,19 +68,30 @@ impl Cursors {
     pub fn of(&self, topic: &Topic) -> impl Iterator<Item = (PartitionIndex, Offset)> {
         let at =
             |index| TopicPartition { topic: Arc::clone(&topic.name), index: PartitionIndex(index) };
-        let named = self.by_partition.range(at(0)..=at(i32::MAX));
+        let named = self.by_partition.range(at(0)..=at(i32::MAX)).map(|(at, (it, _))| (at, it));
         named.filter(|(_, it)| it.topic_id == topic.id).map(|(at, it)| (at.index, it.offset))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&TopicPartition, &Cursor)> {
-        self.by_partition.iter()
+        self.paced().map(|(partition, cursor, _)| (partition, cursor))
+    }
+
+    pub fn paced(&self) -> impl Iterator<Item = (&TopicPartition, &Cursor, &Pace)> {
+        self.by_partition.iter().map(|(partition, (cursor, pace))| (partition, cursor, pace))
     }
 
     pub fn replay(&mut self, group: &str, partition: &TopicPartition, cursor: Option<&Cursor>) {
         let weigh = |cursor: &Cursor| weight(group, partition, &cursor.metadata);
-        let replaced = match cursor {
-            Some(cursor) => self.by_partition.insert(partition.clone(), cursor.clone()),
-            None => self.by_partition.remove(partition),
+        let replaced = match (cursor, self.by_partition.get_mut(partition)) {
+            (Some(new), Some((old, pace))) if old.topic_id == new.topic_id => {
+                *pace = pace.after(old.offset, new.offset, new.committed_at);
+                Some(std::mem::replace(old, new.clone()))
+            }
+            (Some(new), _) => {
+                let entry = (new.clone(), Pace::starting(new.offset, new.committed_at));
+                self.by_partition.insert(partition.clone(), entry).map(|(old, _)| old)
+            }
+            (None, _) => self.by_partition.remove(partition).map(|(old, _)| old),
         };
         self.weight = self.weight + cursor.map_or(0, weigh) - replaced.as_ref().map_or(0, weigh);
     }

@@ -17,7 +17,9 @@ use crate::consumer_protocol::PROTOCOL_TYPE;
 use crate::deadlines::earliest;
 use crate::progress::Progress;
 use crate::turn::Turn;
-use crate::{Claim, ConsumerReport, GroupError, GroupKind, GroupState, Joiner, Reply, Ticket};
+use crate::{
+    Claim, ConsumerReport, GroupError, GroupKind, GroupState, Joiner, Reply, Ticket, Trigger,
+};
 
 #[derive(Debug, Default)]
 pub(crate) struct Front {
@@ -202,9 +204,11 @@ impl Front {
         outcomes
     }
 
-    pub fn evict_all(&mut self, turn: &mut Turn) {
-        self.classic.evict_all(turn);
-        self.assigned.evict_all(turn);
+    /// Removes the members that may be reading `partition`, or without one all of them.
+    pub fn evict(&mut self, turn: &mut Turn, trigger: Trigger, partition: Option<PartitionId>) {
+        if self.classic.evict(turn, partition) | self.assigned.evict(turn, partition) {
+            turn.note(trigger);
+        }
     }
 
     /// Makes the group one of a server-assigned kind, unless it is. One that `is_used` for cursors
@@ -224,6 +228,7 @@ impl Front {
             self.assigned.found(turn, kind);
         } else {
             self.upgrade(turn)?;
+            turn.note(Trigger::ProtocolChanged);
         }
         self.classic.dissolve(turn);
         Ok(())
@@ -250,6 +255,7 @@ impl Front {
             && let Some(membership) = self.assigned.as_classic(turn)
             && membership.members.len() <= turn.config.max_group_size
         {
+            turn.note(Trigger::ProtocolChanged);
             self.classic.take_over(turn, membership);
             self.assigned.dissolve(turn);
         }

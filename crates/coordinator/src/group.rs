@@ -7,6 +7,7 @@ use millrace_wire::Timestamp;
 use crate::cursors::Cursors;
 use crate::deadlines::earliest;
 use crate::front::Front;
+use crate::history::History;
 use crate::pending::Pending;
 use crate::share::Ledger;
 use crate::turn::Turn;
@@ -27,6 +28,7 @@ pub(crate) struct Group {
     /// When an ephemeral group ends.
     pub vanish_at: Option<Timestamp>,
     pub ledger: Ledger,
+    pub history: History,
     /// When to look for expired cursors. `None` while nothing can expire without a new record.
     sweep_at: Option<Timestamp>,
     /// Set by the group's tombstone. The coordinator then lets go of it.
@@ -44,6 +46,7 @@ impl Group {
             gate_moves: 0,
             vanish_at: None,
             ledger: Ledger::default(),
+            history: History::default(),
             sweep_at: None,
             deleted: false,
         }
@@ -56,6 +59,7 @@ impl Group {
             + self.pending.weight()
             + self.front.weight()
             + self.ledger.weight()
+            + self.history.weight()
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {

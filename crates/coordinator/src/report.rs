@@ -5,12 +5,14 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use millrace_metadata::Topic;
-use millrace_wire::{Offset, PartitionId, PartitionIndex, TopicId};
+use millrace_wire::{Offset, PartitionId, PartitionIndex, Timestamp, TopicId};
 use serde::{Deserialize, Serialize};
 
 use crate::front::Subscribed;
 use crate::group::Group;
-use crate::{Coordinator, GroupError, GroupKind, GroupPolicy, GroupSummary, Profile, Start};
+use crate::{
+    Coordinator, GroupError, GroupKind, GroupPolicy, GroupSummary, Profile, Rebalance, Start,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GroupReport {
@@ -50,6 +52,23 @@ pub struct GroupListing {
     pub is_connected: bool,
 }
 
+/// What a group has been doing lately.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Activity {
+    /// Newest first.
+    pub rebalances: Vec<Rebalance>,
+    pub movements: Vec<(PartitionId, Movement)>,
+    /// A share group's first offset that it is not done with, and how many later ones it is done with.
+    pub shares: Vec<(PartitionId, Offset, i64)>,
+}
+
+/// Of one cursor.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Movement {
+    pub moved_at: Timestamp,
+    pub offsets_per_second: Option<f64>,
+}
+
 impl TopicReport {
     pub fn cursor(&self, index: PartitionIndex) -> Option<Offset> {
         let found = self.cursors.binary_search_by_key(&index, |(index, _)| *index);
@@ -77,6 +96,24 @@ impl Coordinator {
             policy: group.policy(),
             consumers: group.front.consumers(&self.image),
             topics: topics.filter(has_cursors).map(|topic| group.place_in(topic)).collect(),
+        })
+    }
+
+    pub fn activity(&self, id: &str) -> Result<Activity, GroupError> {
+        let group = self.groups.get(id).ok_or(GroupError::GroupNotFound)?;
+        let movements = group.cursors.paced().map(|(partition, cursor, pace)| {
+            let offsets_per_second = pace.rate(cursor.offset, cursor.committed_at);
+            let id = PartitionId { topic: cursor.topic_id, index: partition.index };
+            (id, Movement { moved_at: pace.moved_at, offsets_per_second })
+        });
+        let shares = self.accounted(id).into_iter().filter_map(|partition| {
+            let progress = &self.account(id, partition)?.progress;
+            Some((partition, progress.start, progress.done_ahead()))
+        });
+        Ok(Activity {
+            rebalances: group.history.newest_first(),
+            movements: movements.collect(),
+            shares: shares.collect(),
         })
     }
 

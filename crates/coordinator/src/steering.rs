@@ -1,15 +1,15 @@
-//! What is decided for a group from outside it: its policy, where it starts, and resets.
+//! What is decided for a group from outside it: its policy, where it starts, resets and skips.
 
 use std::sync::Arc;
 
 use millrace_metadata::Topic;
-use millrace_wire::Timestamp;
+use millrace_wire::{Offset, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::coordinator::check_group_id;
 use crate::group::Group;
 use crate::turn::Turn;
-use crate::{Coordinator, GroupError, GroupKind, NewCursor, Record};
+use crate::{Coordinator, GroupError, GroupKind, NewCursor, Record, Trigger};
 
 /// A group that has one of its own stays when it has neither members nor cursors. It is stored with
 /// postcard: change no field.
@@ -100,8 +100,32 @@ impl Coordinator {
                 return Err(GroupError::NotEmpty);
             }
             group.accept(turn, None, cursors)?;
-            group.front.evict_all(turn);
+            group.front.evict(turn, Trigger::Reset, None);
             Ok(())
+        })
+        .ok_or(GroupError::GroupNotFound)?
+    }
+
+    /// Moves one cursor if it is still at `from`, and says whether it is at `to` now.
+    ///
+    /// Whoever reads the partition is removed: it has a position of its own, and would commit that.
+    pub fn skip(
+        &mut self,
+        now: Timestamp,
+        group: &str,
+        from: Option<Offset>,
+        to: &NewCursor,
+    ) -> Result<bool, GroupError> {
+        self.with_group(now, group, |group, turn| {
+            group.refuse_if_shared()?;
+            let cursor = group.cursors.get(&to.partition).filter(|it| it.topic_id == to.topic_id);
+            let present = cursor.map(|cursor| cursor.offset);
+            if present != from {
+                return Ok(present == Some(to.offset));
+            }
+            group.accept(turn, None, std::slice::from_ref(to))?;
+            group.front.evict(turn, Trigger::Skip, Some(to.id()));
+            Ok(true)
         })
         .ok_or(GroupError::GroupNotFound)?
     }

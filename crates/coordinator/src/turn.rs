@@ -9,7 +9,7 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use uuid::Uuid;
 
-use crate::{Allowance, Config, Record};
+use crate::{Allowance, Config, Rebalance, Record};
 
 /// The driver's name for a request that may be answered later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,6 +38,8 @@ pub(crate) struct Turn<'a> {
     pub allowance: &'a Allowance,
     pub rng: &'a mut StdRng,
     pub output: &'a mut Output,
+    /// What this input adds to the group's history.
+    pub rebalances: Vec<Rebalance>,
 }
 
 impl Turn<'_> {

@@ -34,10 +34,6 @@ impl ApiError {
         Self::unavailable("The node is starting or stopping. Try again soon.")
     }
 
-    pub fn no_tags() -> Self {
-        Self::bad_request("This version of Millrace has no tags.")
-    }
-
     pub fn no_partition(status: StatusCode, topic: &Topic, index: PartitionIndex) -> Self {
         let (name, last) = (&topic.name, topic.partitions.len().saturating_sub(1));
         Self::new(

@@ -27,7 +27,11 @@ impl Extents {
 }
 
 /// The next offset that the group reads.
-fn position(place: &TopicReport, index: PartitionIndex, extent: Option<&Extent>) -> Option<Offset> {
+pub(crate) fn position(
+    place: &TopicReport,
+    index: PartitionIndex,
+    extent: Option<&Extent>,
+) -> Option<Offset> {
     let start = extent.map(|it| if place.start == Start::Latest { it.latest } else { it.earliest });
     place.cursor(index).or(start)
 }
@@ -48,7 +52,7 @@ pub(crate) async fn partitions(
     let next = stored(session, topic, &extents, |index, extent| {
         Some(position(place, index, Some(extent))?.max(extent.earliest))
     });
-    let (next, now) = (next.await, Timestamp(jiff::Timestamp::now().as_millisecond()));
+    let (next, now) = (next.await, session.broker.now());
     let lineage = topic.lineage().filter(|_| keeps_order);
     let gates = lineage.map(|lineage| lineage.gates(|index| place.cursor(index)));
     let rows = extents.iter().zip(consumed).zip(next).map(|(((index, extent), consumed), next)| {

@@ -1,18 +1,22 @@
 //! The HTTP API: JSON under `/api/v1`, and health probes.
 //!
-//! It runs on a thread of its own, so that it never delays Kafka traffic. A handler decodes, calls the broker's
-//! operations and encodes. Every request passes the guard first, every error is a problem document, and bodies,
+//! It runs on a thread of its own, so that it never delays Kafka traffic. A handler decodes, calls a function
+//! of `Session`, which the console shares, and encodes. Every request passes the guard first, every error is a problem document, and bodies,
 //! answers, scans and connections are all bounded.
 //!
 //! Start reading at `routes`. [`model`] is the JSON, which the command line shares.
 
+mod census;
 mod cluster;
 mod consumers;
+mod diagnosis;
 mod error;
 mod extract;
 mod groups;
 mod guard;
 mod lag;
+mod lists;
+mod message_size;
 pub mod model;
 mod openapi;
 mod quotas;
@@ -20,6 +24,7 @@ mod ranges;
 mod read;
 mod routes;
 mod server;
+mod steering;
 mod topics;
 mod write;
 

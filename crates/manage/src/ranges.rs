@@ -1,20 +1,16 @@
 //! Splitting, merging and converting, and what a description says of a range topic.
 
-use axum::extract::Path;
-use axum::extract::rejection::PathRejection;
 use axum::{Extension, Json};
 use millrace_metadata::{self as metadata, Topic};
 use millrace_range::{Cause, Reshape, inlet_name};
 use millrace_wire::PartitionIndex;
 
 use crate::error::ApiError;
-use crate::extract::{Body, NoParams, Params, TopicName};
+use crate::extract::{Body, NoParams, Params, Segments, TopicName};
 use crate::model::{
     Children, Conversion, Converted, HotKey, Merge, Overload, Payload, Producer, Routing, Split,
 };
 use crate::routes::Session;
-
-type PartitionPath = Result<Path<(String, i32)>, PathRejection>;
 
 /// Split a partition of a range topic
 ///
@@ -24,13 +20,11 @@ type PartitionPath = Result<Path<(String, i32)>, PathRejection>;
     request_body = Split, responses((status = OK, body = Children)))]
 pub(crate) async fn split_partition(
     Extension(session): Extension<Session>,
-    path: PartitionPath,
+    Segments((name, partition)): Segments<(String, i32)>,
     _: Params<NoParams>,
     body: Body<Split>,
 ) -> Result<Json<Children>, ApiError> {
-    let at = body.json.at.as_deref().map(str::parse).transpose();
-    let at = at.map_err(|error| ApiError::bad_request(format!("at: {error}")))?;
-    reshape(&session, path, |partition| Reshape::Split { partition, at }).await
+    session.split_partition(&name, partition, body.json).await.map(Json)
 }
 
 /// Merge two neighbouring partitions of a range topic
@@ -41,22 +35,11 @@ pub(crate) async fn split_partition(
     request_body = Merge, responses((status = OK, body = Children)))]
 pub(crate) async fn merge_partitions(
     Extension(session): Extension<Session>,
-    path: PartitionPath,
+    Segments((name, partition)): Segments<(String, i32)>,
     _: Params<NoParams>,
     body: Body<Merge>,
 ) -> Result<Json<Children>, ApiError> {
-    let other = PartitionIndex(body.json.with);
-    reshape(&session, path, |partition| Reshape::Merge(partition, other)).await
-}
-
-async fn reshape(
-    Session { broker, caller }: &Session,
-    path: PartitionPath,
-    how: impl FnOnce(PartitionIndex) -> Reshape,
-) -> Result<Json<Children>, ApiError> {
-    let Path((name, partition)) = path.map_err(|it| ApiError::bad_request(it.body_text()))?;
-    let children = broker.reshape(caller, &name, how(PartitionIndex(partition))).await?;
-    Ok(Json(Children { partition_ids: children.into_iter().map(|child| child.0).collect() }))
+    session.merge_partitions(&name, partition, body.json).await.map(Json)
 }
 
 /// Make an ordinary topic a range topic, or preview that
@@ -71,23 +54,59 @@ pub(crate) async fn convert_topic(
     _: Params<NoParams>,
     body: Body<Conversion>,
 ) -> Result<Json<Converted>, ApiError> {
-    let Conversion { confirm, partition_count, lanes } = body.json;
-    let (converted, inlet) = (confirm.unwrap_or(false), inlet_name(&name));
-    session.topic(&name).await?;
-    let conversion = metadata::Conversion { name, partition_count, lanes };
-    let preview = session.broker.convert(&session.caller, conversion, converted).await?;
-    let producers = preview.writers.into_iter().map(|writer| Producer {
-        client_id: writer.client_id,
-        host: writer.host.to_string(),
-        last_write: jiff::Timestamp::from_millisecond(writer.last_write.0).unwrap_or_default(),
-    });
-    Ok(Json(Converted {
-        converted,
-        inlet,
-        partition_ids: preview.children.into_iter().map(|child| child.0).collect(),
-        producers: producers.collect(),
-        silent_nodes: preview.silent_nodes.into_iter().map(|node| node.0).collect(),
-    }))
+    session.convert_topic(name, body.json).await.map(Json)
+}
+
+impl Session {
+    pub async fn split_partition(
+        &self,
+        name: &str,
+        partition: i32,
+        split: Split,
+    ) -> Result<Children, ApiError> {
+        let at = split.at.as_deref().map(str::parse).transpose();
+        let at = at.map_err(|error| ApiError::bad_request(format!("at: {error}")))?;
+        self.reshape(name, Reshape::Split { partition: PartitionIndex(partition), at }).await
+    }
+
+    pub async fn merge_partitions(
+        &self,
+        name: &str,
+        partition: i32,
+        merge: Merge,
+    ) -> Result<Children, ApiError> {
+        self.reshape(name, Reshape::Merge(PartitionIndex(partition), PartitionIndex(merge.with)))
+            .await
+    }
+
+    async fn reshape(&self, name: &str, how: Reshape) -> Result<Children, ApiError> {
+        let children = self.broker.reshape(&self.caller, name, how).await?;
+        Ok(Children { partition_ids: children.into_iter().map(|child| child.0).collect() })
+    }
+
+    pub async fn convert_topic(
+        &self,
+        name: String,
+        conversion: Conversion,
+    ) -> Result<Converted, ApiError> {
+        let Conversion { confirm, partition_count, lanes } = conversion;
+        let (converted, inlet) = (confirm.unwrap_or(false), inlet_name(&name));
+        self.topic(&name).await?;
+        let conversion = metadata::Conversion { name, partition_count, lanes };
+        let preview = self.broker.convert(&self.caller, conversion, converted).await?;
+        let producers = preview.writers.into_iter().map(|writer| Producer {
+            client_id: writer.client_id,
+            host: writer.host.to_string(),
+            last_write: jiff::Timestamp::from_millisecond(writer.last_write.0).unwrap_or_default(),
+        });
+        Ok(Converted {
+            converted,
+            inlet,
+            partition_ids: preview.children.into_iter().map(|child| child.0).collect(),
+            producers: producers.collect(),
+            silent_nodes: preview.silent_nodes.into_iter().map(|node| node.0).collect(),
+        })
+    }
 }
 
 /// `None` unless `topic` is a range topic.

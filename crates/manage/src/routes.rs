@@ -23,7 +23,9 @@ use utoipa_axum::routes;
 
 use crate::error::ApiError;
 use crate::guard::{Hosts, Token};
-use crate::{cluster, consumers, groups, openapi, quotas, ranges, read, topics, write};
+use crate::{
+    cluster, consumers, groups, lists, openapi, quotas, ranges, read, steering, topics, write,
+};
 
 /// The bytes of large request bodies that may be in memory at once, and likewise of large answers.
 const ROOM_BYTES: usize = 32 << 20;
@@ -93,17 +95,21 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
     let (guarded, mut document) = OpenApiRouter::new()
         .routes(routes!(cluster::describe_cluster))
         .routes(routes!(cluster::upgrade_cluster))
+        .routes(routes!(cluster::describe_cluster_settings, cluster::change_cluster_settings))
+        .routes(routes!(cluster::describe_node_settings, cluster::change_node_settings))
         .routes(routes!(quotas::list_quotas, quotas::put_quota, quotas::delete_quota))
-        .routes(routes!(topics::list_topics, topics::create_topic))
+        .routes(routes!(lists::list_topics, topics::create_topic))
         .routes(routes!(topics::describe_topic, topics::change_topic, topics::delete_topic))
         .routes(routes!(ranges::split_partition))
         .routes(routes!(ranges::merge_partitions))
         .routes(routes!(ranges::convert_topic))
         .routes(routes!(read::read_messages, write::write_messages))
-        .routes(routes!(groups::list_groups_of_topic))
-        .routes(routes!(groups::list_groups))
+        .routes(routes!(lists::list_groups_of_topic))
+        .routes(routes!(lists::list_groups))
+        .routes(routes!(lists::list_tags))
         .routes(routes!(groups::describe_group, groups::put_group, groups::delete_group))
-        .routes(routes!(groups::reset_group))
+        .routes(routes!(steering::reset_group))
+        .routes(routes!(steering::skip_message))
         .routes(routes!(consumers::add_consumer))
         .routes(routes!(consumers::remove_consumer))
         .routes(routes!(consumers::send_heartbeat))

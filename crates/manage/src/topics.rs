@@ -1,10 +1,11 @@
 //! `/topics` and `/topics/T`.
 
-use std::num::NonZeroUsize;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
 use axum::{Extension, Json};
+use millrace_access::{Operation, Resource};
 use millrace_broker::{Extent, Fault, TopicResult};
 use millrace_metadata::{self as metadata, ConfigChange, ConfigEdit, Growth, TopicRef};
 use millrace_settings::topic_key_type;
@@ -12,38 +13,14 @@ use millrace_wire::{NodeId, PartitionId};
 
 use crate::error::ApiError;
 use crate::extract::{Body, NoParams, Params, TopicName};
+use crate::message_size::client_settings;
 use crate::model::{
-    ConfigValue, KeyRange, NewTopic, PageQuery, Partition, PartitionState, Topic, TopicChange,
-    TopicPage, TopicSummary,
+    ConfigValue, KeyRange, NewTopic, Partition, PartitionState, Topic, TopicChange,
 };
 use crate::ranges;
 use crate::routes::Session;
 
 pub(crate) const DEFAULT_PAGE: usize = 1000;
-
-/// List the topics
-#[utoipa::path(get, path = "/api/v1/topics", tag = "topics", params(PageQuery), responses((status = OK, body = TopicPage)))]
-pub(crate) async fn list_topics(
-    Extension(session): Extension<Session>,
-    Params(query): Params<PageQuery>,
-) -> Result<Json<TopicPage>, ApiError> {
-    if query.tag.is_some() {
-        return Err(ApiError::no_tags());
-    }
-    let image = session.broker.image();
-    // A token is the name that its page starts at, so pages stay in step while topics come and go.
-    let mut rest =
-        image.topics_from(query.page_token.as_deref().unwrap_or_default()).map(|topic| {
-            TopicSummary {
-                name: topic.name.to_string(),
-                partition_count: topic.partitions.len(),
-                replication_factor: topic.replication_factor(),
-                internal: topic.is_internal(),
-            }
-        });
-    let topics = rest.by_ref().take(query.limit.map_or(DEFAULT_PAGE, NonZeroUsize::get)).collect();
-    Ok(Json(TopicPage { topics, next_page_token: rest.next().map(|topic| topic.name) }))
-}
 
 /// Create a topic
 #[utoipa::path(post, path = "/api/v1/topics", tag = "topics",
@@ -53,20 +30,7 @@ pub(crate) async fn create_topic(
     _: Params<NoParams>,
     body: Body<NewTopic>,
 ) -> Result<(StatusCode, Json<Topic>), ApiError> {
-    let NewTopic { name, partition_count, replication_factor, config, tags } = body.json;
-    if !tags.is_empty() {
-        return Err(ApiError::no_tags());
-    }
-    let overrides = config.into_iter().map(|(key, value)| (key, value.to_string())).collect();
-    let new = metadata::NewTopic {
-        name,
-        partition_count,
-        replication_factor,
-        overrides,
-        assignments: Vec::new(),
-    };
-    let topic = only(session.broker.create_topics(&session.caller, vec![new], false).await)?;
-    Ok((StatusCode::CREATED, describe(&session, &topic).await))
+    Ok((StatusCode::CREATED, Json(session.create_topic(body.json).await?)))
 }
 
 /// Describe a topic
@@ -77,11 +41,10 @@ pub(crate) async fn describe_topic(
     TopicName(name): TopicName,
     _: Params<NoParams>,
 ) -> Result<Json<Topic>, ApiError> {
-    let topic = session.topic(&name).await?;
-    Ok(describe(&session, &topic).await)
+    session.describe_topic(&name).await.map(Json)
 }
 
-/// Add partitions or change settings
+/// Add partitions, or change settings or tags
 ///
 /// The whole change is checked before any of it is made.
 #[utoipa::path(patch, path = "/api/v1/topics/{topic}", tag = "topics",
@@ -92,48 +55,7 @@ pub(crate) async fn change_topic(
     _: Params<NoParams>,
     body: Body<TopicChange>,
 ) -> Result<Json<Topic>, ApiError> {
-    let Session { broker, caller } = &session;
-    let TopicChange { partition_count, replication_factor, config, tags } = body.json;
-    let mut topic = session.topic(&name).await?;
-    if !tags.is_empty() {
-        return Err(ApiError::no_tags());
-    }
-    if replication_factor
-        .is_some_and(|wanted| usize::try_from(wanted) != Ok(topic.replication_factor()))
-    {
-        return Err(ApiError::bad_request(
-            "This version of Millrace cannot change a topic's replication_factor.",
-        ));
-    }
-    // Kafka's API resets an unknown key without a word, which would hide a misspelling.
-    if let Some((key, _)) =
-        config.iter().find(|(key, value)| value.is_none() && topic_key_type(key).is_none())
-    {
-        return Err(ApiError::bad_request(format!("There is no topic setting {key} to reset.")));
-    }
-
-    let growth = partition_count
-        .filter(|wanted| usize::try_from(*wanted) != Ok(topic.partitions.len()))
-        .map(|partition_count| Growth { name: name.clone(), partition_count, assignments: None });
-    if let Some(growth) = &growth {
-        only(broker.grow_topics(caller, vec![growth.clone()], true).await)?;
-    }
-    if !config.is_empty() {
-        let edit = |(key, value): (_, Option<_>)| {
-            (
-                key,
-                value.map_or(ConfigEdit::Unset, |value: ConfigValue| {
-                    ConfigEdit::Set(value.to_string())
-                }),
-            )
-        };
-        let change = ConfigChange::Edit(config.into_iter().map(edit).collect());
-        topic = only(broker.configure_topics(caller, vec![(name, change)], false).await)?;
-    }
-    if let Some(growth) = growth {
-        topic = only(broker.grow_topics(caller, vec![growth], false).await)?;
-    }
-    Ok(describe(&session, &topic).await)
+    session.change_topic(&name, body.json).await.map(Json)
 }
 
 /// Delete a topic and its messages
@@ -144,8 +66,89 @@ pub(crate) async fn delete_topic(
     TopicName(name): TopicName,
     _: Params<NoParams>,
 ) -> Result<StatusCode, ApiError> {
-    only(session.broker.delete_topics(&session.caller, vec![TopicRef::Name(name)]).await)?;
+    session.delete_topic(name).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+impl Session {
+    pub async fn create_topic(&self, new: NewTopic) -> Result<Topic, ApiError> {
+        let NewTopic { name, partition_count, replication_factor, config, tags } = new;
+        let overrides = config.into_iter().map(|(key, value)| (key, value.to_string())).collect();
+        let new = metadata::NewTopic {
+            name,
+            partition_count,
+            replication_factor,
+            overrides,
+            assignments: Vec::new(),
+        };
+        let topic = self.broker.create_tagged_topic(&self.caller, new, tags).await?;
+        Ok(describe(self, &topic).await)
+    }
+
+    pub async fn describe_topic(&self, name: &str) -> Result<Topic, ApiError> {
+        self.broker.authorize(&self.caller, Operation::DescribeConfigs, Resource::Topic(name))?;
+        let topic = self.topic(name).await?;
+        Ok(describe(self, &topic).await)
+    }
+
+    pub async fn change_topic(&self, name: &str, change: TopicChange) -> Result<Topic, ApiError> {
+        let Self { broker, caller } = self;
+        let TopicChange { partition_count, replication_factor, config, tags } = change;
+        // The answer is a description, even if nothing changes.
+        broker.authorize(caller, Operation::DescribeConfigs, Resource::Topic(name))?;
+        let mut topic = self.topic(name).await?;
+        if replication_factor
+            .is_some_and(|wanted| usize::try_from(wanted) != Ok(topic.replication_factor()))
+        {
+            return Err(ApiError::bad_request(
+                "This version of Millrace cannot change a topic's replication_factor.",
+            ));
+        }
+        let growth = partition_count
+            .filter(|wanted| usize::try_from(*wanted) != Ok(topic.partitions.len()))
+            .map(|partition_count| Growth {
+                name: name.to_owned(),
+                partition_count,
+                assignments: None,
+            });
+        if let Some(growth) = &growth {
+            only(broker.grow_topics(caller, vec![growth.clone()], true).await)?;
+        }
+        if !tags.is_empty() {
+            broker.tag_topic(caller, name, tags.clone(), true).await?;
+        }
+        if !config.is_empty() {
+            let change = config_change(config, |key| topic_key_type(key).is_some())?;
+            topic = only(
+                broker.configure_topics(caller, vec![(name.to_owned(), change)], false).await,
+            )?;
+        }
+        if let Some(growth) = growth {
+            topic = only(broker.grow_topics(caller, vec![growth], false).await)?;
+        }
+        // Last, since new tags may take away the right to the rest.
+        if !tags.is_empty() {
+            broker.tag_topic(caller, name, tags, false).await?;
+        }
+        Ok(describe(self, &topic).await)
+    }
+
+    pub async fn delete_topic(&self, name: String) -> Result<(), ApiError> {
+        only(self.broker.delete_topics(&self.caller, vec![TopicRef::Name(name)]).await).map(drop)
+    }
+}
+
+/// Kafka's API resets an unknown key without a word, which would hide a misspelling.
+pub(crate) fn config_change(
+    config: BTreeMap<String, Option<ConfigValue>>,
+    is_known: impl Fn(&str) -> bool,
+) -> Result<ConfigChange, ApiError> {
+    let edits = config.into_iter().map(|(key, value)| match value {
+        Some(value) => Ok((key, ConfigEdit::Set(value.to_string()))),
+        None if is_known(&key) => Ok((key, ConfigEdit::Unset)),
+        None => Err(ApiError::bad_request(format!("There is no setting {key} to reset."))),
+    });
+    Ok(ConfigChange::Edit(edits.collect::<Result<_, _>>()?))
 }
 
 /// The result of an operation that was given one topic.
@@ -153,7 +156,7 @@ fn only(mut results: Vec<TopicResult>) -> Result<Arc<metadata::Topic>, ApiError>
     Ok(results.pop().expect("an operation answers for each topic")?)
 }
 
-async fn describe(session: &Session, topic: &metadata::Topic) -> Json<Topic> {
+async fn describe(session: &Session, topic: &metadata::Topic) -> Topic {
     let Session { broker, caller } = session;
     // What the controller answers with has no lineage.
     let image = broker.image();
@@ -164,6 +167,7 @@ async fn describe(session: &Session, topic: &metadata::Topic) -> Json<Topic> {
     let ids = |nodes: &[NodeId]| nodes.iter().map(|node| node.0).collect();
     let indexes: Vec<_> = topic.partitions_with_ids().map(|(id, _)| id.index).collect();
     let extents = broker.extents(caller, topic.id, indexes).await;
+    let census = session.census(vec![topic.id]).await;
     let partition = |(id, placement): (PartitionId, &metadata::Partition),
                      offsets: Result<Extent, Fault>| {
         let known = offsets.as_ref().ok();
@@ -175,6 +179,7 @@ async fn describe(session: &Session, topic: &metadata::Topic) -> Json<Topic> {
             earliest_offset: known.map(|offsets| offsets.earliest.0),
             latest_offset: known.map(|offsets| offsets.latest.0),
             bytes: known.map(|offsets| offsets.bytes),
+            traffic: census.traffic(id),
             error: match &offsets {
                 Ok(offsets) => offsets.damage.clone(),
                 Err(error) => Some(error.to_string()),
@@ -194,11 +199,14 @@ async fn describe(session: &Session, topic: &metadata::Topic) -> Json<Topic> {
         }
     };
     let config = broker.settings_of(topic).into_iter();
-    Json(Topic {
+    let limit = broker.current_settings().topic_config(&topic.overrides).max_message_bytes;
+    Topic {
         name: topic.name.to_string(),
         config: config.map(|key| (key.name.to_owned(), key.value.unwrap_or_default())).collect(),
         overrides: topic.overrides.keys().cloned().collect(),
-        tags: Default::default(),
+        tags: image.topic_tags(&topic.name).clone(),
+        protected: topic.is_protected(),
+        client_settings: client_settings(limit, broker.settings()),
         routing,
         partition_replicas: topic.partitions.iter().map(|partition| partition.replicas.len()).sum(),
         partitions: topic
@@ -206,5 +214,5 @@ async fn describe(session: &Session, topic: &metadata::Topic) -> Json<Topic> {
             .zip(extents)
             .map(|(placed, extent)| partition(placed, extent))
             .collect(),
-    })
+    }
 }

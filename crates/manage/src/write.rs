@@ -8,6 +8,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use bytes::Bytes;
+use millrace_access::{Operation, Resource};
 use millrace_broker as broker;
 use millrace_metadata::Topic;
 use millrace_range::inlet_name;
@@ -40,67 +41,80 @@ pub(crate) async fn write_messages(
     WriteTurn(turn): WriteTurn,
     body: Body<NewMessages>,
 ) -> Result<Json<Stored>, ApiError> {
-    let Session { broker, caller } = &session;
-    let NewMessages { acks, messages } = &body.json;
-    let mut topic = session.topic(&name).await?;
-    if topic.inlet().is_some() {
-        if let Some(number) = messages.iter().position(|message| message.partition.is_some()) {
-            return Err(ApiError::bad_request(format!(
-                "messages[{number}]: in a range topic the key chooses the partition; leave partition out."
-            )));
-        }
-        topic = session.topic(&inlet_name(&name)).await?;
-    }
-    let keyless = keyless_partitions(&topic);
-    let config = broker.current_settings().topic_config(&topic.overrides);
-    let mut plan = Plan {
-        max_batch_bytes: config.max_message_bytes,
-        now: broker.now(),
-        runs: BTreeMap::new(),
-    };
-    for (number, message) in messages.iter().enumerate() {
-        if config.compact && message.key.is_none() {
-            return Err(ApiError::bad_request(format!(
-                "messages[{number}]: {}.",
-                RecordFault::NoKey
-            )));
-        }
-        plan.add(choose_partition(&api, &topic, &keyless, message)?, number, message)?;
-    }
+    session.write_messages(&api, &turn, &name, &body.json).await.map(Json)
+}
 
-    // An answer gives offsets, which are certain only once the write has happened: so 0 waits as 1 does.
-    let acks = if *acks == Acks::All { broker::Acks::All } else { broker::Acks::Leader };
-    let (mut batches, mut contents) = (Vec::new(), Vec::new());
-    for (index, runs) in plan.runs {
-        let (bytes, numbers): (Vec<Bytes>, Vec<_>) =
-            runs.into_iter().map(|run| (run.batch.finish(), run.numbers)).unzip();
-        turn.charge(bytes.iter().map(Bytes::len).sum());
-        batches.push((index, bytes));
-        contents.push(numbers);
-    }
-    let outcomes = broker.write(caller, topic.id, batches, acks).await;
+impl Session {
+    pub async fn write_messages(
+        &self,
+        api: &Api,
+        turn: &broker::Paced,
+        name: &str,
+        new: &NewMessages,
+    ) -> Result<Stored, ApiError> {
+        let (Self { broker, caller }, NewMessages { acks, messages }) = (self, new);
+        broker.authorize(caller, Operation::Write, Resource::Topic(name))?;
+        let mut topic = self.topic(name).await?;
+        if topic.inlet().is_some() {
+            if let Some(number) = messages.iter().position(|message| message.partition.is_some()) {
+                return Err(ApiError::bad_request(format!(
+                    "messages[{number}]: in a range topic the key chooses the partition; leave partition out."
+                )));
+            }
+            topic = self.topic(&inlet_name(name)).await?;
+        }
+        let keyless = keyless_partitions(&topic);
+        let config = broker.current_settings().topic_config(&topic.overrides);
+        let mut plan = Plan {
+            max_batch_bytes: config.max_message_bytes,
+            now: broker.now(),
+            runs: BTreeMap::new(),
+        };
+        for (number, message) in messages.iter().enumerate() {
+            if config.compact && message.key.is_none() {
+                return Err(ApiError::bad_request(format!(
+                    "messages[{number}]: {}.",
+                    RecordFault::NoKey
+                )));
+            }
+            plan.add(choose_partition(api, &topic, &keyless, message)?, number, message)?;
+        }
 
-    let mut positions = vec![None; messages.len()];
-    for (writes, runs) in outcomes.iter().zip(contents) {
-        for ((index, base), numbers) in
-            writes.iter().zip(runs).filter_map(|(write, of)| Some((write.as_ref().ok()?, of)))
-        {
-            for (number, offset) in numbers.into_iter().zip(base.0..) {
-                positions[number] = Some(Position { partition: index.0, offset });
+        // An answer gives offsets, which are certain only once the write has happened: so 0 waits as 1 does.
+        let acks = if *acks == Acks::All { broker::Acks::All } else { broker::Acks::Leader };
+        let (mut batches, mut contents) = (Vec::new(), Vec::new());
+        for (index, runs) in plan.runs {
+            let (bytes, numbers): (Vec<Bytes>, Vec<_>) =
+                runs.into_iter().map(|run| (run.batch.finish(), run.numbers)).unzip();
+            turn.charge(bytes.iter().map(Bytes::len).sum());
+            batches.push((index, bytes));
+            contents.push(numbers);
+        }
+        let outcomes = broker.write(caller, topic.id, batches, acks).await;
+
+        let mut positions = vec![None; messages.len()];
+        for (writes, runs) in outcomes.iter().zip(contents) {
+            for ((index, base), numbers) in
+                writes.iter().zip(runs).filter_map(|(write, of)| Some((write.as_ref().ok()?, of)))
+            {
+                for (number, offset) in numbers.into_iter().zip(base.0..) {
+                    positions[number] = Some(Position { partition: index.0, offset });
+                }
             }
         }
+        let inlet = topic.is_inlet().then(|| topic.name.to_string());
+        if let Some(error) = outcomes.into_iter().flatten().find_map(Result::err) {
+            return Err(ApiError::from(error).with_stored(positions, inlet.as_deref()));
+        }
+        let messages: Vec<_> = positions.into_iter().flatten().collect();
+        if topic.is_inlet() && acks == broker::Acks::All {
+            // As with any topic, whoever has this answer can read the messages.
+            let places =
+                messages.iter().map(|it| (PartitionIndex(it.partition), Offset(it.offset)));
+            broker.await_routing(caller, topic.id, places.collect()).await;
+        }
+        Ok(Stored { messages, inlet })
     }
-    let inlet = topic.is_inlet().then(|| topic.name.to_string());
-    if let Some(error) = outcomes.into_iter().flatten().find_map(Result::err) {
-        return Err(ApiError::from(error).with_stored(positions, inlet.as_deref()));
-    }
-    let messages: Vec<_> = positions.into_iter().flatten().collect();
-    if topic.is_inlet() && acks == broker::Acks::All {
-        // As with any topic, whoever has this answer can read the messages.
-        let places = messages.iter().map(|it| (PartitionIndex(it.partition), Offset(it.offset)));
-        broker.await_routing(caller, topic.id, places.collect()).await;
-    }
-    Ok(Json(Stored { messages, inlet }))
 }
 
 /// Those that have a leader, unless none has.

@@ -62,6 +62,13 @@ impl Topic {
         self.placed().map(|(_, partition)| partition.min_in_sync).min().unwrap_or(1)
     }
 
+    /// Whether `deletion.protection` is set.
+    pub fn is_protected(&self) -> bool {
+        self.overrides
+            .get("deletion.protection")
+            .is_some_and(|it| it.trim().eq_ignore_ascii_case("true"))
+    }
+
     pub fn is_internal(&self) -> bool {
         is_internal_topic(&self.name)
     }

@@ -4,7 +4,7 @@ use millrace_manage::model::Cluster;
 use reqwest::Method;
 
 use crate::client::Client;
-use crate::{dev, output};
+use crate::{dev, output, settings};
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
@@ -13,6 +13,8 @@ pub enum Verb {
     Describe,
     /// Try every advertised endpoint from this machine, as a client would, and say what to fix
     Check,
+    /// Show settings, or change them at run time
+    Settings(settings::Args),
     /// Once every node runs a new release, use its formats. This rules out a rollback
     Upgrade,
     /// Run a cluster on this machine, on loopback, until interrupted
@@ -42,6 +44,8 @@ pub async fn describe(client: &Client) -> anyhow::Result<()> {
     })?;
     let rows = cluster.nodes.iter().map(|node| {
         let state = if node.alive { "alive" } else { "down" };
+        let endpoints =
+            node.endpoints.iter().map(|it| format!("{}://{}:{}", it.listener, it.host, it.port));
         [
             node.id.to_string(),
             state.into(),
@@ -49,7 +53,21 @@ pub async fn describe(client: &Client) -> anyhow::Result<()> {
             node.leaders.to_string(),
             node.replicas.to_string(),
             output::size(node.disk_bytes),
+            output::or_dash(node.rack.as_ref()),
+            endpoints.collect::<Vec<_>>().join(","),
         ]
     });
-    output::table(["NODE", "STATE", "VOTES", "LEADERS", "REPLICAS", "SIZE"], rows)
+    output::table(
+        ["NODE", "STATE", "VOTES", "LEADERS", "REPLICAS", "SIZE", "RACK", "ENDPOINTS"],
+        rows,
+    )?;
+    output::line("")?;
+    let disks = cluster.nodes.iter().flat_map(|node| node.disks.iter().map(|disk| (node.id, disk)));
+    let rows = disks.map(|(node, disk)| {
+        let [used, free, total] =
+            [disk.used_bytes, disk.free_bytes, disk.total_bytes].map(output::size);
+        let state = if disk.online { "online" } else { "offline" };
+        [node.to_string(), disk.path.clone(), state.into(), used, free, total]
+    });
+    output::table(["NODE", "DIRECTORY", "STATE", "USED", "FREE", "TOTAL"], rows)
 }

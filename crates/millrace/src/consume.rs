@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use anyhow::bail;
 use jiff::Timestamp;
-use millrace_manage::model::{Message, MessagePage, MessageQuery, Partition, Position, Positions};
+use millrace_manage::model::{
+    Message, MessagePage, MessageQuery, Partition, Payload, Position, Positions,
+};
 use reqwest::Method;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior};
@@ -61,6 +63,9 @@ pub struct Args {
     /// Start each line with PARTITION:OFFSET and a tab
     #[arg(long)]
     offsets: bool,
+    /// Print values that are JSON on several lines, indented
+    #[arg(long)]
+    pretty: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -213,6 +218,9 @@ impl Args {
             out.write_all(message.key.as_deref().unwrap_or_default())?;
             out.write_all(separator.as_bytes())?;
         }
-        out.write_all(message.value.as_deref().unwrap_or_default())
+        match message.value.as_ref().filter(|_| self.pretty).and_then(Payload::formatted) {
+            Some(formatted) => out.write_all(formatted.as_bytes()),
+            None => out.write_all(message.value.as_deref().unwrap_or_default()),
+        }
     }
 }

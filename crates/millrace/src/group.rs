@@ -1,48 +1,37 @@
 //! `millrace group`.
 
-use millrace_manage::model::{
-    Cursors, End, Group, GroupPage, GroupSettings, PageQuery, Reset, ResetTarget,
-};
+use std::collections::BTreeMap;
+
+use millrace_manage::model::{End, Group, GroupPage, GroupSettings};
 use reqwest::{Method, StatusCode};
 
 use crate::client::{Client, Refused, topic_name};
-use crate::consume::Start;
-use crate::output;
+use crate::listing::{self, Filter};
+use crate::output::{inline, or_dash};
+use crate::{key_value, message, output, steer};
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
-    /// List the groups
+    /// List the groups, those furthest behind first
     List {
         /// Only those that read this topic, with their lag in it
         #[arg(long, value_parser = topic_name)]
         topic: Option<String>,
+        #[command(flatten)]
+        filter: Filter,
     },
-    /// Show a group's consumers, cursors and lag
+    /// Show a group's consumers, cursors and lag, and why it is behind
     Describe(Named),
     /// Create a group
     Create(Settings),
     /// Change a group's settings
     Alter(Settings),
+    /// Show a group's latest rebalances, with who caused each and why
+    Rebalances(Named),
     /// Move a group's cursors in a topic
-    Reset {
-        #[command(flatten)]
-        group: Named,
-        /// The topic
-        #[arg(long, value_parser = topic_name)]
-        topic: String,
-        /// earliest, latest, an offset, or a time such as 2027-01-31T08:00:00Z
-        #[arg(long, value_name = "PLACE")]
-        to: Start,
-        /// Only this partition
-        #[arg(short, long)]
-        partition: Option<i32>,
-        /// Only show where the cursors would go
-        #[arg(long)]
-        dry_run: bool,
-        /// Evict the group's consumers
-        #[arg(long)]
-        force: bool,
-    },
+    Reset(steer::ResetArgs),
+    /// Move a group past the one message that it is at
+    Skip(steer::SkipArgs),
     /// Delete a group that has no consumers, with its cursors
     Delete(Named),
 }
@@ -70,6 +59,12 @@ pub struct Settings {
     /// Whether the group is deleted after a timeout without heartbeats [default: false]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     ephemeral: Option<bool>,
+    /// A tag, such as team=billing; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    tag: Vec<(String, String)>,
+    /// Remove a tag; repeatable
+    #[arg(long, value_name = "KEY")]
+    untag: Vec<String>,
 }
 
 pub fn group_name(text: &str) -> Result<String, &'static str> {
@@ -78,7 +73,7 @@ pub fn group_name(text: &str) -> Result<String, &'static str> {
 
 pub async fn run(client: &Client, verb: Verb) -> anyhow::Result<()> {
     match verb {
-        Verb::List { topic } => list(client, topic.as_deref()).await,
+        Verb::List { topic, filter } => list(client, topic.as_deref(), filter).await,
         Verb::Describe(Named { name }) => {
             let group = get(client, &name).await?;
             if client.json { output::json(&group) } else { describe(&group) }
@@ -93,25 +88,9 @@ pub async fn run(client: &Client, verb: Verb) -> anyhow::Result<()> {
             let old = get(client, &settings.group.name).await?;
             put(client, "Altered", settings, Some(&old)).await
         }
-        Verb::Reset { group, topic, to, partition, dry_run, force } => {
-            let to = match to {
-                Start::Latest => ResetTarget::Latest,
-                Start::Offset(offset) => ResetTarget::Offset(offset),
-                Start::Time(time) => ResetTarget::Time(time),
-            };
-            let reset = Reset { topic, to, partition, dry_run: Some(dry_run), force: Some(force) };
-            let request = client.request(Method::POST, &["groups", &group.name, "reset"]);
-            let moved: Cursors = client.call(request.json(&reset)).await?;
-            if client.json {
-                return output::json(&moved);
-            }
-            let rows = (moved.partitions.into_iter())
-                .map(|it| [it.topic, it.partition.to_string(), it.cursor.to_string()]);
-            output::table(
-                ["TOPIC", "PARTITION", if dry_run { "WOULD BE AT" } else { "CURSOR" }],
-                rows,
-            )
-        }
+        Verb::Rebalances(Named { name }) => rebalances(client, get(client, &name).await?),
+        Verb::Reset(args) => steer::reset(client, args).await,
+        Verb::Skip(args) => steer::skip(client, args).await,
         Verb::Delete(Named { name }) => {
             client.send(client.request(Method::DELETE, &["groups", &name])).await?;
             if client.json {
@@ -140,12 +119,16 @@ async fn put(
     old: Option<&Group>,
 ) -> anyhow::Result<()> {
     let start = new.start.map(|start| if start == "latest" { End::Latest } else { End::Earliest });
+    let changes_tags = !new.tag.is_empty() || !new.untag.is_empty();
+    let mut tags = old.map(|old| old.tags.clone()).unwrap_or_default();
+    tags.retain(|key, _| !new.untag.contains(key));
+    tags.extend(new.tag);
     let settings = GroupSettings {
         order: new.order.or(old.map(|old| old.order)),
         timeout_seconds: new.timeout_seconds.or(old.map(|old| old.timeout_seconds)),
         start: start.or(old.map(|old| old.start)),
         ephemeral: new.ephemeral.or(old.map(|old| old.ephemeral)),
-        ..GroupSettings::default()
+        tags: changes_tags.then_some(tags),
     };
     let request = client.request(Method::PUT, &["groups", &new.group.name]).json(&settings);
     let group: Group = client.call(request).await?;
@@ -156,52 +139,87 @@ async fn put(
     }
 }
 
-async fn list(client: &Client, topic: Option<&str>) -> anyhow::Result<()> {
+async fn list(client: &Client, topic: Option<&str>, filter: Filter) -> anyhow::Result<()> {
     let path = topic.map_or(vec!["groups"], |topic| vec!["topics", topic, "groups"]);
-    let (mut groups, mut query) = (Vec::new(), PageQuery::default());
-    loop {
-        let page: GroupPage = client.call(client.request(Method::GET, &path).query(&query)).await?;
-        groups.extend(page.groups);
-        query.page_token = page.next_page_token;
-        if query.page_token.is_none() {
-            break;
-        }
-    }
+    let request = client.request(Method::GET, &path).query(&filter.query());
+    let page: GroupPage = client.call(request.query(&[("sort", "lag")])).await?;
     if client.json {
-        return output::json(&GroupPage { groups, next_page_token: None });
+        return output::json(&page);
     }
-    let rows = groups.into_iter().map(|it| {
-        let lag = it.lag.map(|lag| lag.to_string()).unwrap_or_default();
-        [it.name, it.r#type, it.state, it.consumers.to_string(), lag]
+    let rows = page.groups.into_iter().map(|it| {
+        let connected = it.connected.map_or("", |is| if is { "yes" } else { "no" }).to_owned();
+        let (consumers, tags) = (it.consumers.to_string(), output::tags(&it.tags));
+        [it.name, it.r#type, it.state, consumers, it.lag.to_string(), tags, connected]
     });
-    output::table(["GROUP", "TYPE", "STATE", "CONSUMERS", topic.map_or("", |_| "LAG")], rows)
+    let connected = topic.map_or("", |_| "CONNECTED");
+    output::table(["GROUP", "TYPE", "STATE", "CONSUMERS", "LAG", "TAGS", connected], rows)?;
+    listing::note_more(page.next_page_token);
+    Ok(())
 }
 
 fn describe(group: &Group) -> anyhow::Result<()> {
     let Group { name, r#type, state, order, lag, .. } = group;
     let consumers = output::count(group.consumers.len(), "consumer");
+    let name = inline(name);
     output::line(format_args!(
-        "Group {name} ({type}): {state}, {consumers}, lag {lag}, order={order}\n"
+        "Group {name} ({type}): {state}, {consumers}, lag {lag}, order={order}"
     ))?;
-    let owners: std::collections::BTreeMap<_, _> = (group.consumers.iter())
+    if !group.tags.is_empty() {
+        output::line(format_args!("Tags: {}", inline(&output::tags(&group.tags))))?;
+    }
+    for it in &group.diagnoses {
+        output::line(format_args!(
+            "\nBehind in {} partition {}, at offset {}, since {}\n  {}\n  {}",
+            it.topic, it.partition, it.offset, it.since, it.explanation, it.advice
+        ))?;
+        if let Some(at) = &it.message {
+            let (key, value) = (message::glimpse(&at.key), message::glimpse(&at.value));
+            output::line(format_args!("  Key: {key}\n  Value: {value}"))?;
+        }
+    }
+    output::line("")?;
+    let owners: BTreeMap<_, _> = (group.consumers.iter())
         .flat_map(|owner| owner.partitions.iter().map(move |it| ((&it.topic, it.partition), owner)))
         .collect();
-    let number = |number: Option<i64>| number.map_or_else(|| "-".to_owned(), |it| it.to_string());
     let rows = group.partitions.iter().map(|it| {
         let owner = owners.get(&(&it.topic, it.partition));
         [
             it.topic.clone(),
             it.partition.to_string(),
-            number(it.consumer_offset.filter(|_| it.has_cursor)),
-            number(it.latest_offset),
-            number(it.lag),
-            number(it.lag_seconds),
-            owner
-                .map_or_else(|| "-".to_owned(), |owner| format!("{} ({})", owner.name, owner.host)),
+            or_dash(it.consumer_offset.filter(|_| it.has_cursor)),
+            or_dash(it.latest_offset),
+            or_dash(it.lag),
+            or_dash(it.lag_seconds),
+            or_dash(it.latest_consumption_time),
+            or_dash(owner.map(|owner| format!("{} ({})", owner.name, owner.host))),
             it.blocked_by.iter().map(i32::to_string).collect::<Vec<_>>().join(","),
         ]
     });
-    let header =
-        ["TOPIC", "PARTITION", "CURSOR", "LATEST", "LAG", "SECONDS", "CONSUMER", "BLOCKED BY"];
-    output::table(header, rows)
+    let header = [
+        "TOPIC",
+        "PARTITION",
+        "NEXT TO READ",
+        "NEXT OFFSET",
+        "LAG",
+        "SECONDS",
+        "CONSUMED UP TO",
+        "CONSUMER",
+        "BLOCKED BY",
+    ];
+    output::table(header, rows)?;
+    for idle in group.consumers.iter().filter(|consumer| consumer.partitions.is_empty()) {
+        output::line(format_args!("{} ({}) has no partition.", inline(&idle.name), idle.host))?;
+    }
+    Ok(())
+}
+
+fn rebalances(client: &Client, group: Group) -> anyhow::Result<()> {
+    if client.json {
+        return output::json(&serde_json::json!({ "rebalances": group.rebalances }));
+    }
+    let rows = group.rebalances.into_iter().map(|it| {
+        let (consumer, host) = (or_dash(it.consumer), or_dash(it.host));
+        [it.time.to_string(), consumer, host, it.explanation, it.reason.unwrap_or_default()]
+    });
+    output::table(["TIME", "CONSUMER", "HOST", "CAUSE", "THE CLIENT SAYS"], rows)
 }

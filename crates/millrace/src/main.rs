@@ -10,11 +10,15 @@ mod consume_group;
 mod dev;
 mod group;
 mod heap;
+mod listing;
+mod message;
 mod output;
 mod produce;
 mod quota;
 mod ranges;
 mod serve;
+mod settings;
+mod steer;
 mod topic;
 
 use std::io::{self, Write};
@@ -46,6 +50,12 @@ enum Command {
     /// List, describe, create, alter and delete topics
     #[command(subcommand)]
     Topic(topic::Verb),
+    /// Browse, find and send single messages
+    #[command(subcommand)]
+    Message(message::Verb),
+    /// Total storage and traffic by tag
+    #[command(subcommand)]
+    Tag(listing::TagVerb),
     /// List, describe, create, alter, reset and delete groups
     #[command(subcommand)]
     Group(group::Verb),
@@ -101,6 +111,11 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Consume(args) => block_on(consume::run(&client()?, args)),
         Command::Topic(verb) => block_on(topic::run(&client()?, verb)),
         Command::Quota(verb) => block_on(quota::run(&client()?, verb)),
+        Command::Message(verb) => block_on(message::run(&client()?, verb)),
+        Command::Tag(verb) => block_on(listing::tags(&client()?, verb)),
+        Command::Cluster(cluster::Verb::Settings(args)) => {
+            block_on(settings::run(&client()?, args))
+        }
         Command::Group(verb) => block_on(group::run(&client()?, verb)),
         Command::Cluster(cluster::Verb::Describe) => block_on(cluster::describe(&client()?)),
         Command::Cluster(cluster::Verb::Check) => {

@@ -1,15 +1,17 @@
 //! `millrace topic`.
 
-use millrace_manage::model::{ConfigValue, NewTopic, PageQuery, Topic, TopicChange, TopicPage};
+use millrace_manage::model::{ClientSetting, ConfigValue, NewTopic, Topic, TopicChange, TopicPage};
 use reqwest::Method;
 
 use crate::client::{Client, topic_name};
-use crate::{key_value, output, ranges};
+use crate::listing::Filter;
+use crate::output::or_dash;
+use crate::{key_value, listing, output, ranges};
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
-    /// List the topics
-    List,
+    /// List the topics, with their sizes and traffic
+    List(Filter),
     /// Show a topic's partitions and settings
     Describe {
         /// The topic's name
@@ -27,9 +29,9 @@ pub enum Verb {
         #[command(flatten)]
         shape: Shape,
     },
-    /// Add partitions or change settings
+    /// Add partitions, or change settings or tags
     #[command(group = clap::ArgGroup::new("change").required(true).multiple(true)
-        .args(["partitions", "replication_factor", "config", "reset"]))]
+        .args(["partitions", "replication_factor", "config", "reset", "tag", "untag"]))]
     Alter {
         /// The topic's name
         #[arg(value_parser = topic_name)]
@@ -39,6 +41,18 @@ pub enum Verb {
         /// Return a setting to its default; repeatable
         #[arg(long, value_name = "KEY")]
         reset: Vec<String>,
+        /// Remove a tag; repeatable
+        #[arg(long, value_name = "KEY")]
+        untag: Vec<String>,
+    },
+    /// Refuse every attempt to delete a topic
+    Protect {
+        /// The topic's name
+        #[arg(value_parser = topic_name)]
+        name: String,
+        /// Allow deleting it again
+        #[arg(long)]
+        off: bool,
     },
     /// Delete a topic and all its messages
     Delete {
@@ -61,17 +75,27 @@ pub struct Shape {
     /// A topic setting, such as retention.ms=3600000; repeatable
     #[arg(short, long, value_name = "KEY=VALUE", value_parser = key_value)]
     config: Vec<(String, String)>,
+    /// A tag, such as team=billing; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    tag: Vec<(String, String)>,
+}
+
+impl Shape {
+    fn sets_message_size(&self) -> bool {
+        self.config.iter().any(|(key, _)| key == "max.message.bytes")
+    }
 }
 
 pub async fn run(client: &Client, verb: Verb) -> anyhow::Result<()> {
     match verb {
-        Verb::List => list(client).await,
+        Verb::List(filter) => list(client, filter).await,
         Verb::Range(verb) => ranges::run(client, verb).await,
         Verb::Describe { name, all } => {
             let topic = client.topic(&name).await?;
             if client.json { output::json(&topic) } else { describe(&topic, all) }
         }
         Verb::Create { name, shape } => {
+            let advises = shape.sets_message_size();
             let topic = NewTopic {
                 name,
                 partition_count: shape.partitions,
@@ -81,25 +105,35 @@ pub async fn run(client: &Client, verb: Verb) -> anyhow::Result<()> {
                     .into_iter()
                     .map(|(key, value)| (key, ConfigValue::Text(value)))
                     .collect(),
-                ..NewTopic::default()
+                tags: shape.tag.into_iter().collect(),
             };
             report(
                 client,
                 "Created",
                 &client.call(client.request(Method::POST, &["topics"]).json(&topic)).await?,
+                advises,
             )
         }
-        Verb::Alter { name, shape, reset } => {
+        Verb::Alter { name, shape, reset, untag } => {
+            let advises = shape.sets_message_size();
+            let tags = shape.tag.into_iter().map(|(key, value)| (key, Some(value)));
             let set =
                 shape.config.into_iter().map(|(key, value)| (key, Some(ConfigValue::Text(value))));
             let change = TopicChange {
                 partition_count: shape.partitions,
                 replication_factor: shape.replication_factor,
                 config: reset.into_iter().map(|key| (key, None)).chain(set).collect(),
-                ..TopicChange::default()
+                tags: untag.into_iter().map(|key| (key, None)).chain(tags).collect(),
             };
             let request = client.request(Method::PATCH, &["topics", &name]).json(&change);
-            report(client, "Altered", &client.call(request).await?)
+            report(client, "Altered", &client.call(request).await?, advises)
+        }
+        Verb::Protect { name, off } => {
+            let config = [("deletion.protection".to_owned(), Some(ConfigValue::Flag(!off)))].into();
+            let change = TopicChange { config, ..TopicChange::default() };
+            let request = client.request(Method::PATCH, &["topics", &name]).json(&change);
+            let done = if off { "Unprotected" } else { "Protected" };
+            report(client, done, &client.call(request).await?, false)
         }
         Verb::Delete { name } => {
             client.send(client.request(Method::DELETE, &["topics", &name])).await?;
@@ -111,27 +145,29 @@ pub async fn run(client: &Client, verb: Verb) -> anyhow::Result<()> {
     }
 }
 
-async fn list(client: &Client) -> anyhow::Result<()> {
-    let (mut topics, mut query) = (Vec::new(), PageQuery::default());
-    loop {
-        let page: TopicPage =
-            client.call(client.request(Method::GET, &["topics"]).query(&query)).await?;
-        topics.extend(page.topics);
-        query.page_token = page.next_page_token;
-        if query.page_token.is_none() {
-            break;
-        }
-    }
+async fn list(client: &Client, filter: Filter) -> anyhow::Result<()> {
+    let page: TopicPage =
+        client.call(client.request(Method::GET, &["topics"]).query(&filter.query())).await?;
     if client.json {
-        return output::json(&TopicPage { topics, next_page_token: None });
+        return output::json(&page);
     }
-    let rows = topics
-        .into_iter()
-        .map(|it| [it.name, it.partition_count.to_string(), it.replication_factor.to_string()]);
-    output::table(["TOPIC", "PARTITIONS", "REPLICAS"], rows)
+    let rows = page.topics.into_iter().map(|it| {
+        [
+            it.name,
+            it.partition_count.to_string(),
+            it.replication_factor.to_string(),
+            output::size(it.usage.bytes),
+            output::rate(it.usage.traffic.bytes_in_per_second),
+            output::rate(it.usage.traffic.bytes_out_per_second),
+            output::tags(&it.tags),
+        ]
+    });
+    output::table(["TOPIC", "PARTITIONS", "REPLICAS", "SIZE", "IN", "OUT", "TAGS"], rows)?;
+    listing::note_more(page.next_page_token);
+    Ok(())
 }
 
-fn report(client: &Client, done: &str, topic: &Topic) -> anyhow::Result<()> {
+fn report(client: &Client, done: &str, topic: &Topic, advises: bool) -> anyhow::Result<()> {
     if client.json {
         return output::json(topic);
     }
@@ -139,25 +175,46 @@ fn report(client: &Client, done: &str, topic: &Topic) -> anyhow::Result<()> {
     let advice =
         topic.routing.as_ref().map(|it| format!(" Kafka producers write to {}.", it.inlet));
     let (name, advice) = (&topic.name, advice.unwrap_or_default());
-    output::line(format_args!("{done} topic {name}, with {partitions}.{advice}"))
+    output::line(format_args!("{done} topic {name}, with {partitions}.{advice}"))?;
+    if advises { client_settings(&topic.client_settings) } else { Ok(()) }
+}
+
+/// What must follow a raised limit on a message's size.
+pub fn client_settings(settings: &[ClientSetting]) -> anyhow::Result<()> {
+    if settings.is_empty() {
+        return Ok(());
+    }
+    output::line("\nMessages this large also need these settings:")?;
+    let rows = settings.iter().map(|it| [it.client.clone(), it.key.clone(), it.value.to_string()]);
+    output::table(["OF", "SETTING", "AT LEAST"], rows)
 }
 
 fn describe(topic: &Topic, all: bool) -> anyhow::Result<()> {
     let ids = |nodes: &[i32]| nodes.iter().map(i32::to_string).collect::<Vec<_>>().join(",");
-    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
-    output::line(format_args!("Topic {}\n", topic.name))?;
+    let replicas = output::count(topic.partition_replicas, "partition replica");
+    let protection = if topic.protected { ", protected from deletion" } else { "" };
+    output::line(format_args!("Topic {}: {replicas}{protection}", topic.name))?;
+    if !topic.tags.is_empty() {
+        output::line(format_args!("Tags: {}", output::inline(&output::tags(&topic.tags))))?;
+    }
+    output::line("")?;
     let rows = topic.partitions.iter().map(|partition| {
         [
             partition.id.to_string(),
-            or_dash(partition.leader.map(|leader| leader.to_string())),
+            or_dash(partition.leader),
             ids(&partition.replicas),
             ids(&partition.isr),
-            or_dash(partition.earliest_offset.map(|offset| offset.to_string())),
-            or_dash(partition.latest_offset.map(|offset| offset.to_string())),
+            or_dash(partition.earliest_offset),
+            or_dash(partition.latest_offset),
             or_dash(partition.bytes.map(output::size)),
+            output::rate(partition.traffic.bytes_in_per_second),
+            output::rate(partition.traffic.bytes_out_per_second),
         ]
     });
-    output::table(["PARTITION", "LEADER", "REPLICAS", "ISR", "EARLIEST", "LATEST", "SIZE"], rows)?;
+    output::table(
+        ["PARTITION", "LEADER", "REPLICAS", "ISR", "EARLIEST", "NEXT OFFSET", "SIZE", "IN", "OUT"],
+        rows,
+    )?;
     for (id, error) in topic
         .partitions
         .iter()

@@ -24,8 +24,9 @@ pub(super) async fn handle(
             ..Claim::OUTSIDER
         })
         .collect();
+    let reason = members.iter().find_map(|member| member.reason.as_deref());
     let response = LeaveGroupResponse::default();
-    match broker.leave_group(&call.caller, &request.group_id, &claims).await {
+    match broker.leave_group(&call.caller, &request.group_id, &claims, reason).await {
         Err(error) => response.with_error_code(error.code().code()),
         Ok(outcomes) if call.version < 3 => {
             response.with_error_code(outcomes.first().map_or(0, GroupError::code_of))

@@ -3,10 +3,10 @@
 
 use millrace_access::{Operation as Grant, Resource};
 use millrace_coordinator::{
-    Consumer, Coordinator, GroupError, GroupListing, GroupPolicy, GroupReport, TopicPartition,
-    partition_for,
+    Activity, Consumer, Coordinator, GroupError, GroupListing, GroupPolicy, GroupReport,
+    TopicPartition, partition_for,
 };
-use millrace_metadata::{Image, OFFSETS_TOPIC};
+use millrace_metadata::{FeatureLevel, Image, OFFSETS_TOPIC};
 use millrace_peer::{PeerError, Stream};
 use millrace_wire::{Offset, PartitionId, PartitionIndex, Timestamp, TopicId};
 use serde::{Deserialize, Serialize};
@@ -21,10 +21,10 @@ const REFILL_GROUPS: usize = 1000;
 
 /// Declares for each row a public function of any node, which has the coordinator call the function
 /// on the right. Each can be repeated without harm. After that come the operation that it needs on the
-/// group, the topics that it needs to read, what keeps unseen topics out of its answer, and what the
-/// audit log says of it.
+/// group, the topics that it needs to read, what keeps unseen topics out of its answer, what the
+/// audit log says of it, and the feature level from which every node knows it.
 macro_rules! at_coordinator {
-    ($($(#[$doc:meta])* $name:ident: $public:ident($($field:ident: $type:ty),*) -> $output:ty = $here:ident, $needs:ident $(, reading $topics:expr)? $(, screened by $screen:ident)? $(, recorded by $record:ident($($told:expr),*))?;)*) => {
+    ($($(#[$doc:meta])* $name:ident: $public:ident($($field:ident: $type:ty),*) -> $output:ty = $here:ident, $needs:ident $(, reading $topics:expr)? $(, screened by $screen:ident)? $(, recorded by $record:ident($($told:expr),*))? $(, from level $level:literal)?;)*) => {
         #[derive(Serialize, Deserialize)]
         pub(super) enum GroupJob {
             List(Job<List>),
@@ -47,6 +47,7 @@ macro_rules! at_coordinator {
                 $(for topic in $topics {
                     self.authorize_topic(caller, Grant::Read, topic)?;
                 })?
+                $(self.require_level(FeatureLevel($level))?;)?
                 let topic = self.topic_of::<Coordinator>().await.ok_or(GroupError::Unavailable)?;
                 let home = partition_for(group, topic.partitions.len());
                 let underway = self.begin_changes(caller, |_image| vec![$($record(_image, group $(, $told)*))?]);
@@ -98,6 +99,10 @@ at_coordinator! {
     Commit: move_cursors(consumer: Consumer, cursors: Vec<(PartitionId, Offset)>) -> () = move_cursors_here, Read, reading topics_of(&cursors);
     /// Removes a consumer. With a session, only if that is still its own.
     Leave: remove_consumer(name: String, session: Option<String>) -> () = leave_here, Read;
+    /// A group's latest rebalances, and how its cursors move.
+    Trace: group_activity() -> Activity = activity_here, Describe, screened by screen_activity, from level 3;
+    /// Moves a cursor that is still at `from`, and evicts its reader. Says whether it is at `to` now.
+    Skip: skip_message(partition: PartitionId, from: Option<Offset>, to: Offset) -> bool = skip_here, Read, reading [TopicKey::Id(partition.topic)], recorded by skipping(partition, to), from level 3;
 }
 
 fn deletion(_: &Image, group: &str) -> Change {
@@ -112,6 +117,11 @@ fn resetting(image: &Image, group: &str, cursors: &[(PartitionId, Offset)], forc
     Change::of_group("ResetGroup", group, parts.join(", "))
 }
 
+fn skipping(image: &Image, group: &str, partition: PartitionId, to: Offset) -> Change {
+    let topic = image.topic_by_id(partition.topic).map_or("", |topic| &topic.name);
+    Change::of_group("SkipMessage", group, format!("{topic}-{} to {to}", partition.index))
+}
+
 fn topics_of(cursors: &[(PartitionId, Offset)]) -> impl Iterator<Item = TopicKey<'_>> {
     cursors.iter().map(|(id, _)| TopicKey::Id(id.topic))
 }
@@ -124,6 +134,13 @@ impl Broker {
             consumer.partitions.retain(|partition| shows(partition.topic));
         }
         report
+    }
+
+    fn screen_activity(&self, caller: &Caller, mut activity: Activity) -> Activity {
+        let shows = |id: &PartitionId| self.shows_topic(caller, TopicKey::Id(id.topic));
+        activity.movements.retain(|(id, _)| shows(id));
+        activity.shares.retain(|(id, ..)| shows(id));
+        activity
     }
 
     fn screen_assignment(

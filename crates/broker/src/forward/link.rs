@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use millrace_metadata::{Image, Incarnation, Node};
+use millrace_metadata::{Image, Incarnation, Node, Overrides};
 use millrace_peer::{Contact, MAX_MESSAGE_BYTES, PeerError, Service, Stream, receive, send};
 use millrace_wire::{LeaderEpoch, NodeId, PartitionId, PartitionIndex, TopicId};
 use parking_lot::Mutex;
@@ -39,6 +39,9 @@ pub(super) enum Request {
     Writers(TopicId),
     Post(Job<Post>),
     AppendOwn(Job<AppendOwn>),
+    Disks,
+    /// Under these changes for the cluster and for the node.
+    Settings([Overrides; 2]),
 }
 
 /// One operation on some partitions of a topic. It is answered with an outcome for each.
@@ -146,6 +149,8 @@ impl Broker {
         loop {
             match receive(stream, MAX_MESSAGE_BYTES).await? {
                 Request::DiskBytes => send(stream, &self.disk_bytes()).await?,
+                Request::Disks => send(stream, &self.disks()).await?,
+                Request::Settings(changes) => send(stream, &self.settings_under(&changes)).await?,
                 Request::Describe(job) => self.serve_job(stream, job).await?,
                 Request::FindTime(job) => self.serve_job(stream, job).await?,
                 Request::Read(job) => self.serve_job(stream, job).await?,

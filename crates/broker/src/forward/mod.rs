@@ -7,6 +7,7 @@
 
 mod groups;
 mod link;
+mod nodes;
 mod operations;
 mod own;
 mod ranges;
@@ -25,6 +26,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 pub(crate) use self::link::Links;
 use self::link::{Job, Request, Step};
+pub use self::nodes::{DiskReport, SettingReport};
 use self::operations::{Append, Await, Describe, FindTime, Operation, Read};
 pub use self::operations::{Extent, Page};
 pub(crate) use self::ranges::Survey;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use millrace_coordinator::{
-    Claim, Consumer, Coordinator, GroupError, GroupListing, GroupPolicy, GroupReport, NewCursor,
-    Start, TopicPartition,
+    Activity, Claim, Consumer, Coordinator, GroupError, GroupListing, GroupPolicy, GroupReport,
+    NewCursor, Start, TopicPartition,
 };
 use millrace_metadata::{Image, Topic};
 use millrace_wire::{LeaderEpoch, Offset, PartitionId, PartitionIndex, Timestamp, TopicId};
@@ -45,6 +45,29 @@ impl Broker {
     ) -> Result<(), GroupError> {
         self.ask_group(group, |coordinator, now| {
             coordinator.reset(now, group, &bare_cursors(&self.image(), cursors)?, force)
+        })
+        .await
+    }
+
+    pub(crate) async fn activity_here(
+        &self,
+        _caller: &Caller,
+        group: &str,
+    ) -> Result<Activity, GroupError> {
+        self.ask_group(group, |coordinator, _| coordinator.activity(group)).await
+    }
+
+    pub(crate) async fn skip_here(
+        &self,
+        _caller: &Caller,
+        group: &str,
+        partition: PartitionId,
+        from: Option<Offset>,
+        to: Offset,
+    ) -> Result<bool, GroupError> {
+        self.ask_group(group, |coordinator, now| {
+            let to = bare_cursors(&self.image(), vec![(partition, to)])?.remove(0);
+            coordinator.skip(now, group, from, &to)
         })
         .await
     }
@@ -115,7 +138,7 @@ impl Broker {
     ) -> Result<(), GroupError> {
         let member_id = session.as_deref().unwrap_or_default();
         let leaver = Claim { member_id, instance_id: Some(&name), ..Claim::OUTSIDER };
-        self.leave_group(caller, group, &[leaver]).await?.remove(0)
+        self.leave_group(caller, group, &[leaver], None).await?.remove(0)
     }
 
     /// Up to `limit` groups of one partition of the offsets topic.

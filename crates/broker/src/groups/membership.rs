@@ -69,9 +69,11 @@ impl Broker {
         caller: &Caller,
         group: &str,
         leavers: &[Claim<'_>],
+        reason: Option<&str>,
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
         self.authorize_group(caller, Operation::Read, group)?;
-        self.ask_group(group, |coordinator, now| coordinator.leave(now, group, leavers)).await
+        self.ask_group(group, |coordinator, now| coordinator.leave(now, group, leavers, reason))
+            .await
     }
 
     /// Joins a server-assigned group, stays in it or leaves it.

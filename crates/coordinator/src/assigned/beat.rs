@@ -13,7 +13,7 @@ use crate::format::MAX_STRING_BYTES;
 use crate::members::Member;
 use crate::progress::Progress;
 use crate::turn::Turn;
-use crate::{Assignor, Config, Coordinator, GroupError, Profile};
+use crate::{Assignor, Config, Coordinator, GroupError, Profile, Trigger};
 
 const JOINING: i32 = 0;
 const LEAVING: i32 = -1;
@@ -289,7 +289,7 @@ impl Assigned {
                 self.dues.cancel(id);
                 self.write(turn, Entry::Holding(Arc::clone(id), Some(holding)));
             }
-            None => self.expel(turn, id),
+            None => self.dismiss(turn, id, Trigger::Left),
         }
     }
 

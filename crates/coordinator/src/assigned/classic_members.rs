@@ -19,7 +19,7 @@ use crate::members::Member;
 use crate::progress::Progress;
 use crate::protocols::Protocols;
 use crate::turn::Turn;
-use crate::{Claim, GroupError, GroupKind, Joiner, MemberRecord, Membership};
+use crate::{Claim, GroupError, GroupKind, Joiner, MemberRecord, Membership, Trigger};
 
 /// The assignors of stock clients. What they pass in an assignment's user data can be done without.
 const STOCK_PROTOCOLS: [&str; 4] = ["range", "roundrobin", "sticky", "cooperative-sticky"];
@@ -135,7 +135,7 @@ impl Assigned {
     /// LeaveGroup, with which a tool may also remove members of the new protocol.
     pub fn let_go(&mut self, turn: &mut Turn, leaver: Claim) -> Result<(), GroupError> {
         let id = Arc::clone(&self.members.leaver(leaver)?.id);
-        self.expel(turn, &id);
+        self.dismiss(turn, &id, Trigger::Left);
         Ok(())
     }
 

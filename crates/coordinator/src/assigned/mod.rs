@@ -42,7 +42,7 @@ use crate::members::Members;
 use crate::progress::Progress;
 use crate::protocols::Tally;
 use crate::turn::Turn;
-use crate::{Assignor, Config, GroupKind, GroupState};
+use crate::{Assignor, Config, GroupKind, GroupState, Trigger};
 
 /// What a partition costs in a target, a holding and the index of owners.
 const PARTITION_BYTES: usize = 160;
@@ -172,10 +172,10 @@ impl Assigned {
 
     pub fn tick(&mut self, turn: &mut Turn) {
         while let Some(id) = self.members.pop_timed_out(turn.now).map(|it| Arc::clone(&it.id)) {
-            self.expel(turn, &id);
+            self.dismiss(turn, &id, Trigger::SessionTimeout);
         }
         while let Some(id) = self.dues.pop_due(turn.now) {
-            self.expel(turn, &id);
+            self.dismiss(turn, &id, Trigger::RebalanceTimeout);
         }
     }
 
@@ -205,6 +205,7 @@ impl Assigned {
         }
         // Targets never change within an epoch, so a member that has reached one need not look again.
         if self.plan(turn.config) && self.plan_epoch == self.epoch() {
+            turn.note(Trigger::PartitionsChanged);
             self.raise_epoch(turn);
         }
         (self.plan_epoch, self.needs_plan, self.planned_at) = (self.epoch(), false, Some(turn.now));

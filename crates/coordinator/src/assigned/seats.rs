@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use millrace_wire::PartitionId;
+
 use super::holding::Holding;
 use super::{Assigned, Dialect, Entry, Seat, Terms};
 use crate::members::Member;
 use crate::turn::Turn;
-use crate::{GroupError, GroupKind, Profile};
+use crate::{GroupError, GroupKind, Profile, Trigger};
 
 impl Assigned {
     /// Adds a member or brings it up to date, and starts its session again. A static member takes the
@@ -33,6 +35,7 @@ impl Assigned {
             let before = old.map(|old| old.state.terms.clone()).unwrap_or_default();
             let asks_the_same =
                 before.subscription == terms.subscription && before.assignor == terms.assignor;
+            let trigger = if old.is_some() { Trigger::Asked } else { Trigger::Joined };
             let legacy = predecessor.map(|old| {
                 let holding = Holding::taken_over(0, old.state.holding.assigned(), []);
                 (Arc::clone(&old.id), holding, old.state.target.clone())
@@ -46,6 +49,7 @@ impl Assigned {
                 self.write(turn, Entry::Holding(Arc::clone(id), Some(holding)));
             }
             if !asks_the_same {
+                turn.blame(trigger, self.members.get(id));
                 self.raise_epoch(turn);
             }
         }
@@ -78,12 +82,24 @@ impl Assigned {
         if fits { Ok(()) } else { Err(GroupError::GroupFull) }
     }
 
-    pub fn evict_all(&mut self, turn: &mut Turn) {
-        self.members.ids_where(|_| true).iter().for_each(|id| self.expel(turn, id));
+    /// Removes the member that holds `partition`, or without one all. Returns whether any went.
+    pub fn evict(&mut self, turn: &mut Turn, partition: Option<PartitionId>) -> bool {
+        let ids = match partition {
+            Some(partition) => Vec::from_iter(self.owners.get(&partition).cloned()),
+            None => self.members.ids_where(|_| true),
+        };
+        ids.iter().for_each(|id| self.expel(turn, id));
+        !ids.is_empty()
+    }
+
+    /// [`Self::expel`], with an entry in the group's history.
+    pub(super) fn dismiss(&mut self, turn: &mut Turn, id: &Arc<str>, trigger: Trigger) {
+        turn.blame(trigger, self.members.get(id));
+        self.expel(turn, id);
     }
 
     /// Removes a member, which frees its partitions.
-    pub(super) fn expel(&mut self, turn: &mut Turn, id: &Arc<str>) {
+    fn expel(&mut self, turn: &mut Turn, id: &Arc<str>) {
         self.erase(turn, id);
         self.raise_epoch(turn);
         if self.is_empty() {

@@ -16,7 +16,7 @@ use crate::format::MAX_STRING_BYTES;
 use crate::members::Member;
 use crate::protocols::Protocols;
 use crate::turn::Turn;
-use crate::{Coordinator, GroupError, Profile, Reply, Ticket};
+use crate::{Coordinator, GroupError, Profile, Reply, Ticket, Trigger};
 
 /// A JoinGroup request and where it came from.
 #[derive(Clone, Copy, Debug)]
@@ -132,7 +132,9 @@ impl Coordinator {
         }
         self.with_group(now, &request.group_id, |group, turn| {
             let (front, progress) = group.hear(turn);
-            front.join(turn, progress, ticket, joiner)
+            let joined = front.join(turn, progress, ticket, joiner);
+            turn.explain(request.reason.as_deref());
+            joined
         })
         .ok_or(GroupError::UnknownMember)?
     }
@@ -245,7 +247,9 @@ impl Classic {
             *grew = true;
         }
         self.leader.get_or_insert_with(|| Arc::clone(&id));
-        self.roster.insert(joiner.member(id, ticket, Bytes::new()));
+        let member = joiner.member(id, ticket, Bytes::new());
+        turn.blame(Trigger::Joined, Some(&member));
+        self.roster.insert(member);
         self.rebalance(turn);
         Ok(())
     }
@@ -270,6 +274,9 @@ impl Classic {
             let Profile { session_timeout_ms, rebalance_timeout_ms, .. } = joiner.profile();
             member.profile = Profile { session_timeout_ms, rebalance_timeout_ms, ..member.profile };
             member.state = Seat::joining(protocols, ticket, member.state.assignment);
+            if !self.is_joining() {
+                turn.blame(Trigger::Asked, Some(&member));
+            }
             self.roster.insert(member);
             self.rebalance(turn);
         }
@@ -292,6 +299,7 @@ impl Classic {
         }
         self.roster.insert(joiner.member(Arc::clone(&id), ticket, old.state.assignment));
         if self.phase != Phase::Stable || self.elect_protocol() != self.protocol {
+            turn.blame(Trigger::Joined, self.roster.members().get(&id));
             return self.rebalance(turn);
         }
         self.roster.end_join(&id, false);

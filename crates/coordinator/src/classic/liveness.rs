@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use millrace_wire::Timestamp;
+use millrace_wire::{PartitionId, Timestamp};
 
 use super::roster::Seat;
 use super::{Classic, Phase, join, sync};
+use crate::consumer_protocol::Grant;
 use crate::coordinator::check_group_id;
 use crate::members::Member;
 use crate::progress::Progress;
 use crate::turn::Turn;
-use crate::{Claim, Coordinator, GroupError, Reply};
+use crate::{Claim, Coordinator, GroupError, Reply, Trigger};
 
 impl Coordinator {
     /// Keeps a member alive. [`GroupError::Rebalancing`] tells it to join again.
@@ -35,9 +36,14 @@ impl Coordinator {
         now: Timestamp,
         group: &str,
         leavers: &[Claim],
+        reason: Option<&str>,
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
         check_group_id(group)?;
-        let outcomes = self.with_group(now, group, |group, turn| group.front.leave(turn, leavers));
+        let outcomes = self.with_group(now, group, |group, turn| {
+            let outcomes = group.front.leave(turn, leavers);
+            turn.explain(reason);
+            outcomes
+        });
         Ok(outcomes.unwrap_or_else(|| vec![Err(GroupError::UnknownMember); leavers.len()]))
     }
 }
@@ -52,6 +58,7 @@ impl Classic {
         self.current_member(claim)?;
         self.roster.renew(claim.member_id, turn.now);
         if self.phase == Phase::Stable && self.has_outdated_plan(turn, progress) {
+            turn.note(Trigger::PartitionsChanged);
             self.rebalance(turn);
         }
         if self.is_joining() { Err(GroupError::Rebalancing) } else { Ok(()) }
@@ -65,10 +72,22 @@ impl Classic {
         outcomes
     }
 
-    pub fn evict_all(&mut self, turn: &mut Turn) {
-        let ids = self.roster.members().ids_where(|_| true);
-        let leavers = ids.iter().map(|id| Claim { member_id: id, ..Claim::OUTSIDER });
-        self.leave(turn, &leavers.collect::<Vec<_>>());
+    /// Removes the member that was assigned `partition`. If that is not clear, as in a rebalance, any
+    /// may still be reading it, and all go. Returns whether any did.
+    pub fn evict(&mut self, turn: &mut Turn, partition: Option<PartitionId>) -> bool {
+        let partition = partition.filter(|_| self.phase == Phase::Stable);
+        let mut ids = self.roster.members().ids_where(|member| {
+            let grant = Grant::read(&member.state.assignment).unwrap_or_default();
+            partition.is_some_and(|it| grant.partitions.ids(turn.image).contains(&it))
+        });
+        if ids.is_empty() {
+            ids = self.roster.members().ids_where(|_| true);
+        }
+        ids.iter().for_each(|id| self.expel(turn, id));
+        if !ids.is_empty() {
+            self.rebalance(turn);
+        }
+        !ids.is_empty()
     }
 
     fn let_go(&mut self, turn: &mut Turn, leaver: Claim) -> Result<(), GroupError> {
@@ -76,7 +95,7 @@ impl Classic {
             return Ok(());
         }
         let id = Arc::clone(&self.roster.members().leaver(leaver)?.id);
-        self.expel(turn, &id);
+        self.dismiss(turn, &id, Trigger::Left);
         Ok(())
     }
 
@@ -91,6 +110,7 @@ impl Classic {
             _ => self.rebalance_deadline(turn.now),
         });
         if self.roster.members().len() > turn.config.max_group_size {
+            turn.note(Trigger::Oversize);
             self.rebalance(turn);
         }
     }
@@ -100,7 +120,7 @@ impl Classic {
             self.try_complete_join(turn);
         }
         while let Some(id) = self.roster.pop_silent(turn.now) {
-            self.expel(turn, &id);
+            self.dismiss(turn, &id, Trigger::SessionTimeout);
             self.rebalance(turn);
         }
         if self.paused_until.take_if(|at| *at <= turn.now).is_some() {
@@ -109,6 +129,12 @@ impl Classic {
         if self.deadline.take_if(|at| *at <= turn.now).is_some() {
             self.deadline_passed(turn);
         }
+    }
+
+    /// [`Self::expel`], with an entry in the group's history.
+    pub(super) fn dismiss(&mut self, turn: &mut Turn, id: &str, trigger: Trigger) {
+        turn.blame(trigger, self.roster.members().get(id));
+        self.expel(turn, id);
     }
 
     /// Removes a member for good. The caller sees to the rebalance.

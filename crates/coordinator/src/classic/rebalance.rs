@@ -7,7 +7,7 @@ use millrace_wire::Timestamp;
 
 use super::{Classic, Phase};
 use crate::turn::Turn;
-use crate::{GroupError, Reply};
+use crate::{GroupError, Reply, Trigger};
 
 /// The least time between two looks at a group in which nobody has joined.
 const MIN_EXTENSION_MS: i64 = 1000;
@@ -74,7 +74,7 @@ impl Classic {
             Phase::Gathering { .. } | Phase::Joining => self.complete_join(turn),
             Phase::Syncing | Phase::Stable => {
                 let late = self.roster.members().ids_where(|member| member.state.owes_sync);
-                late.iter().for_each(|id| self.expel(turn, id));
+                late.iter().for_each(|id| self.dismiss(turn, id, Trigger::RebalanceTimeout));
                 if !late.is_empty() {
                     self.rebalance(turn);
                 }
@@ -90,7 +90,7 @@ impl Classic {
         for id in members.ids_where(|member| {
             member.state.joining.is_none() && member.profile.instance_id.is_none()
         }) {
-            self.expel(turn, &id);
+            self.dismiss(turn, &id, Trigger::RebalanceTimeout);
         }
         let joined = self.roster.members().ids_where(|member| member.state.joining.is_some());
         if joined.is_empty() && !self.roster.members().is_empty() {

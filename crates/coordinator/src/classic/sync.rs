@@ -12,7 +12,7 @@ use crate::coordinator::check_group_id;
 use crate::front::Subscribed;
 use crate::progress::Progress;
 use crate::turn::Turn;
-use crate::{Claim, Coordinator, GroupError, Reply, Ticket};
+use crate::{Claim, Coordinator, GroupError, Reply, Ticket, Trigger};
 
 pub(super) fn refusal(error: GroupError) -> Reply {
     Reply::Sync(SyncGroupResponse::default().with_error_code(error.code().code()))
@@ -81,6 +81,7 @@ impl Classic {
             .collect();
         let planned = |id: &str| plan.get(id).copied().unwrap_or_default();
         if std::mem::take(&mut self.is_new) && self.is_blind(turn, &plan) {
+            self.blame_leader(turn);
             return self.plan_again_later(turn);
         }
         let mut members = self.member_records(self.protocol.as_deref());
@@ -94,12 +95,18 @@ impl Classic {
             || !turn.allowance.admits_change(before, after)
         {
             self.abandon_sync(turn, GroupError::AssignmentTooLarge);
+            self.blame_leader(turn);
             return self.rebalance(turn);
         }
         self.store(turn, members);
         for id in self.roster.members().ids_where(|member| member.state.syncing.is_some()) {
             self.answer_sync(turn, &id, Ok(()));
         }
+    }
+
+    fn blame_leader(&self, turn: &mut Turn) {
+        let leader = self.leader.as_deref().and_then(|id| self.roster.members().get(id));
+        turn.blame(Trigger::PlanRefused, leader);
     }
 
     /// Whether consumers are given no partition at all, though a topic that they want exists.

@@ -194,7 +194,7 @@ fn a_policy_keeps_an_empty_group_unless_it_is_ephemeral() {
     flock.settle();
     flock.reach(0, 5);
     let leaver = Claim { instance_id: Some("a"), ..Claim::OUTSIDER };
-    flock.group.call(|it, now| it.leave(now, GROUP, &[leaver])).unwrap();
+    flock.group.call(|it, now| it.leave(now, GROUP, &[leaver], None)).unwrap();
     flock.group.restart();
     flock.group.pass(999);
     assert_eq!(flock.kind_and_state(), (GroupKind::Consumer, GroupState::Empty));

@@ -9,6 +9,7 @@ mod expiry;
 mod flock;
 mod format;
 mod gates;
+mod history;
 mod migration;
 mod offsets;
 mod pending;

@@ -212,7 +212,9 @@ impl Scenario {
     }
 
     pub fn leave(&mut self, name: &'static str) -> Result<(), GroupError> {
-        self.as_member(name, |coordinator, now, claim| coordinator.leave(now, GROUP, &[claim])?[0])
+        self.as_member(name, |coordinator, now, claim| {
+            coordinator.leave(now, GROUP, &[claim], None)?[0]
+        })
     }
 
     /// Commits on partition 0 of `topic`. A client that never joined commits as an outsider.

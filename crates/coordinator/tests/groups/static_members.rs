@@ -105,8 +105,8 @@ fn a_rebalance_that_nobody_joins_waits_for_their_sessions() {
 fn a_tool_removes_a_member_by_its_instance_id() {
     let mut group = pair();
     let named = |name| Claim { instance_id: Some(name), ..Claim::OUTSIDER };
-    let outcomes =
-        group.call(|coordinator, now| coordinator.leave(now, GROUP, &[named("b"), named("c")]));
+    let outcomes = group
+        .call(|coordinator, now| coordinator.leave(now, GROUP, &[named("b"), named("c")], None));
     assert_eq!(outcomes, Ok(vec![Ok(()), Err(UnknownMember)]));
     assert_eq!((group.members(), group.state()), (vec!["a".to_owned()], PreparingRebalance));
 }

@@ -1,10 +1,13 @@
 //! Groups, their consumers and their cursors.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
+
+use super::{Diagnosis, Message, Rebalance};
 
 /// Replaces all of a group's settings: what is left out returns to its default.
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -19,9 +22,8 @@ pub struct GroupSettings {
     pub start: Option<End>,
     /// Whether the group is deleted, cursors too, once a timeout passes with no heartbeat from anyone.
     pub ephemeral: Option<bool>,
-    /// Must be empty: this version has no tags.
-    #[serde(default, deserialize_with = "super::or_empty")]
-    pub tags: BTreeMap<String, String>,
+    /// Replaces the group's tags. Unlike the settings, they stay if this is left out.
+    pub tags: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -42,8 +44,15 @@ pub struct Group {
     pub timeout_seconds: u32,
     pub start: End,
     pub ephemeral: bool,
-    /// Over all partitions whose leader answers.
+    pub tags: BTreeMap<String, String>,
+    /// The accumulated messages, over all partitions whose leader answers.
     pub lag: i64,
+    /// The greatest of the partitions'.
+    pub lag_seconds: i64,
+    /// Why it is behind, in up to five partitions, the worst first. Empty if it keeps up.
+    pub diagnoses: Vec<Diagnosis>,
+    /// The latest 50, newest first, since the group came to its present coordinator.
+    pub rebalances: Vec<Rebalance>,
     pub consumers: Vec<GroupConsumer>,
     pub partitions: Vec<GroupPartition>,
 }
@@ -68,9 +77,11 @@ pub struct TopicPartition {
 pub struct GroupPartition {
     pub topic: String,
     pub partition: i32,
-    /// The group's cursor or, while it has none, where the group's `start` would put it.
+    /// The next offset that the group reads, one above the last consumed message's. Without a cursor,
+    /// where the group's `start` would put it.
     pub consumer_offset: Option<i64>,
     pub has_cursor: bool,
+    /// The next offset to be given: one above the newest message's.
     pub latest_offset: Option<i64>,
     /// `latest_offset` minus `consumer_offset`, and never negative.
     pub lag: Option<i64>,
@@ -83,7 +94,32 @@ pub struct GroupPartition {
     pub blocked_by: Vec<i32>,
 }
 
-/// Groups in order of name.
+#[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct GroupQuery {
+    /// The most groups to return. By default 1,000.
+    #[param(value_type = Option<u32>, minimum = 1)]
+    pub limit: Option<NonZeroUsize>,
+    /// The `next_page_token` of the page before.
+    pub page_token: Option<String>,
+    /// Only groups with this tag: `KEY:VALUE`, or `KEY` with any value.
+    pub tag: Option<String>,
+    /// Only groups with this text in their name, in any case.
+    pub search: Option<String>,
+    /// By default `name`.
+    #[param(inline)]
+    pub sort: Option<GroupOrder>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum GroupOrder {
+    Name,
+    /// The greatest first. A group whose lag changes between two pages may be on both, or neither.
+    Lag,
+}
+
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct GroupPage {
     pub groups: Vec<GroupSummary>,
@@ -101,9 +137,9 @@ pub struct GroupSummary {
     /// In a topic's list: whether a consumer subscribes to the topic now.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connected: Option<bool>,
-    /// In a topic's list: the group's lag in the topic.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub lag: Option<i64>,
+    /// The accumulated messages. In a topic's list, those in that topic.
+    pub lag: i64,
+    pub tags: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -129,6 +165,43 @@ pub enum ResetTarget {
     Time(Timestamp),
     /// Or the nearest offset that the partition has.
     Offset(i64),
+}
+
+/// Where a reset has put the cursors, or would.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Moves {
+    pub partitions: Vec<Move>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Move {
+    pub topic: String,
+    pub partition: i32,
+    /// The cursor before, or null if there was none.
+    pub previous: Option<i64>,
+    /// The next offset that the group reads.
+    pub cursor: i64,
+    /// The accumulated messages from there.
+    pub lag: i64,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Skip {
+    pub topic: String,
+    pub partition: i32,
+    /// Skip only if the group's next message has this offset, so that a repeated request skips no second one.
+    pub offset: Option<i64>,
+    /// Only say which message would be skipped.
+    pub dry_run: Option<bool>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Skipped {
+    /// It stays in the topic.
+    pub message: Message,
+    /// The next offset that the group reads.
+    pub cursor: i64,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -184,6 +184,12 @@ pub struct MessageQuery {
     pub time: Option<Timestamp>,
     /// Only messages with this key.
     pub key: Option<String>,
+    /// In place of `key`, for one that is not text.
+    pub key_base64: Option<String>,
+    /// Read backwards: from the end, from `offset`, or from just before `positions` or `time`.
+    pub newest_first: Option<bool>,
+    /// Give each message whose value is JSON a `formatted` copy of it.
+    pub formatted: Option<bool>,
     /// Also return the messages of transactions that are open or were aborted. By default false.
     pub uncommitted: Option<bool>,
     /// The most messages to return. By default 100.
@@ -212,6 +218,9 @@ pub struct Message {
     pub time: Option<Timestamp>,
     pub key: Option<Payload>,
     pub value: Option<Payload>,
+    /// On request: the value with line breaks and indentation, if it is a JSON object or array.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub formatted: Option<String>,
     pub headers: Vec<Header>,
 }
 
@@ -219,7 +228,7 @@ pub struct Message {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct MessagePage {
     pub messages: Vec<Message>,
-    /// The `offset` to go on from, when one partition was read.
+    /// The `offset` to go on from, when one partition was read forwards.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_offset: Option<i64>,
     /// The `positions` to go on from.

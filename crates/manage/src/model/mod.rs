@@ -1,5 +1,7 @@
 //! The JSON that the API takes and gives. Requests refuse fields that they do not know.
 
+mod cluster;
+mod diagnosis;
 mod groups;
 mod messages;
 mod payload;
@@ -7,10 +9,12 @@ mod quotas;
 mod ranges;
 mod topics;
 
+pub use cluster::{Cluster, Disk, Endpoint, Node, Setting, Settings, SettingsChange};
+pub use diagnosis::{Cause, Diagnosis, Rebalance};
 pub use groups::{
-    ConsumerSession, Cursor, CursorUpdate, Cursors, End, Group, GroupConsumer, GroupPage,
-    GroupPartition, GroupSettings, GroupSummary, Heartbeat, LeaveQuery, NewConsumer, Reset,
-    ResetTarget, TopicPartition,
+    ConsumerSession, Cursor, CursorUpdate, Cursors, End, Group, GroupConsumer, GroupOrder,
+    GroupPage, GroupPartition, GroupQuery, GroupSettings, GroupSummary, Heartbeat, LeaveQuery,
+    Move, Moves, NewConsumer, Reset, ResetTarget, Skip, Skipped, TopicPartition,
 };
 pub use messages::{
     Acks, Header, MAX_MESSAGES_PER_REQUEST, Message, MessagePage, MessageQuery, NewMessage,
@@ -23,8 +27,8 @@ pub use ranges::{
 };
 use serde::{Deserialize, Deserializer, Serialize};
 pub use topics::{
-    ConfigValue, NewTopic, PageQuery, Partition, PartitionState, Topic, TopicChange, TopicPage,
-    TopicSummary,
+    ClientSetting, ConfigValue, NewTopic, PageQuery, Partition, PartitionState, TagPage, TagTotal,
+    Topic, TopicChange, TopicPage, TopicSummary, Traffic, Usage,
 };
 use utoipa::ToSchema;
 
@@ -50,41 +54,4 @@ pub struct Problem {
     /// When a write failed part of the way: where each message is, or null where it was not acknowledged.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub messages: Vec<Option<Position>>,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Cluster {
-    pub id: String,
-    pub nodes: Vec<Node>,
-    /// The id of the node that leads the metadata quorum. Null while none is known.
-    pub controller: Option<i32>,
-    /// The nodes that vote in the quorum.
-    pub voters: Vec<i32>,
-    /// Says which formats the cluster uses. Releases that support it can be mixed.
-    pub feature_level: u16,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Node {
-    pub id: i32,
-    pub alive: bool,
-    /// How many partitions it leads.
-    pub leaders: usize,
-    /// How many partitions it stores.
-    pub replicas: usize,
-    /// The size of its messages and journals, or 0 if it does not answer.
-    pub disk_bytes: u64,
-    /// Where it tells Kafka clients to connect.
-    #[serde(default)]
-    pub endpoints: Vec<Endpoint>,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Endpoint {
-    pub listener: String,
-    pub host: String,
-    pub port: u16,
-    /// `PLAINTEXT`, `SSL`, `SASL_PLAINTEXT` or `SASL_SSL`. Null if the listener is not in the
-    /// `listener.security.protocol.map` of the node that answers.
-    pub protocol: Option<String>,
 }

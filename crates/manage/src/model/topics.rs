@@ -42,7 +42,6 @@ pub struct NewTopic {
     pub replication_factor: Option<i16>,
     #[serde(default, deserialize_with = "super::or_empty")]
     pub config: BTreeMap<String, ConfigValue>,
-    /// Must be empty: this version has no tags.
     #[serde(default, deserialize_with = "super::or_empty")]
     pub tags: BTreeMap<String, String>,
 }
@@ -59,9 +58,8 @@ pub struct TopicChange {
     pub replication_factor: Option<i16>,
     /// Null returns a setting to its default.
     #[serde(default, deserialize_with = "super::or_empty")]
-    #[schema(value_type = Object)]
     pub config: BTreeMap<String, Option<ConfigValue>>,
-    /// Must be empty: this version has no tags.
+    /// Null removes a tag.
     #[serde(default, deserialize_with = "super::or_empty")]
     pub tags: BTreeMap<String, Option<String>>,
 }
@@ -74,6 +72,8 @@ pub struct Topic {
     /// The settings that were set on this topic.
     pub overrides: Vec<String>,
     pub tags: BTreeMap<String, String>,
+    /// Whether `deletion.protection` is set.
+    pub protected: bool,
     /// The replicas of all partitions together.
     pub partition_replicas: usize,
     /// A range topic's sealed ones are among them.
@@ -81,6 +81,40 @@ pub struct Topic {
     /// Only a range topic has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub routing: Option<Routing>,
+    /// While `max.message.bytes` is above Kafka's default: what must be raised with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub client_settings: Vec<ClientSetting>,
+}
+
+/// A setting whose default would refuse the largest messages that a topic takes.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ClientSetting {
+    /// Whose setting it is, such as `Java producer`.
+    pub client: String,
+    pub key: String,
+    /// The least that will do.
+    pub value: u64,
+}
+
+/// Recent rates, of Kafka and HTTP clients together.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Traffic {
+    pub messages_in_per_second: f64,
+    pub bytes_in_per_second: f64,
+    pub bytes_out_per_second: f64,
+}
+
+/// What some partitions hold and carry together. Those whose leader does not answer are left out.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Usage {
+    /// The offsets in use. Compaction and transactions leave fewer messages than that.
+    pub messages: i64,
+    /// Of one replica.
+    pub bytes: u64,
+    /// `bytes` times the number of replicas.
+    pub replicated_bytes: u64,
+    #[serde(flatten)]
+    pub traffic: Traffic,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -94,6 +128,8 @@ pub struct Partition {
     /// The next offset to be given: one above the newest message's.
     pub latest_offset: Option<i64>,
     pub bytes: Option<u64>,
+    #[serde(flatten)]
+    pub traffic: Traffic,
     /// What is wrong with the partition, if it is damaged or cannot be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -121,8 +157,10 @@ pub struct PageQuery {
     pub limit: Option<NonZeroUsize>,
     /// The `next_page_token` of the page before.
     pub page_token: Option<String>,
-    /// Refused: this version has no tags.
+    /// Only what has this tag: `KEY:VALUE`, or `KEY` with any value.
     pub tag: Option<String>,
+    /// Only what has this text in its name, in any case.
+    pub search: Option<String>,
 }
 
 /// Topics in order of name.
@@ -141,4 +179,33 @@ pub struct TopicSummary {
     pub replication_factor: usize,
     /// Whether the cluster keeps its own state in it.
     pub internal: bool,
+    pub protected: bool,
+    pub tags: BTreeMap<String, String>,
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// The partitions with a replica that is out of sync.
+    pub under_replicated_partitions: usize,
+    /// The partitions without a leader.
+    pub offline_partitions: usize,
+}
+
+/// Tags in order of key and value.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct TagPage {
+    pub tags: Vec<TagTotal>,
+    /// Absent on the last page.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_page_token: Option<String>,
+}
+
+/// All that has one tag, as far as the caller may see it.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct TagTotal {
+    pub key: String,
+    pub value: String,
+    pub topics: usize,
+    pub groups: usize,
+    /// Of the topics.
+    #[serde(flatten)]
+    pub usage: Usage,
 }

@@ -116,7 +116,7 @@ impl Draft {
         };
         refuse_internal(&topic)?;
         ranges::refuse_inlet(&topic)?;
-        if configs::flag(&topic.overrides, "deletion.protection") == Some(true) {
+        if topic.is_protected() {
             return Err(Refusal::DeletionProtected(Arc::clone(&topic.name)));
         }
         self.inlet_of(&topic).inspect(|inlet| self.remove(inlet));

@@ -25,14 +25,14 @@ fn attempt(node: &Node, arguments: &str, input: &[u8]) -> Output {
 
 /// The standard output of a command that must succeed.
 #[track_caller]
-fn run(node: &Node, arguments: &str, input: &str) -> String {
+pub fn run(node: &Node, arguments: &str, input: &str) -> String {
     let output = attempt(node, arguments, input.as_bytes());
     assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).expect("text")
 }
 
 #[track_caller]
-fn assert_fails(node: &Node, arguments: &str, input: &str, words: &str) {
+pub fn assert_fails(node: &Node, arguments: &str, input: &str, words: &str) {
     let output = attempt(node, arguments, input.as_bytes());
     let error = String::from_utf8_lossy(&output.stderr);
     assert!(
@@ -52,7 +52,8 @@ fn topics_are_managed_in_tables_and_in_json() {
     let node = start_with_topic(2);
     run(&node, "topic alter t -p 3 -c retention.ms=1000 -c cleanup.policy=compact,delete", "");
     run(&node, "topic alter t --reset retention.ms", "");
-    assert_eq!(run(&node, "topic list", ""), "TOPIC  PARTITIONS  REPLICAS\nt      3           1\n");
+    let listed = "TOPIC  PARTITIONS  REPLICAS  SIZE  IN     OUT    TAGS\nt      3           1         0 B   0 B/s  0 B/s\n";
+    assert_eq!(run(&node, "topic list", ""), listed);
     let described = run(&node, "topic describe t", "");
     assert!(
         described.contains("compact,delete") && !described.contains("retention.ms"),

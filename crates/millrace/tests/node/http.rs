@@ -67,7 +67,7 @@ fn a_change_with_one_bad_part_changes_nothing() {
         json!({"partition_count": 3, "config": {"retention.ms": "soon"}}),
         json!({"partition_count": 1, "config": {"retention.ms": "1"}}),
         json!({"partition_count": 3, "replication_factor": 2}),
-        json!({"partition_count": 3, "tags": {"team": "a"}}),
+        json!({"partition_count": 3, "tags": {"te:am": "a"}}),
         json!({"partition_count": 3, "config": {"retention.sm": null}}),
     ] {
         http.send("PATCH", "/topics/t", change).expect_problem(400, "");
@@ -104,13 +104,13 @@ fn every_error_is_a_problem_document_that_names_its_cause() {
         (r#"{"name": "t", "partition_count": 1000000}"#, "artition"),
         (r#"{"name": "t", "replication_factor": 3}"#, "eplica"),
         (r#"{"name": "a/b"}"#, "name"),
-        (r#"{"name": "t", "tags": {"team": "a"}}"#, "tags"),
+        (r#"{"name": "t", "tags": {"te:am": "a"}}"#, "tags"),
         (r#"{"name": "t", "config": {"retention.sm": "1"}}"#, "did you mean retention.ms"),
         (r#"{"name": "t", "config": {"storage.engine": "cloud"}}"#, "storage.engine"),
     ] {
         http.raw("POST /api/v1/topics", &[], body).expect_problem(400, words);
     }
-    http.get("/topics?tag=team:a").expect_problem(400, "tags");
+    http.get("/topics?tag=:a").expect_problem(400, "tags");
     http.get("/topics?limit=0").expect_problem(400, "limit");
     http.get("/topics/%ff").expect_problem(400, "UTF-8");
     http.get("/nothing").expect_problem(404, "openapi.json");

@@ -79,6 +79,17 @@ impl Member {
         self.client.call(4, &request).error_code
     }
 
+    pub fn leave(mut self, reason: &str) {
+        let member = leave_group_request::MemberIdentity::default()
+            .with_member_id(self.request.member_id.clone())
+            .with_reason(Some(text(reason)));
+        let request = LeaveGroupRequest::default().with_group_id(self.request.group_id.clone());
+        assert_eq!(
+            self.client.call(5, &request.with_members(vec![member])).members[0].error_code,
+            0
+        );
+    }
+
     pub fn commit(&mut self, offset: i64) -> i16 {
         let request = commit_request(&self.request.group_id, offset)
             .with_member_id(self.request.member_id.clone())

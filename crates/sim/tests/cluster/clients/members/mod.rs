@@ -107,7 +107,7 @@ impl Member<'_> {
                 let id = self.id.clone();
                 self.ask(async move |broker| {
                     let leaver = Claim { member_id: &id, ..Claim::OUTSIDER };
-                    broker.leave_group(&caller(), GROUP, &[leaver]).await
+                    broker.leave_group(&caller(), GROUP, &[leaver], None).await
                 })
                 .await;
                 return false;

@@ -1,0 +1,75 @@
+//! The options that lists share, and `millrace tag`.
+
+use std::num::NonZeroUsize;
+
+use millrace_manage::model::{PageQuery, TagPage};
+use reqwest::Method;
+
+use crate::client::Client;
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Filter {
+    /// Only those with this text in their name
+    #[arg(short, long, value_name = "TEXT")]
+    search: Option<String>,
+    /// Only those with this tag, or with this key and any value
+    #[arg(long, value_name = "KEY[=VALUE]")]
+    tag: Option<String>,
+    /// At most this many [default: all]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<NonZeroUsize>,
+    /// Go on where a list with --limit ended
+    #[arg(long, value_name = "TOKEN", allow_hyphen_values = true)]
+    page_token: Option<String>,
+}
+
+impl Filter {
+    pub fn query(self) -> PageQuery {
+        // Tags are set as KEY=VALUE, and the API's own KEY:VALUE passes too.
+        let spelled = |tag: String| match tag.find([':', '=']).map(|at| tag.split_at(at)) {
+            Some((key, rest)) => format!("{key}:{}", &rest[1..]),
+            None => tag,
+        };
+        PageQuery {
+            limit: self.limit.or(NonZeroUsize::new(u32::MAX as usize)),
+            page_token: self.page_token,
+            tag: self.tag.map(spelled),
+            search: self.search,
+        }
+    }
+}
+
+pub fn note_more(next_page_token: Option<String>) {
+    if let Some(token) = next_page_token {
+        output::note(format_args!("There are more: add --page-token {token:?}"));
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum TagVerb {
+    /// List the tags, each with the storage and traffic of its topics
+    List(Filter),
+}
+
+pub async fn tags(client: &Client, TagVerb::List(filter): TagVerb) -> anyhow::Result<()> {
+    let page: TagPage =
+        client.call(client.request(Method::GET, &["tags"]).query(&filter.query())).await?;
+    if client.json {
+        return output::json(&page);
+    }
+    let rows = page.tags.into_iter().map(|it| {
+        [
+            format!("{}={}", it.key, it.value),
+            it.topics.to_string(),
+            it.groups.to_string(),
+            output::size(it.usage.bytes),
+            output::size(it.usage.replicated_bytes),
+            output::rate(it.usage.traffic.bytes_in_per_second),
+            output::rate(it.usage.traffic.bytes_out_per_second),
+        ]
+    });
+    output::table(["TAG", "TOPICS", "GROUPS", "SIZE", "WITH REPLICAS", "IN", "OUT"], rows)?;
+    note_more(page.next_page_token);
+    Ok(())
+}
