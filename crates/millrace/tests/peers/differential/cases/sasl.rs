@@ -12,11 +12,11 @@ use crate::differential::probe::Probe;
 use crate::differential::run::Case;
 
 pub const CASES: &[Case] = &[
-    Case::written("handshakes", &[SaslHandshake], handshakes),
-    Case::written("plain logins", &[SaslAuthenticate], plain),
-    Case::written("scram logins", &[], scram),
+    Case::written("sasl handshakes", &[SaslHandshake], handshakes),
+    Case::written("sasl plain", &[SaslAuthenticate], plain),
+    Case::written("sasl scram", &[], scram),
     Case::written(
-        "scram credentials",
+        "sasl credentials",
         &[AlterUserScramCredentials, DescribeUserScramCredentials],
         credentials,
     ),
