@@ -87,5 +87,6 @@ pub struct Setting {
 pub struct SettingsChange {
     /// Null undoes an earlier change. What is left out stays as it is.
     #[serde(default, deserialize_with = "super::or_empty")]
+    #[schema(value_type = Object)]
     pub config: BTreeMap<String, Option<ConfigValue>>,
 }

@@ -58,6 +58,7 @@ pub struct TopicChange {
     pub replication_factor: Option<i16>,
     /// Null returns a setting to its default.
     #[serde(default, deserialize_with = "super::or_empty")]
+    #[schema(value_type = Object)]
     pub config: BTreeMap<String, Option<ConfigValue>>,
     /// Null removes a tag.
     #[serde(default, deserialize_with = "super::or_empty")]
