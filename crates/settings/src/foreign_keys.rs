@@ -28,6 +28,11 @@ pub(crate) const REFUSED: &[(&str, &str, &str)] = &[
         "org.apache.kafka.server.share.dlq.DefaultShareGroupDLQManager",
         "dead-letter queues",
     ),
+    (
+        "*principal.builder.class",
+        "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder",
+        "a Java class that names users",
+    ),
     ("delegation.token.secret.key", "", "delegation tokens"),
     ("delegation.token.master.key", "", "delegation tokens"),
     ("config.providers", "", "settings from providers"),
@@ -71,7 +76,7 @@ pub(crate) const NO_EFFECT: &[&str] = &[
     "*ssl.protocol", "*ssl.provider", "*ssl.keymanager.algorithm", "*ssl.trustmanager.algorithm",
     "*ssl.secure.random.implementation", "*ssl.allow.dn.changes", "*ssl.allow.san.changes",
     "sasl.*", "listener.name.*.sasl.*",
-    "principal.builder.class", "security.providers", "password.encoder.*",
+    "security.providers", "password.encoder.*",
     "quota.window.*", "remote.*", "follower.fetch.*",
     // JMX.
     "metric.reporters", "metrics.*", "kafka.metrics.*", "auto.include.jmx.reporter",

@@ -188,6 +188,7 @@ fn a_request_for_protection_or_a_missing_feature_stops_the_start() {
     for line in [
         "sasl.enabled.mechanisms=GSSAPI\nlisteners=SASL_PLAINTEXT://:1",
         "delegation.token.secret.key=k",
+        "principal.builder.class=Mine",
         "Authorizer.Class.Name=x",
         "http.ssl.keystore.path=/x",
         "cloud.url=s3://bucket",
