@@ -95,7 +95,38 @@ pub fn is_administrator_cookie(cookie: &str, token: &str, now_ms: i64) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use millrace_metadata::{Image, Record, Session};
+
     use super::*;
+
+    #[test]
+    fn a_session_ends_with_its_time_and_with_the_credential_that_opened_it() {
+        let token = Token {
+            id: String::new(),
+            hash: token_hash("t"),
+            created: Default::default(),
+            expires: None,
+        };
+        let (mut user, cookie) = (
+            User { tokens: vec![token.clone()], ..User::default() },
+            Cookie::new("ann.é", [7; 32]),
+        );
+        assert_eq!(cookie.hash(&user, Opener::Password), None);
+        let hash = cookie.hash(&user, Opener::Token(&token)).expect("a hash");
+        user.sessions.push(Session { hash, expires: token.created.plus_ms(100) });
+        let is_open = |cookie: &Cookie, user: &User, now_ms| {
+            let record =
+                Record::UserChanged { name: "ann.é".into(), user: Some(user.clone().into()) };
+            let cookie = Cookie::parse(&cookie.reveal()).expect("a cookie");
+            cookie.session(Image::from_iter([&record]).users(), now_ms).is_some()
+        };
+        assert!(is_open(&cookie, &user, 99) && !is_open(&cookie, &user, 100));
+        assert!(!is_open(&Cookie::new("ann.é", [8; 32]), &user, 0));
+        user.tokens[0].expires = Some(token.created.plus_ms(50));
+        assert!(is_open(&cookie, &user, 49) && !is_open(&cookie, &user, 50));
+        user.tokens[0].hash = token_hash("another");
+        assert!(!is_open(&cookie, &user, 0));
+    }
 
     #[test]
     fn an_administrators_session_ends_with_its_time_or_its_token() {

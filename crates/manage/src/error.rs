@@ -30,6 +30,10 @@ impl ApiError {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, reason.to_string())
     }
 
+    pub fn bad_page_token() -> Self {
+        Self::bad_request("page_token must be the next_page_token of the page before.")
+    }
+
     pub fn not_ready() -> Self {
         Self::unavailable("The node is starting or stopping. Try again soon.")
     }

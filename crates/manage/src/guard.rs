@@ -10,6 +10,7 @@ use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use millrace_broker::Broker;
 use millrace_settings::Settings;
 use subtle::ConstantTimeEq;
 
@@ -62,20 +63,23 @@ fn host_of(authority: &str) -> Option<String> {
 pub(crate) struct Token(String);
 
 impl Token {
-    /// The token that requests must carry: the configured one or, off loopback, one kept in the first data directory.
-    pub fn required(settings: &Settings, bound: IpAddr) -> io::Result<Option<Self>> {
+    /// The administrator's token: the configured one or, where HTTP needs credentials, one kept in the first data directory.
+    pub fn required(broker: &Broker, bound: IpAddr) -> io::Result<Option<Self>> {
+        let settings = broker.settings();
         if let Some(token) = &settings.http_admin_token {
             return Ok(Some(Self(token.reveal().to_owned())));
         }
-        if bound.to_canonical().is_loopback() {
-            return Ok(None);
-        }
+        let why = match (bound.to_canonical().is_loopback(), broker.guards_kafka()) {
+            (true, false) => return Ok(None),
+            (true, true) => "must not be a way around what guards Kafka's listeners",
+            (false, _) => "is not on loopback",
+        };
         let path = settings.log_dirs[0].join("admin.token");
         let token = Self::read_or_generate(&path).map_err(|why| {
             io::Error::new(why.kind(), format!("cannot keep a token in {}: {why}", path.display()))
         })?;
         tracing::info!(
-            "HTTP is not on loopback, so it needs a token. The administrator's is in {}",
+            "HTTP {why}, so it needs a token. The administrator's is in {}",
             path.display()
         );
         Ok(Some(token))
@@ -96,25 +100,23 @@ impl Token {
         Ok(Self(token))
     }
 
-    pub fn check(&self, headers: &HeaderMap) -> Result<(), ApiError> {
-        let detail = match presented(headers) {
-            Some(token) if token.ct_eq(self.0.as_bytes()).into() => return Ok(()),
-            Some(_) => "The token is wrong.",
-            None => {
-                "This node needs a token, as a Bearer credential or as the password of a Basic one."
-            }
-        };
-        Err(ApiError::new(StatusCode::UNAUTHORIZED, detail))
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is(&self, text: &str) -> bool {
+        text.as_bytes().ct_eq(self.0.as_bytes()).into()
     }
 }
 
-fn presented(headers: &HeaderMap) -> Option<Vec<u8>> {
+/// The token in a request's headers.
+pub(crate) fn presented(headers: &HeaderMap) -> Option<String> {
     let (scheme, credentials) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     match scheme.to_ascii_lowercase().as_str() {
         "bearer" => Some(credentials.trim().into()),
         "basic" => {
             let pair = BASE64_STANDARD.decode(credentials.trim()).ok()?;
-            pair.splitn(2, |byte| *byte == b':').nth(1).map(Vec::from)
+            String::from_utf8(pair.splitn(2, |byte| *byte == b':').nth(1)?.to_vec()).ok()
         }
         _ => None,
     }

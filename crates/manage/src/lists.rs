@@ -207,19 +207,22 @@ impl Session {
 }
 
 /// A page of `rows`, and the row that the next starts with.
-fn page<T>(mut rows: impl Iterator<Item = T>, limit: Option<NonZeroUsize>) -> (Vec<T>, Option<T>) {
+pub(crate) fn page<T>(
+    mut rows: impl Iterator<Item = T>,
+    limit: Option<NonZeroUsize>,
+) -> (Vec<T>, Option<T>) {
     (rows.by_ref().take(limit.map_or(DEFAULT_PAGE, NonZeroUsize::get)).collect(), rows.next())
 }
 
 /// A list's `tag` and `search`.
-struct Sieve {
+pub(crate) struct Sieve {
     tag: Option<TagFilter>,
     /// In lower case.
     search: Option<String>,
 }
 
 impl Sieve {
-    fn new(tag: &Option<String>, search: &Option<String>) -> Result<Self, ApiError> {
+    pub fn new(tag: &Option<String>, search: &Option<String>) -> Result<Self, ApiError> {
         let tag = tag.as_deref().map(str::parse::<TagFilter>).transpose();
         Ok(Self {
             tag: tag.map_err(|refusal| ApiError::bad_request(format!("tag: {refusal}")))?,
@@ -227,11 +230,11 @@ impl Sieve {
         })
     }
 
-    fn passes_name(&self, name: &str) -> bool {
+    pub fn passes_name(&self, name: &str) -> bool {
         self.search.as_ref().is_none_or(|text| name.to_lowercase().contains(text))
     }
 
-    fn passes_tags(&self, tags: &Tags) -> bool {
+    pub fn passes_tags(&self, tags: &Tags) -> bool {
         self.tag.as_ref().is_none_or(|tag| tag.matches(tags))
     }
 }

@@ -80,6 +80,8 @@ impl Session {
     }
 
     async fn reshape(&self, name: &str, how: Reshape) -> Result<Children, ApiError> {
+        // Policies must see the tags of a topic that another node has only just created.
+        self.topic(name).await?;
         let children = self.broker.reshape(&self.caller, name, how).await?;
         Ok(Children { partition_ids: children.into_iter().map(|child| child.0).collect() })
     }

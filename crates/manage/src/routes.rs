@@ -10,7 +10,6 @@ use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::get;
 use axum::{Extension, Json, Router};
-use millrace_access::Principal;
 use millrace_broker::{Broker, Caller};
 use millrace_metadata::Topic;
 use millrace_settings::Settings;
@@ -22,7 +21,8 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::error::ApiError;
-use crate::guard::{Hosts, Token};
+use crate::guard::Hosts;
+use crate::login::Backend;
 use crate::{
     cluster, consumers, groups, lists, openapi, quotas, ranges, read, steering, topics, write,
 };
@@ -39,11 +39,6 @@ pub(crate) struct Api {
     pub answer_room: Arc<Semaphore>,
     /// Counts keyless messages, which take turns over the partitions.
     pub keyless_turn: AtomicUsize,
-}
-
-pub(crate) struct Backend {
-    pub broker: Arc<Broker>,
-    pub token: Option<Token>,
 }
 
 impl Api {
@@ -63,7 +58,7 @@ impl Api {
     }
 }
 
-/// An admitted request's way to the broker. Only [`authenticate`] makes one.
+/// An admitted request's way to the broker. Only [`Backend`] makes one.
 #[derive(Clone)]
 pub(crate) struct Session {
     pub broker: Arc<Broker>,
@@ -114,6 +109,7 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
         .routes(routes!(consumers::remove_consumer))
         .routes(routes!(consumers::send_heartbeat))
         .routes(routes!(consumers::put_cursors))
+        .merge(crate::security::router())
         .split_for_parts();
     let (open, probes) = OpenApiRouter::new()
         .routes(routes!(live))
@@ -148,16 +144,8 @@ async fn authenticate(
     mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    let Backend { broker, token } = api.ready()?;
-    if let Some(token) = token {
-        token.check(request.headers())?;
-    }
-    let caller = Caller {
-        host: peer.ip().to_canonical(),
-        listener: "HTTP".into(),
-        principal: Principal::Administrator,
-    };
-    request.extensions_mut().insert(Session { broker: broker.clone(), caller });
+    let session = api.ready()?.admit(peer.ip(), request.headers()).await?;
+    request.extensions_mut().insert(session);
     Ok(next.run(request).await)
 }
 

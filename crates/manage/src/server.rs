@@ -23,7 +23,8 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::guard::Token;
-use crate::routes::{self, Api, Backend};
+use crate::login::Backend;
+use crate::routes::{self, Api};
 
 /// Further connections wait in the backlog, and so cannot use up the node's open files.
 const MAX_CONNECTIONS: usize = 512;
@@ -82,8 +83,8 @@ impl HttpServer {
     /// Opens the API on a node that has started.
     pub fn serve(&self, broker: Arc<Broker>) -> io::Result<()> {
         self.certificates.iter().for_each(|certificates| broker.watch_certificates(certificates));
-        let token = Token::required(broker.settings(), self.address.ip())?;
-        self.api.backend.get_or_init(|| Backend { broker, token });
+        let token = Token::required(&broker, self.address.ip())?;
+        self.api.backend.get_or_init(|| Backend::new(broker, token));
         Ok(())
     }
 

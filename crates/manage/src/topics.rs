@@ -94,8 +94,15 @@ impl Session {
     pub async fn change_topic(&self, name: &str, change: TopicChange) -> Result<Topic, ApiError> {
         let Self { broker, caller } = self;
         let TopicChange { partition_count, replication_factor, config, tags } = change;
-        // The answer is a description, even if nothing changes.
-        broker.authorize(caller, Operation::DescribeConfigs, Resource::Topic(name))?;
+        let alters =
+            partition_count.is_some() || replication_factor.is_some() || !config.is_empty();
+        let needed = match (alters, tags.is_empty()) {
+            (true, _) => Operation::Alter,
+            (false, false) => Operation::Tag,
+            // The answer is a description, even if nothing changes.
+            (false, true) => Operation::DescribeConfigs,
+        };
+        broker.authorize(caller, needed, Resource::Topic(name))?;
         let mut topic = self.topic(name).await?;
         if replication_factor
             .is_some_and(|wanted| usize::try_from(wanted) != Ok(topic.replication_factor()))

@@ -117,6 +117,8 @@ pub enum UserChange {
     /// Ends the oldest session if the user has too many.
     OpenSession(Session),
     CloseSession([u8; 32]),
+    /// Changes nothing, and so only insists that the user exists.
+    Require,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -236,7 +238,7 @@ impl UserChange {
             (_, None) => return Err(UserFault::Unknown),
         };
         match self {
-            Self::Create => {}
+            Self::Create | Self::Require => {}
             Self::SetVerifier(scram, verifier) => {
                 let iterations = Verifier::MIN_ITERATIONS..=Verifier::MAX_ITERATIONS;
                 if !iterations.contains(&verifier.iterations) {

@@ -10,6 +10,8 @@ use millrace_tls::Connector;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 
+use crate::output;
+
 const DEFAULT_URL: &str = "http://127.0.0.1:9644";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Shorter than the node's, so that no request goes out on a connection that it is just closing.
@@ -136,7 +138,7 @@ impl Client {
         };
         let next_step = match status {
             StatusCode::UNAUTHORIZED => {
-                "\nSet MILLRACE_TOKEN to the node's http.admin.token, or to what its admin.token file holds."
+                "\nSet MILLRACE_TOKEN to a user's token, to the node's http.admin.token, or to what its admin.token file holds."
             }
             StatusCode::NOT_FOUND if is_about_a_topic => {
                 "\n`millrace topic list` shows the topics, and `millrace topic create NAME` makes one."
@@ -144,6 +146,16 @@ impl Client {
             _ => "",
         };
         Err(Refused { status, text: problem.detail + next_step }.into())
+    }
+
+    /// Deletes the `noun` that the last part of `path` names, and says so.
+    pub async fn delete(&self, noun: &str, path: &[&str]) -> anyhow::Result<()> {
+        self.send(self.request(Method::DELETE, path)).await?;
+        let name = path.last().copied().unwrap_or_default();
+        if self.json {
+            return output::json(&serde_json::json!({ "deleted": name }));
+        }
+        output::line(format_args!("Deleted {noun} {}.", output::inline(name)))
     }
 
     pub async fn topic(&self, name: &str) -> anyhow::Result<Topic> {
@@ -176,10 +188,14 @@ fn variable(name: &str) -> Option<String> {
 }
 
 /// Refuses the names that would change the meaning of a URL's path. The node judges all others.
-pub fn topic_name(text: &str) -> Result<String, &'static str> {
+pub fn path_segment(text: &str) -> Result<String, &'static str> {
     if matches!(text, "" | "." | "..") {
-        Err("that cannot be a topic's name")
+        Err("that name cannot be part of a URL")
     } else {
         Ok(text.to_owned())
     }
+}
+
+pub fn topic_name(text: &str) -> Result<String, &'static str> {
+    path_segment(text).map_err(|_| "that cannot be a topic's name")
 }

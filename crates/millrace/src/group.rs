@@ -91,13 +91,7 @@ pub async fn run(client: &Client, verb: Verb) -> anyhow::Result<()> {
         Verb::Rebalances(Named { name }) => rebalances(client, get(client, &name).await?),
         Verb::Reset(args) => steer::reset(client, args).await,
         Verb::Skip(args) => steer::skip(client, args).await,
-        Verb::Delete(Named { name }) => {
-            client.send(client.request(Method::DELETE, &["groups", &name])).await?;
-            if client.json {
-                return output::json(&serde_json::json!({ "deleted": name }));
-            }
-            output::line(format_args!("Deleted group {name}."))
-        }
+        Verb::Delete(Named { name }) => client.delete("group", &["groups", &name]).await,
     }
 }
 

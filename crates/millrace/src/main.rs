@@ -2,6 +2,8 @@
 //!
 //! Each command has a file of its own. Results go to standard output, everything else to standard error.
 
+mod acl;
+mod audit;
 mod check;
 mod client;
 mod cluster;
@@ -13,6 +15,7 @@ mod heap;
 mod listing;
 mod message;
 mod output;
+mod policy;
 mod produce;
 mod quota;
 mod ranges;
@@ -20,11 +23,16 @@ mod serve;
 mod settings;
 mod steer;
 mod topic;
+mod user;
 
+use std::fs;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{CommandFactory, Parser};
+use serde::de::DeserializeOwned;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -59,6 +67,18 @@ enum Command {
     /// List, describe, create, alter, reset and delete groups
     #[command(subcommand)]
     Group(group::Verb),
+    /// Manage users, their roles, passwords and tokens
+    #[command(subcommand)]
+    User(user::Verb),
+    /// Manage the Cedar policies that govern HTTP, and ask why something is denied
+    #[command(subcommand)]
+    Policy(policy::Verb),
+    /// Manage the ACLs that govern Kafka's clients, and ask why something is denied
+    #[command(subcommand)]
+    Acl(acl::Verb),
+    /// Read the audit log
+    #[command(subcommand)]
+    Audit(audit::Verb),
     /// List, set and delete client quotas
     #[command(subcommand)]
     Quota(quota::Verb),
@@ -110,6 +130,10 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Produce(args) => block_on(produce::run(&client()?, args)),
         Command::Consume(args) => block_on(consume::run(&client()?, args)),
         Command::Topic(verb) => block_on(topic::run(&client()?, verb)),
+        Command::User(verb) => block_on(user::run(&client()?, verb)),
+        Command::Policy(verb) => block_on(policy::run(&client()?, verb)),
+        Command::Acl(verb) => block_on(acl::run(&client()?, verb)),
+        Command::Audit(verb) => block_on(audit::run(&client()?, verb)),
         Command::Quota(verb) => block_on(quota::run(&client()?, verb)),
         Command::Message(verb) => block_on(message::run(&client()?, verb)),
         Command::Tag(verb) => block_on(listing::tags(&client()?, verb)),
@@ -144,6 +168,22 @@ fn key_value(text: &str) -> Result<(String, String), &'static str> {
         .filter(|(key, _)| !key.trim().is_empty())
         .ok_or("expected KEY=VALUE")?;
     Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+/// Parses one of the API's keywords, in any case and with `-` for `_`.
+fn keyword<T: DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
+    serde_json::from_value(text.trim().to_lowercase().replace('-', "_").into())
+}
+
+/// The text of a file, or of standard input for `-`.
+fn read_text(file: &Path) -> anyhow::Result<String> {
+    let text = if file == Path::new("-") {
+        io::read_to_string(io::stdin())
+    } else {
+        fs::read_to_string(file)
+    };
+    let text = text.with_context(|| format!("cannot read {} as UTF-8 text", file.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 #[test]

@@ -135,13 +135,7 @@ pub async fn run(client: &Client, verb: Verb) -> anyhow::Result<()> {
             let done = if off { "Unprotected" } else { "Protected" };
             report(client, done, &client.call(request).await?, false)
         }
-        Verb::Delete { name } => {
-            client.send(client.request(Method::DELETE, &["topics", &name])).await?;
-            if client.json {
-                return output::json(&serde_json::json!({ "deleted": name }));
-            }
-            output::line(format_args!("Deleted topic {name}."))
-        }
+        Verb::Delete { name } => client.delete("topic", &["topics", &name]).await,
     }
 }
 

@@ -10,7 +10,8 @@ use crate::node_keys::{
 };
 use crate::values::Values;
 use crate::{
-    Address, AllowList, Notice, SecurityProtocol, SettingError, TlsSettings, cluster, tls,
+    Address, AllowList, ClientAuth, Notice, SecurityProtocol, SettingError, TlsSettings, cluster,
+    tls,
 };
 
 /// A port, and how it is protected.
@@ -47,6 +48,7 @@ impl Listener {
     /// Whether its clients are asked who they are.
     pub fn authenticates(&self) -> bool {
         self.protocol.has_sasl()
+            || self.tls.as_ref().is_some_and(|tls| tls.client_auth != ClientAuth::None)
     }
 
     /// What others are told to connect to, once the listener is bound to `bound_port`.

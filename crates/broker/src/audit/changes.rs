@@ -182,7 +182,7 @@ fn changes_in(request: &Request, image: &Image) -> Vec<Change> {
         Request::RemoveNode(id) => vec![Change::new("RemoveNode", format!("Node:{id}"), "")],
         Request::RaiseFeatureLevel => vec![Change::new("Upgrade", Resource::Cluster, "")],
         Request::ChangeUsers(users) => each(users, |(name, steps)| {
-            let steps = Vec::from_iter(steps.iter().map(step_of_user));
+            let steps = Vec::from_iter(steps.iter().filter_map(step_of_user));
             Change::new("ChangeUser", format!("User:{name}"), steps.join(", "))
         }),
         Request::CreateAcls(acls) => each(acls, |acl| of_acl("CreateAcl", acl)),
@@ -243,8 +243,9 @@ fn keys_in(change: &ConfigChange) -> String {
     }
 }
 
-fn step_of_user(step: &UserChange) -> String {
-    match step {
+fn step_of_user(step: &UserChange) -> Option<String> {
+    Some(match step {
+        UserChange::Require => return None,
         UserChange::Create => "create".to_owned(),
         UserChange::SetVerifier(scram, _) => format!("set the {scram:?} password"),
         UserChange::RemoveVerifier(scram) => format!("remove the {scram:?} password"),
@@ -257,7 +258,7 @@ fn step_of_user(step: &UserChange) -> String {
         UserChange::AdmitPassword => "let the password open the console".to_owned(),
         UserChange::OpenSession(_) => "open a session".to_owned(),
         UserChange::CloseSession(_) => "close a session".to_owned(),
-    }
+    })
 }
 
 fn of_acl(action: &'static str, acl: &Acl) -> Change {

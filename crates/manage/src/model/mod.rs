@@ -1,20 +1,30 @@
 //! The JSON that the API takes and gives. Requests refuse fields that they do not know.
 
+mod access;
 mod cluster;
 mod diagnosis;
 mod groups;
+mod identities;
 mod messages;
 mod payload;
 mod quotas;
 mod ranges;
 mod topics;
 
+pub use access::{
+    Access, AccessQuery, Acl, AclPage, AclQuery, AuditEntry, AuditKind, AuditPage, AuditQuery,
+    NewAcls,
+};
 pub use cluster::{Cluster, Disk, Endpoint, Node, Setting, Settings, SettingsChange};
 pub use diagnosis::{Cause, Diagnosis, Rebalance};
 pub use groups::{
     ConsumerSession, Cursor, CursorUpdate, Cursors, End, Group, GroupConsumer, GroupOrder,
     GroupPage, GroupPartition, GroupQuery, GroupSettings, GroupSummary, Heartbeat, LeaveQuery,
     Move, Moves, NewConsumer, Reset, ResetTarget, Skip, Skipped, TopicPartition,
+};
+pub use identities::{
+    IssuedToken, NewToken, NewUser, Policy, PolicyPage, PolicyText, Role, Token, User, UserChange,
+    UserPage,
 };
 pub use messages::{
     Acks, Header, MAX_MESSAGES_PER_REQUEST, Message, MessagePage, MessageQuery, NewMessage,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use millrace_metadata::{
     ClusterId, DirectoryId, Endpoint, FeatureLevel, FormatError, Incarnation, LogEnd, Node,
     NodeState, Partition, PartitionEpoch, Partitioning, Policy, Reassignment, Record, RemovedTopic,
-    Role, Scope, Scram, Session, Token, Topic, User, Verifier, decode, encode,
+    Role, Scope, Scram, Session, TagRevision, Tagged, Token, Topic, User, Verifier, decode, encode,
 };
 use millrace_settings::{Address, Roles};
 use millrace_wire::{
@@ -120,6 +120,9 @@ fn every_record() -> Vec<(Record, &'static [u8])> {
         (Record::NodeRemoved { node }, b"\x17\x02"),
         (Record::UserChanged { name: "u".into(), user: None }, b"\x18\x01u\x00"),
         (Record::UserChanged { name: "u".into(), user: Some(Arc::new(user())) }, b"\x18\x01u\x01\x01\x01\x01s\x80\x20\x01k\x01v\x03\x00\x01\x02\x01\x01t0123456789abcdef0123456789abcdef\x02\x01\x04\x01\x010123456789abcdef0123456789abcdef\x06"),
+        (Record::Tagged { resource: Tagged::Topic("t".into()), tags: Arc::new(crate::scenario::overrides(&[("k", "v")])), revision: TagRevision(ID) }, b"\x19\x00\x01t\x01\x01k\x01v\x100123456789abcdef"),
+        (Record::Tagged { resource: Tagged::Group("g".into()), tags: Arc::default(), revision: TagRevision(ID) }, b"\x19\x01\x01g\x00\x100123456789abcdef"),
+        (Record::AccessPolicySet { name: "p".into(), cedar: Some("c".into()) }, b"\x1a\x01p\x01\x01c"),
         (Record::AclCreated(crate::acls::acl("t")), b"\x1b\x01t\x03\x01\x06User:a\x01*\x02\x01"),
         (Record::AclDeleted(crate::acls::acl("t")), b"\x1c\x01t\x03\x01\x06User:a\x01*\x02\x01"),
         (Record::AuthorizerDeclared { node, authorizer: Some(millrace_settings::Authorizer { super_users: ["r".into()].into(), allows_everyone: true }) }, b"\x1d\x02\x01\x01\x01r\x01"),

@@ -25,6 +25,7 @@ mod ranges;
 mod replication;
 mod routing;
 mod sasl;
+mod security;
 mod serve;
 mod share;
 mod topics;
