@@ -99,7 +99,10 @@ fn parse(name: &str, text: &str) -> Result<(Key, String), SettingError> {
         return Ok((key, key.canonical(text, Case::Exact)?));
     }
     let key = name.to_owned();
-    if node_keys::find(name).is_some() || foreign_keys::treatment(name, text).is_some() {
+    if node_keys::find(name).is_some()
+        || crate::scopes::is_key(name)
+        || foreign_keys::treatment(name, text).is_some()
+    {
         return Err(SettingError::Fixed { key });
     }
     let known = node_keys::all().map(|key| key.name).chain(RUN_TIME_KEYS.iter().map(|it| it.name));

@@ -11,6 +11,11 @@ pub(crate) const REFUSED: &[(&str, &str, &str)] = &[
     ("listener.name.*.allowed*", "", "an allow list by another key than listener.name.NAME.allow"),
     ("security.inter.broker.protocol", "PLAINTEXT", "TLS by a key in another case"),
     ("*ssl.engine.factory.class", "", "another implementation of TLS"),
+    (
+        "*principal.builder.class",
+        "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder",
+        "another way to name users",
+    ),
     ("http.ssl.*", "", "an unknown setting of HTTPS"),
     (
         "cluster.secret*",

@@ -19,6 +19,10 @@ pub(crate) fn read(values: &mut Values, name: &str, text: &str) -> Result<bool, 
     Ok(true)
 }
 
+pub(crate) fn is_key(name: &str) -> bool {
+    split(name).is_some()
+}
+
 /// A listener's name may hold dots, so each is tried as its end.
 fn split(name: &str) -> Option<(String, Key)> {
     let rest = name.strip_prefix("listener.name.")?;

@@ -26,11 +26,15 @@ impl Values {
         self.listeners.entry(listener).or_default().set(key, canonical);
     }
 
-    /// These values, with those that were set after `listener.name.NAME.` in their place. A secret and
-    /// its `.file` count as one key.
+    /// These values, with those that were set after `listener.name.NAME.` in their place. Keys that
+    /// give one thing in different ways count as one.
     pub fn of_listener(&self, name: &str) -> Self {
         let upper = self.only_of_listener(name);
-        let stem = |key: &'static str| key.trim_end_matches(".file");
+        let stem = |key: &'static str| match key.trim_end_matches(".file") {
+            "ssl.keystore.key" => "ssl.keystore.location",
+            "ssl.truststore.certificates" => "ssl.truststore.location",
+            other => other,
+        };
         let mut own = self.own.clone();
         own.retain(|key, _| !upper.own.keys().any(|other| stem(other) == stem(key)));
         Self { own, listeners: BTreeMap::new() }.under(&upper)

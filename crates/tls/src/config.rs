@@ -83,7 +83,11 @@ impl<'a> Parts<'a> {
 }
 
 /// With the suites in `names`, in that order. By default with all, the fastest first.
-fn provider(names: &[String]) -> CryptoProvider {
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is small and quick to build"
+)]
+pub(crate) fn provider(names: &[String]) -> CryptoProvider {
     let mut provider = ring::default_provider();
     let all = &mut provider.cipher_suites;
     if names.is_empty() {

@@ -28,5 +28,6 @@ mod sasl;
 mod security;
 mod serve;
 mod share;
+mod tls;
 mod topics;
 mod transactions;

@@ -7,6 +7,7 @@ mod connect;
 mod differential;
 mod group_tools;
 mod kafka_keys;
+mod keystores;
 mod openapi;
 mod share_groups;
 mod spring;

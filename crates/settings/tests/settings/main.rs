@@ -4,6 +4,7 @@ mod changes;
 mod cluster;
 mod node;
 mod sasl;
+mod tls;
 mod topic;
 
 use millrace_settings::{Notice, SettingError, Settings, read_properties};
