@@ -12,7 +12,7 @@ use millrace_wire::{
 
 use crate::partitions::HostedTopic;
 use crate::stand_in::under_alias;
-use crate::{Broker, Caller, Enlistment, Error, Receipt, TopicKey};
+use crate::{Broker, Caller, Enlistment, Error, Flow, Receipt, TopicKey};
 
 /// A topic that a caller may write to.
 pub struct Writable(Arc<HostedTopic>);
@@ -56,9 +56,16 @@ impl Broker {
         found.map(Writable)
     }
 
-    /// Remembers that a Kafka client writes to `topic`, in case that is converted to a range topic.
-    pub(crate) fn note_writer(&self, caller: &Caller, client_id: &[u8], topic: &Writable) {
-        self.ranges.writers.note(topic.0.id, caller.host, client_id, self.now());
+    /// Counts what a Kafka client sends to `topic`.
+    pub(crate) fn note_writer(
+        &self,
+        caller: &Caller,
+        client_id: &[u8],
+        topic: &Writable,
+        bytes: usize,
+    ) {
+        let who = (caller, Some(client_id));
+        self.observer.clients.note(who, topic.0.id, (Flow::Produce, bytes), self.now());
     }
 
     /// Checks one batch and gives it its offsets. Nobody may be told so before [`Self::acknowledge`].
@@ -104,6 +111,7 @@ impl Broker {
         if !frame.contains(&batch.body().as_ptr().addr()) {
             batch = batch.kept_by(|copy| self.budget.charge(copy.len()).pin(copy));
         }
+        self.sample_keys(topic.id, &topic.picker, &batch, now);
         let mut id = PartitionId { topic: topic.id, index };
         if let Some(enlistment) = enlistment {
             writable.takes_transactions()?;

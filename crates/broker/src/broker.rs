@@ -93,6 +93,7 @@ pub struct Broker {
     pub(crate) audit: Audit,
     pub(crate) policies: CompiledPolicies,
     pub(crate) limits: crate::quotas::Limits,
+    pub(crate) observer: crate::observe::Observer,
     pub(crate) enforcer: crate::security::Enforcer,
     pub(crate) logins: crate::security::Logins,
     /// Batches that are being checked off the network threads.
@@ -157,6 +158,7 @@ impl Broker {
             transactions: Transactions::new(&settings),
             shares: Shares::new(&settings),
             limits: crate::quotas::Limits::new(),
+            observer: crate::observe::Observer::default(),
             enforcer: crate::security::Enforcer::default(),
             logins: crate::security::Logins::new(&settings),
             wide_requests: Budget::new(memory_bytes / 2),
@@ -197,6 +199,7 @@ impl Broker {
         broker.spawn(|broker| async move { broker.end_orphans().await });
         broker.spawn(|broker| async move { broker.run_audit_writer().await });
         broker.spawn(|broker| async move { broker.sweep_group_tags().await });
+        broker.start_observing();
         Ok(broker)
     }
 

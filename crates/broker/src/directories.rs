@@ -70,6 +70,10 @@ impl Directories {
         self.network_runtime(node.0.unsigned_abs() as usize)
     }
 
+    pub fn upkeep_runtime(&self) -> &Handle {
+        &self.upkeep_runtime
+    }
+
     pub fn network_runtime(&self, turn: usize) -> &Handle {
         &self.network_runtimes[turn % self.network_runtimes.len()]
     }

@@ -26,6 +26,7 @@ mod liveness;
 mod markers;
 mod net;
 mod node;
+mod observe;
 mod partitions;
 mod placement;
 mod producer_ids;
@@ -57,9 +58,14 @@ pub use liveness::{Unready, Unsafe};
 pub use millrace_log::{Clock, Found, Isolation};
 pub use millrace_replica::Acks;
 pub use node::Node;
+pub use observe::{
+    Busiest, BusyClient, BusyKey, Certificate, Client, DirectoryStats, Focus, GroupStats,
+    HISTORY_MINUTES, Lag, Moment, NodeReport, NodeStats, Overview, PartitionStats, Rates,
+    ReplicaStats, Risk, RiskKind, Scrape, Severity, Timeline, TopicStats, Traffic, Whose, Writer,
+};
 pub use partitions::{Receipt, TopicKey};
 pub use quotas::{Flow, Paced};
-pub use range::{Preview, Routing, Writer};
+pub use range::{Preview, Routing};
 pub use read::{Offsets, Position, Records};
 pub use security::Explanation;
 pub use share::{

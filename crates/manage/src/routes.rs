@@ -24,7 +24,8 @@ use crate::error::ApiError;
 use crate::guard::Hosts;
 use crate::login::Backend;
 use crate::{
-    cluster, consumers, groups, lists, openapi, quotas, ranges, read, steering, topics, write,
+    cluster, consumers, groups, lists, metrics, observe, openapi, quotas, ranges, read, steering,
+    topics, write,
 };
 
 /// The bytes of large request bodies that may be in memory at once, and likewise of large answers.
@@ -92,6 +93,11 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
         .routes(routes!(cluster::upgrade_cluster))
         .routes(routes!(cluster::describe_cluster_settings, cluster::change_cluster_settings))
         .routes(routes!(cluster::describe_node_settings, cluster::change_node_settings))
+        .routes(routes!(observe::describe_traffic))
+        .routes(routes!(observe::describe_topic_traffic))
+        .routes(routes!(observe::describe_history))
+        .routes(routes!(observe::list_risks))
+        .routes(routes!(metrics::scrape))
         .routes(routes!(quotas::list_quotas, quotas::put_quota, quotas::delete_quota))
         .routes(routes!(lists::list_topics, topics::create_topic))
         .routes(routes!(topics::describe_topic, topics::change_topic, topics::delete_topic))

@@ -14,6 +14,7 @@ mod group;
 mod heap;
 mod listing;
 mod message;
+mod observe;
 mod output;
 mod policy;
 mod produce;
@@ -79,6 +80,12 @@ enum Command {
     /// Read the audit log
     #[command(subcommand)]
     Audit(audit::Verb),
+    /// List what threatens the cluster now, each with what to do
+    Risks,
+    /// Show present rates, and a topic's busiest keys and clients
+    Traffic(observe::TrafficArgs),
+    /// Show traffic, lag and disk over the last hours
+    History(observe::HistoryArgs),
     /// List, set and delete client quotas
     #[command(subcommand)]
     Quota(quota::Verb),
@@ -134,6 +141,9 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Policy(verb) => block_on(policy::run(&client()?, verb)),
         Command::Acl(verb) => block_on(acl::run(&client()?, verb)),
         Command::Audit(verb) => block_on(audit::run(&client()?, verb)),
+        Command::Risks => block_on(observe::risks(&client()?)),
+        Command::Traffic(args) => block_on(observe::traffic(&client()?, args)),
+        Command::History(args) => block_on(observe::history(&client()?, args)),
         Command::Quota(verb) => block_on(quota::run(&client()?, verb)),
         Command::Message(verb) => block_on(message::run(&client()?, verb)),
         Command::Tag(verb) => block_on(listing::tags(&client()?, verb)),

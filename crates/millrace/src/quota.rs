@@ -110,19 +110,18 @@ fn show(client: &Client, quotas: Vec<Quota>) -> anyhow::Result<()> {
     if client.json {
         return output::json(&QuotaPage { quotas, next_page_token: None });
     }
-    let name = |name: Option<String>| name.map(|it| it.escape_debug().to_string());
-    let rate = |bytes: Option<u64>| bytes.map(|it| format!("{}/s", output::size(it)));
+    let rate = |bytes: Option<u64>| bytes.map(|it| output::rate(it as f64));
     let rows = quotas.into_iter().map(|quota| {
         let cells = [
-            name(quota.user),
-            name(quota.client_id),
-            name(quota.ip),
+            quota.user,
+            quota.client_id,
+            quota.ip,
             rate(quota.producer_byte_rate),
             rate(quota.consumer_byte_rate),
             quota.request_percentage.map(|it| format!("{it} %")),
             quota.connection_creation_rate.map(|it| format!("{it}/s")),
         ];
-        cells.map(|cell| cell.unwrap_or_else(|| "-".to_owned()))
+        cells.map(output::or_dash)
     });
     output::table(["USER", "CLIENT ID", "IP", "PRODUCE", "FETCH", "TIME", "CONNECTIONS"], rows)
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use millrace_broker::Node;
 use millrace_manage::HttpServer;
-use millrace_settings::{Settings, read_environment, read_properties};
+use millrace_settings::{Notice, Settings, read_environment, read_properties};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
@@ -49,11 +49,15 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<()> {
     heap::start_small();
     abort_on_panic();
-    start_logging(args.log_level);
     if args.supervised {
         stop_with_standard_input();
     }
-    let settings = load_settings(args)?;
+    let level = args.log_level;
+    let (settings, notices) = load_settings(args)?;
+    start_logging(level, settings.logs_json);
+    for notice in notices {
+        if notice.is_warning() { tracing::warn!("{notice}") } else { tracing::info!("{notice}") }
+    }
     raise_open_file_limit();
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -95,7 +99,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn load_settings(args: Args) -> anyhow::Result<Settings> {
+fn load_settings(args: Args) -> anyhow::Result<(Settings, Vec<Notice>)> {
     if args.fleet {
         bail!(
             "--fleet asks for managed instances, which this version of Millrace does not provide"
@@ -119,10 +123,7 @@ fn load_settings(args: Args) -> anyhow::Result<Settings> {
 
     let (mut settings, notices) = Settings::load(pairs)?;
     settings.cluster.recovery = args.recover_quorum;
-    for notice in notices {
-        if notice.is_warning() { tracing::warn!("{notice}") } else { tracing::info!("{notice}") }
-    }
-    Ok(settings)
+    Ok((settings, notices))
 }
 
 /// A node that has lost a task must not look alive. Not every way of building sets `panic = "abort"`.
@@ -142,7 +143,7 @@ fn stop_with_standard_input() {
     });
 }
 
-fn start_logging(level: LevelFilter) {
+fn start_logging(level: LevelFilter, as_json: bool) {
     use tracing_subscriber::prelude::*;
 
     // Libraries narrate their normal work at `info`; only their trouble is an operator's business.
@@ -154,9 +155,10 @@ fn start_logging(level: LevelFilter) {
         .with_default(libraries);
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
+        .with_ansi(io::stderr().is_terminal() && !as_json)
         .with_target(false)
         .log_internal_errors(false);
+    let lines = if as_json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
     tracing_subscriber::registry().with(lines).with(targets).init();
 }
 

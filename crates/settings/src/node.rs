@@ -42,6 +42,10 @@ pub struct Settings {
     pub http_allowed_hosts: Vec<String>,
     pub http_admin_token: Option<Secret>,
 
+    pub history_interval: Duration,
+    /// `logging.format` is `json`.
+    pub logs_json: bool,
+
     pub network_threads: usize,
     /// `None` leaves it to the operating system.
     pub socket_send_buffer_bytes: Option<usize>,
@@ -180,6 +184,9 @@ impl Settings {
             http_tls: crate::TlsSettings::of_http(&values)?,
             http_allowed_hosts: values.list(HTTP_ALLOWED_HOSTS).map(str::to_owned).collect(),
             http_admin_token: admin_token(&values)?,
+
+            history_interval: values.millis(HISTORY_INTERVAL_MS),
+            logs_json: values.text(LOGGING_FORMAT) == "json",
 
             network_threads: positive(NETWORK_THREADS).unwrap_or_else(half_the_cores),
             socket_send_buffer_bytes: positive(SEND_BUFFER),

@@ -59,6 +59,9 @@ keys! { NODE_KEYS:
     ALLOW_EVERYONE = "allow.everyone.if.no.acl.found", Flag, "false",
         "Whether a resource that no ACL names is open to every Kafka client.";
 
+    HISTORY_INTERVAL_MS = "history.interval.ms", Between(100, 600_000), "30000", "How often traffic, lag and disk are sampled for their history.";
+    LOGGING_FORMAT = "logging.format", OneOf(&["text", "json"]), "text", "`json` writes each line of the log as one JSON object.";
+
     NETWORK_THREADS = "network.threads", Between(1, 256), "",
         "Threads that serve Kafka connections. By default half the cores, from 1 to 8.";
     SEND_BUFFER = "socket.send.buffer.bytes", Int(-1), "-1", "A socket's send buffer. -1 leaves it to the operating system.";

@@ -79,6 +79,8 @@ async fn fetch(
     };
     update(&mut session, request, by_id, is_full);
     let answers = broker.fetch(&call.caller, &mut session, terms).await;
+    let who = (&call.caller, call.client_id.as_str());
+    broker.note_reads(who, answers.iter().map(|it| (it.topic.key(), it.index, it.bytes)));
     let id = if epoch == SESSIONLESS || (!is_full && session.len() == 0) {
         broker.sessions.close(&call.caller, id);
         0

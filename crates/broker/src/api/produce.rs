@@ -78,8 +78,11 @@ pub(crate) async fn start_produce(
         let key = key(version, &topic.name, topic.topic_id);
         let granted = enlistment.as_ref().map_or(Ok(()), |it| it.granted.clone());
         let writable = granted.and_then(|()| broker.writable(caller, key));
-        if let Ok(topic) = &writable {
-            broker.note_writer(caller, header.client_id.as_deref().unwrap_or_default(), topic);
+        if let Ok(writable) = &writable {
+            let sizes =
+                topic.partition_data.iter().map(|it| it.records.as_ref().map_or(0, Bytes::len));
+            let client_id = header.client_id.as_deref().unwrap_or_default();
+            broker.note_writer(caller, client_id, writable, sizes.sum());
         }
         let stamps_time = writable.as_ref().is_ok_and(|topic| topic.stamps_append_time());
         is_replicated |= writable.as_ref().is_ok_and(|topic| topic.is_replicated());

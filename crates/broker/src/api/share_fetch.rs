@@ -15,7 +15,7 @@ use super::fetch::put_varint;
 use super::share_acknowledge::{Leaders, Verdicts, partition_id};
 use super::{Call, decode};
 use crate::net::{Close, Outbox};
-use crate::{Broker, Delivery, ShareAnswer, ShareFetch};
+use crate::{Broker, Delivery, ShareAnswer, ShareFetch, TopicKey};
 
 const BATCH_OPTIMIZED: i8 = 0;
 const RECORD_LIMIT: i8 = 1;
@@ -77,7 +77,13 @@ async fn fetch(
     };
     let ids = (request.group_id.as_ref(), request.member_id.as_deref());
     let request = verdicts.into_request(ids, request.share_session_epoch)?;
-    broker.share_fetch(&call.caller, &call.tether, request, fetch).await
+    let answer = broker.share_fetch(&call.caller, &call.tether, request, fetch).await?;
+    let reads = answer.fetched.iter().filter_map(|(id, delivery)| {
+        let bytes = delivery.as_ref().ok()?.batches.iter().map(Batch::size).sum();
+        Some((TopicKey::Id(id.topic), id.index, bytes))
+    });
+    broker.note_reads((&call.caller, call.client_id.as_str()), reads);
+    Ok(answer)
 }
 
 /// Its leaders and endpoints have the form of ShareAcknowledge's, in the same versions.

@@ -42,6 +42,7 @@ pub(super) enum Request {
     Disks,
     /// Under these changes for the cluster and for the node.
     Settings([Overrides; 2]),
+    Question(crate::observe::Question),
 }
 
 /// One operation on some partitions of a topic. It is answered with an outcome for each.
@@ -162,7 +163,12 @@ impl Broker {
                 Request::Group(job) => Box::pin(self.serve_group_job(stream, job)).await?,
                 Request::Deliver(job) => self.serve_job(stream, job).await?,
                 Request::Survey(job) => self.serve_job(stream, job).await?,
-                Request::Writers(topic) => send(stream, &self.ranges.writers.of(topic)).await?,
+                Request::Question(question) => {
+                    send(stream, &Box::pin(self.reply(question)).await).await?
+                }
+                Request::Writers(topic) => {
+                    send(stream, &self.observer.clients.writers(topic)).await?
+                }
             }
         }
     }

@@ -10,6 +10,7 @@ mod link;
 mod nodes;
 mod operations;
 mod own;
+mod questions;
 mod ranges;
 mod share;
 mod trunk;
@@ -21,7 +22,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::{join_all, select_all};
 use millrace_replica::Acks;
-use millrace_wire::{NodeId, Offset, PartitionIndex, Timestamp, TopicId};
+use millrace_wire::{Batch, NodeId, Offset, PartitionIndex, Timestamp, TopicId};
 use tokio::time::{Instant, sleep, timeout};
 
 pub(crate) use self::link::Links;
@@ -32,7 +33,7 @@ pub use self::operations::{Extent, Page};
 pub(crate) use self::ranges::Survey;
 pub(crate) use self::trunk::Trunks;
 use crate::partitions::HostedTopic;
-use crate::{Broker, Caller, Error, Fault, FaultKind, Isolation, TopicKey};
+use crate::{Broker, Caller, Error, Fault, FaultKind, Flow, Isolation, TopicKey};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// An operation waits for a new leader for this many session timeouts, and at most this long.
@@ -71,9 +72,11 @@ impl Broker {
         max_bytes: usize,
         isolation: Isolation,
     ) -> Result<Page, Fault> {
-        self.at_leaders(caller, topic, vec![(index, Read { from, max_bytes, isolation })])
-            .await
-            .remove(0)
+        let step = (index, Read { from, max_bytes, isolation });
+        let page = self.at_leaders(caller, topic, vec![step]).await.remove(0)?;
+        let read = (Flow::Fetch, page.batches.iter().map(Batch::size).sum());
+        self.observer.clients.note((caller, None), topic, read, self.now());
+        Ok(page)
     }
 
     /// Appends each partition's batches in order, up to the first that is refused, and gives the
@@ -86,9 +89,13 @@ impl Broker {
         acks: Acks,
     ) -> Vec<Vec<Result<(PartitionIndex, Offset), Fault>>> {
         let replicated = acks == Acks::All;
+        let bytes = batches.iter().flat_map(|(_, batches)| batches).map(Bytes::len).sum();
         let steps =
             batches.into_iter().map(|(index, batches)| (index, Append { batches, replicated }));
         let outcomes = self.at_leaders(caller, topic, steps.collect()).await;
+        if outcomes.iter().any(Result::is_ok) {
+            self.observer.clients.note((caller, None), topic, (Flow::Produce, bytes), self.now());
+        }
         outcomes
             .into_iter()
             .map(|outcome| outcome.unwrap_or_else(|fault| vec![Err(fault)]))

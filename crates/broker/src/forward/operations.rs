@@ -140,6 +140,8 @@ impl Operation for Read {
                     .await
                 {
                     Ok(it) => {
+                        let read = (topic, index, it.batches.iter().map(Batch::size).sum());
+                        broker.partitions.count_reads([read].into_iter(), broker.now());
                         let shown = |batch: &Batch| {
                             if it.hides(batch) { batch.emptied() } else { batch.clone() }
                         };

@@ -8,7 +8,8 @@ use tokio::time::timeout;
 
 use super::link::{Job, Request, Step};
 use super::operations::Operation;
-use crate::range::{LaneReport, Writer};
+use crate::observe::Writer;
+use crate::range::LaneReport;
 use crate::{Broker, Caller, Fault};
 
 impl Broker {
@@ -37,7 +38,7 @@ impl Broker {
     /// Those that have written to `topic` through `node`, if it answers soon.
     pub(crate) async fn writers_at(&self, node: NodeId, topic: TopicId) -> Option<Vec<Writer>> {
         if node == self.id() {
-            return Some(self.ranges.writers.of(topic));
+            return Some(self.observer.clients.writers(topic));
         }
         timeout(self.patience(), self.ask(node, &Request::Writers(topic))).await.ok()?.ok()
     }

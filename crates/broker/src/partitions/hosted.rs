@@ -10,12 +10,14 @@ use millrace_wire::{LeaderEpoch, NodeId, Offset, PartitionId};
 use super::agenda::Agenda;
 use super::watch::Watchers;
 use super::{Chore, ChoreKind};
+use crate::observe::TrafficMeter;
 
 pub(super) struct Hosted {
     pub id: PartitionId,
     pub log: Arc<Log>,
     pub replica: Replica,
     pub watchers: Watchers,
+    pub traffic: TrafficMeter,
     /// The name of its topic, if only routers may write to that.
     pub range_topic: Option<Arc<str>>,
     waiters: Vec<(Goal, Waker)>,
@@ -56,6 +58,7 @@ impl Hosted {
             log,
             replica,
             watchers: Watchers::default(),
+            traffic: TrafficMeter::default(),
             range_topic: None,
             waiters: Vec::new(),
         }))

@@ -15,6 +15,7 @@ mod ranges;
 mod serving;
 mod throttle;
 mod topic;
+mod traffic;
 mod transacting;
 mod turned_away;
 mod watch;
@@ -40,6 +41,7 @@ pub(crate) use serving::{Led, Wanted};
 pub(crate) use throttle::Throttle;
 pub(crate) use topic::HostedTopic;
 pub use topic::TopicKey;
+pub(crate) use traffic::Glance;
 pub(crate) use transacting::Ticket;
 pub(crate) use watch::{Watch, Watchers};
 

@@ -91,7 +91,9 @@ impl Partitions {
             hosted.log.lane_mark(partition, routed.lane).ok_or(Error::UnknownPartition)?;
         if mark == previous && end <= hosted.replica.high_watermark() {
             let append = Append { epoch, now, notice_when_written: false };
+            let moved = [batch.size() as u64, 0, batch.header().record_count as u64];
             (mark, end) = (routed.mark, hosted.log.append(partition, batch, append)?.end);
+            hosted.traffic.add(now, moved);
             hosted.replica.appended(end);
             hosted.settle(agenda);
         }

@@ -89,7 +89,7 @@ impl Receipt {
 impl Hosted {
     #[inline]
     pub(super) fn append(
-        &self,
+        &mut self,
         expected: Option<LeaderEpoch>,
         guard: Option<Guard>,
         batch: Batch,
@@ -104,7 +104,10 @@ impl Hosted {
                 .ok_or_else(|| Error::PastInlet(Arc::clone(name))),
             Ok(epoch) => {
                 let append = Append { epoch, now, notice_when_written: acks == Acks::Leader };
-                Ok(self.log.append_guarded(self.id, batch, append, guard)?)
+                let bytes = batch.size() as u64;
+                let appended = self.log.append_guarded(self.id, batch, append, guard)?;
+                self.traffic.add(now, [bytes, 0, (appended.end - appended.base) as u64]);
+                Ok(appended)
             }
             Err(refusal) => {
                 // This refusal says that nothing was written, which is not true of a retry.
@@ -143,7 +146,7 @@ impl Table {
         stamp: Option<ProducerStamp>,
         acks: Acks,
         now: Timestamp,
-        append: impl FnOnce(&Hosted) -> Result<Appended, Error>,
+        append: impl FnOnce(&mut Hosted) -> Result<Appended, Error>,
     ) -> Result<Receipt, Error> {
         let turned_away = &mut self.agenda.turned_away;
         let hosted = match self.topics.hosted(id) {

@@ -8,6 +8,7 @@ use millrace_replica::Assignment;
 use millrace_settings::{Compression, Durability, Settings, TopicConfig};
 use millrace_wire::{BatchRules, Codec, PartitionIndex, TopicId};
 
+use crate::observe::Picker;
 use crate::stand_in::{StandIn, StandIns};
 
 /// A lane's space comes back a segment at a time.
@@ -30,6 +31,7 @@ pub(crate) struct HostedTopic {
     pub log_config: Arc<LogConfig>,
     /// Whether any of its partitions has a follower.
     pub is_replicated: bool,
+    pub picker: Picker,
     stand_ins: StandIns,
 }
 
@@ -47,6 +49,7 @@ impl HostedTopic {
             rules: batch_rules(&config),
             log_config,
             is_replicated: metadata.partitions.iter().any(|it| it.replicas.len() > 1),
+            picker: Picker::default(),
             stand_ins,
             config,
             metadata,

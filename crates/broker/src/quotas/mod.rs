@@ -89,6 +89,10 @@ impl Limits {
         is_admitted
     }
 
+    pub fn imposed(&self) -> [(QuotaKey, u64); QuotaKey::ALL.len()] {
+        QuotaKey::ALL.map(|key| (key, self.imposed[key as usize].load(Ordering::Relaxed)))
+    }
+
     #[inline]
     fn version(&self) -> u64 {
         self.version.load(Ordering::Relaxed)

@@ -10,7 +10,6 @@ mod resizing;
 mod routing;
 mod sealing;
 mod trimming;
-mod writers;
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -26,10 +25,8 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 pub use operations::{Preview, Routing};
-pub use writers::Writer;
 
 use self::trimming::Trims;
-use self::writers::Writers;
 use crate::forward::Survey;
 use crate::{Broker, Caller, Error, Fault, TopicKey};
 
@@ -41,7 +38,6 @@ pub(crate) struct Ranges {
     lanes: Mutex<BTreeMap<PartitionId, Arc<Lane>>>,
     rounds: Semaphore,
     trims: Trims,
-    pub writers: Writers,
     /// The node itself, as whom routers ask other nodes.
     caller: Caller,
 }
@@ -75,7 +71,6 @@ impl Default for Ranges {
             lanes: Mutex::default(),
             rounds: Semaphore::new(MAX_ROUNDS),
             trims: Trims::default(),
-            writers: Writers::default(),
             caller: Caller {
                 host: Ipv4Addr::LOCALHOST.into(),
                 listener: "".into(),

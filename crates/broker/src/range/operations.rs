@@ -11,8 +11,8 @@ use millrace_range::{Overload, Reshape};
 use millrace_wire::{NodeId, Offset, PartitionIndex, TopicId};
 use tokio::time::timeout;
 
-use super::Writer;
 use crate::forward::Survey;
+use crate::observe::Writer;
 use crate::{Broker, Caller, Error, TopicResult};
 
 /// How long a caller is kept waiting for what is certain to happen without it.

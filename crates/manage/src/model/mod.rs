@@ -6,6 +6,7 @@ mod diagnosis;
 mod groups;
 mod identities;
 mod messages;
+mod observe;
 mod payload;
 mod quotas;
 mod ranges;
@@ -29,6 +30,10 @@ pub use identities::{
 pub use messages::{
     Acks, Header, MAX_MESSAGES_PER_REQUEST, Message, MessagePage, MessageQuery, NewMessage,
     NewMessages, Position, Positions, Stored,
+};
+pub use observe::{
+    BusyClient, BusyKey, ClusterTraffic, History, HistoryPoint, HistoryQuery, NodeRates,
+    PartitionRates, Risk, Risks, TopicRates, TopicTraffic, TrafficQuery,
 };
 pub use payload::Payload;
 pub use quotas::{Quota, QuotaOwner, QuotaPage, QuotaQuery};
