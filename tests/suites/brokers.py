@@ -43,6 +43,8 @@ def settings_of(node: int, setup: Setup, is_kafka: bool) -> dict[str, object]:
         "controller.quorum.fetch.timeout.ms": 6000,
         "transaction.state.log.min.isr": 1,
         "share.coordinator.state.topic.min.isr": 1,
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "allow.everyone.if.no.acl.found": "true",
     }
     for topic in ["offsets.topic", "transaction.state.log", "share.coordinator.state.topic"]:
         settings |= {f"{topic}.num.partitions": 3, f"{topic}.replication.factor": setup.nodes}
@@ -59,11 +61,9 @@ def settings_of(node: int, setup: Setup, is_kafka: bool) -> dict[str, object]:
         "listeners": f"{settings['listeners']},SASL_PLAINTEXT://localhost:{port(node) + 1}",
         "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:SASL_PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT",
         "sasl.enabled.mechanisms": ",".join(LOGINS),
-        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         # The authorizer needs the quorum, so the quorum must not need the authorizer.
         "sasl.mechanism.controller.protocol": "PLAIN",
         "super.users": "User:node",
-        "allow.everyone.if.no.acl.found": "true",
         **setup.settings,
     }
 
