@@ -8,7 +8,9 @@ use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
 use millrace_harness::acls::{self, Guarded, On, Op};
-use millrace_harness::{Client, Sharer, Topic, Transactor, text, wait_for, wait_for_some};
+use millrace_harness::{
+    Client, Sharer, Topic, Transactor, requests, text, wait_for, wait_for_some,
+};
 
 use crate::differential::build::{self, BROKER, TOPIC, texts};
 
@@ -83,7 +85,7 @@ impl Scene {
             };
         }
         answers! {
-            12: MetadataRequest::default().with_topics(None),
+            12: requests::metadata(&[ORDERS, DOOMED, NEW, "made"]).with_allow_auto_topic_creation(false),
             12: build::fetch(&[(&self.orders, 0, 0)]),
             4: build::describe_configs(TOPIC, ORDERS, None),
             4: build::describe_configs(GROUP, PARKED, None),
