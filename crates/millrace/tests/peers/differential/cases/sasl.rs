@@ -28,9 +28,10 @@ fn shake_hands(p: &mut Probe, label: &str, mechanism: &str) {
     p.ask_with(label, &handshake(mechanism), |_, response| response.mechanisms.sort());
 }
 
+/// In the middle of a login Kafka refuses by an empty answer before it closes the connection.
 fn note_whether_served(p: &mut Probe, label: &str) {
     let request = MetadataRequest::default().with_topics(Some(Vec::new()));
-    let is_served = p.client.try_call(12, &request).is_ok();
+    let is_served = p.client.try_call(12, &request).is_ok_and(|it| !it.brokers.is_empty());
     p.note(&format!("served {label}"), &is_served);
 }
 
