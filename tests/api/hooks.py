@@ -14,7 +14,12 @@ def is_redirected(value: object) -> bool:
 
 @schemathesis.hook
 def before_call(context: object, case: schemathesis.Case, kwargs: dict) -> None:
-    if case.method.upper() != "DELETE":
+    if case.method.upper() == "DELETE":
+        # It learns names from answers, and later requests need these.
+        for name, value in case.path_parameters.items():
+            if value == EXISTING.get(name):
+                case.path_parameters[name] = "another"
+    else:
         for part in (case.path_parameters, case.body):
             for name, existing in EXISTING.items():
                 value = part.get(name) if isinstance(part, dict) else None

@@ -6,7 +6,6 @@
 //!
 //! Start reading at `routes`. [`model`] is the JSON, which the command line shares.
 
-mod census;
 mod cluster;
 mod consumers;
 mod diagnosis;

@@ -1,4 +1,4 @@
-//! The lists of topics, groups and tags. Their figures come from one census, not from a call for each row.
+//! The lists of topics, groups and tags. Their figures come from one overview, not from a call for each row.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,6 +6,7 @@ use std::num::NonZeroUsize;
 
 use axum::{Extension, Json};
 use millrace_access::{Operation, Resource};
+use millrace_broker::{Focus, Overview, Rates};
 use millrace_metadata::{self as metadata, TagFilter, Tagged, Tags};
 
 use crate::error::ApiError;
@@ -13,7 +14,7 @@ use crate::extract::{Params, Segments};
 use crate::lag::Extents;
 use crate::model::{
     GroupOrder, GroupPage, GroupQuery, GroupSummary, PageQuery, TagPage, TagTotal, TopicPage,
-    TopicSummary,
+    TopicSummary, Usage,
 };
 use crate::routes::Session;
 use crate::topics::DEFAULT_PAGE;
@@ -73,7 +74,7 @@ impl Session {
             query.limit,
         );
         let ids = Vec::from_iter(topics.iter().map(|topic| topic.id));
-        let census = self.census(ids).await;
+        let overview = self.broker.overview(&self.caller, Focus::Topics(ids)).await;
         let summaries = topics.into_iter().map(|topic| {
             let count = |wanted: fn(&&metadata::Partition) -> bool| {
                 topic.partitions.iter().filter(wanted).count()
@@ -85,13 +86,14 @@ impl Session {
                 internal: topic.is_internal(),
                 protected: topic.is_protected(),
                 tags: image.topic_tags(&topic.name).clone(),
-                usage: census.usage([&**topic]),
+                usage: usage(&overview, [&**topic]),
                 under_replicated_partitions: count(|it| it.isr.len() < it.replicas.len()),
                 offline_partitions: count(|it| it.leader.is_none() && !it.replicas.is_empty()),
             }
         });
         Ok(TopicPage {
             topics: summaries.collect(),
+            silent_nodes: silent(&overview),
             next_page_token: next.map(|it| it.name.to_string()),
         })
     }
@@ -124,6 +126,7 @@ impl Session {
         listed.retain(|it| {
             sieve.passes_name(&it.summary.id) && sieve.passes_tags(image.group_tags(&it.summary.id))
         });
+        let mut silent_nodes = Vec::new();
         let lags: Vec<i64> = match &topic {
             Some(topic) => {
                 let extents = Extents::of(self, topic).await;
@@ -133,11 +136,10 @@ impl Session {
                     .collect()
             }
             None => {
-                let mut lags = Vec::new();
-                for it in &listed {
-                    lags.push(self.group_lag(&it.summary.id).await.unwrap_or(0));
-                }
-                lags
+                let overview = broker.overview(caller, Focus::Everything).await;
+                silent_nodes = silent(&overview);
+                let stats = listed.iter().map(|it| overview.groups.get(&it.summary.id));
+                stats.map(|group| group.map_or(0, |group| overview.lag(group))).collect()
             }
         };
         let mut rows: Vec<_> = listed.into_iter().zip(lags).collect();
@@ -159,7 +161,7 @@ impl Session {
             true => format!("{lag}:{}", it.summary.id),
             false => it.summary.id.to_string(),
         });
-        Ok(GroupPage { groups: groups.collect(), next_page_token })
+        Ok(GroupPage { groups: groups.collect(), next_page_token, silent_nodes })
     }
 
     pub async fn list_tags(&self, query: &PageQuery) -> Result<TagPage, ApiError> {
@@ -189,21 +191,36 @@ impl Session {
         );
         let ids: BTreeSet<_> =
             rows.iter().flat_map(|(_, (topics, _))| topics).map(|it| it.id).collect();
-        let census = self.census(Vec::from_iter(ids)).await;
+        let overview = self.broker.overview(&self.caller, Focus::Topics(Vec::from_iter(ids))).await;
         let tags = rows.into_iter().map(|((key, value), (topics, groups))| TagTotal {
             key: (*key).to_owned(),
             value: (*value).to_owned(),
             topics: topics.len(),
             groups: *groups,
-            usage: census.usage(topics.iter().copied()),
+            usage: usage(&overview, topics.iter().copied()),
         });
         let next_page_token = next.map(|((key, value), _)| format!("{key}:{value}"));
-        Ok(TagPage { tags: tags.collect(), next_page_token })
+        Ok(TagPage { tags: tags.collect(), next_page_token, silent_nodes: silent(&overview) })
     }
 
     pub fn sees(&self, resource: Resource<'_>) -> bool {
         self.broker.may(&self.caller, Operation::Describe, resource)
     }
+}
+
+fn usage<'a>(overview: &Overview, topics: impl IntoIterator<Item = &'a metadata::Topic>) -> Usage {
+    let (mut total, mut rates) = (Usage::default(), Rates::default());
+    for topic in topics.into_iter().map(|topic| overview.topic(topic.id)) {
+        total.messages += topic.messages;
+        total.bytes += topic.bytes;
+        total.replicated_bytes += topic.stored_bytes;
+        rates += topic.rates;
+    }
+    Usage { traffic: rates.into(), ..total }
+}
+
+fn silent(overview: &Overview) -> Vec<i32> {
+    overview.silent.iter().map(|node| node.0).collect()
 }
 
 /// A page of `rows`, and the row that the next starts with.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use millrace_access::{Operation, Resource};
-use millrace_broker::{Extent, Fault, TopicResult};
+use millrace_broker::{Extent, Fault, Focus, TopicResult};
 use millrace_metadata::{self as metadata, ConfigChange, ConfigEdit, Growth, TopicRef};
 use millrace_settings::topic_key_type;
 use millrace_wire::{NodeId, PartitionId};
@@ -174,7 +174,7 @@ async fn describe(session: &Session, topic: &metadata::Topic) -> Topic {
     let ids = |nodes: &[NodeId]| nodes.iter().map(|node| node.0).collect();
     let indexes: Vec<_> = topic.partitions_with_ids().map(|(id, _)| id.index).collect();
     let extents = broker.extents(caller, topic.id, indexes).await;
-    let census = session.census(vec![topic.id]).await;
+    let overview = broker.overview(caller, Focus::Topics(vec![topic.id])).await;
     let partition = |(id, placement): (PartitionId, &metadata::Partition),
                      offsets: Result<Extent, Fault>| {
         let known = offsets.as_ref().ok();
@@ -186,7 +186,7 @@ async fn describe(session: &Session, topic: &metadata::Topic) -> Topic {
             earliest_offset: known.map(|offsets| offsets.earliest.0),
             latest_offset: known.map(|offsets| offsets.latest.0),
             bytes: known.map(|offsets| offsets.bytes),
-            traffic: census.traffic(id),
+            traffic: overview.partitions.get(&id).map(|it| it.rates.into()).unwrap_or_default(),
             error: match &offsets {
                 Ok(offsets) => offsets.damage.clone(),
                 Err(error) => Some(error.to_string()),

@@ -147,7 +147,7 @@ async fn list(client: &Client, topic: Option<&str>, filter: Filter) -> anyhow::R
     });
     let connected = topic.map_or("", |_| "CONNECTED");
     output::table(["GROUP", "TYPE", "STATE", "CONSUMERS", "LAG", "TAGS", connected], rows)?;
-    listing::note_more(page.next_page_token);
+    listing::note_gaps(page.next_page_token, &page.silent_nodes);
     Ok(())
 }
 

@@ -40,7 +40,11 @@ impl Filter {
     }
 }
 
-pub fn note_more(next_page_token: Option<String>) {
+/// Says what a list lacks.
+pub fn note_gaps(next_page_token: Option<String>, silent_nodes: &[i32]) {
+    for node in silent_nodes {
+        output::note(format_args!("Node {node} did not answer, so these figures may be too low."));
+    }
     if let Some(token) = next_page_token {
         output::note(format_args!("There are more: add --page-token {token:?}"));
     }
@@ -70,6 +74,6 @@ pub async fn tags(client: &Client, TagVerb::List(filter): TagVerb) -> anyhow::Re
         ]
     });
     output::table(["TAG", "TOPICS", "GROUPS", "SIZE", "WITH REPLICAS", "IN", "OUT"], rows)?;
-    note_more(page.next_page_token);
+    note_gaps(page.next_page_token, &page.silent_nodes);
     Ok(())
 }

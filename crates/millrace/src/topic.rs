@@ -157,7 +157,7 @@ async fn list(client: &Client, filter: Filter) -> anyhow::Result<()> {
         ]
     });
     output::table(["TOPIC", "PARTITIONS", "REPLICAS", "SIZE", "IN", "OUT", "TAGS"], rows)?;
-    listing::note_more(page.next_page_token);
+    listing::note_gaps(page.next_page_token, &page.silent_nodes);
     Ok(())
 }
 

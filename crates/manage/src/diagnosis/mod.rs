@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 use millrace_access::{Operation, Principal, Resource};
-use millrace_broker::{Caller, Isolation};
+use millrace_broker::{Caller, Focus, Isolation};
 use millrace_coordinator::{
     self as coordinator, Activity, GroupKind, GroupReport, GroupState, Trigger,
 };
@@ -47,7 +47,7 @@ impl Session {
             (!it.blocked_by.is_empty(), Reverse(it.lag_seconds), Reverse(it.lag))
         });
         let ids = Vec::from_iter(report.topics.iter().map(|place| place.id));
-        let census = self.census(ids).await;
+        let overview = self.broker.overview(&self.caller, Focus::Topics(ids)).await;
         let (image, now) = (self.broker.image(), self.broker.now());
         let mut owners = BTreeMap::new();
         for consumer in &report.consumers {
@@ -75,7 +75,10 @@ impl Session {
                 has_owner: owners.contains_key(&id),
                 still_seconds: movements.get(&id).map(|it| now.ms_since(it.moved_at) / 1000),
                 read_per_second: movements.get(&id).and_then(|it| it.offsets_per_second),
-                written_per_second: census.traffic(id).messages_in_per_second,
+                written_per_second: overview
+                    .partitions
+                    .get(&id)
+                    .map_or(0.0, |it| it.rates.messages_in),
                 ..of_group.clone()
             };
             if signs.cause().is_none() {

@@ -123,6 +123,9 @@ pub enum GroupOrder {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct GroupPage {
     pub groups: Vec<GroupSummary>,
+    /// The nodes that did not answer, and whose part is missing from the figures.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub silent_nodes: Vec<i32>,
     /// Absent on the last page.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_page_token: Option<String>,

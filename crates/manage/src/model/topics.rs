@@ -112,7 +112,7 @@ pub struct Usage {
     pub messages: i64,
     /// Of one replica.
     pub bytes: u64,
-    /// `bytes` times the number of replicas.
+    /// Of all replicas.
     pub replicated_bytes: u64,
     #[serde(flatten)]
     pub traffic: Traffic,
@@ -168,6 +168,9 @@ pub struct PageQuery {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct TopicPage {
     pub topics: Vec<TopicSummary>,
+    /// The nodes that did not answer, and whose part is missing from the figures.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub silent_nodes: Vec<i32>,
     /// Absent on the last page.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_page_token: Option<String>,
@@ -194,6 +197,9 @@ pub struct TopicSummary {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct TagPage {
     pub tags: Vec<TagTotal>,
+    /// The nodes that did not answer, and whose part is missing from the figures.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub silent_nodes: Vec<i32>,
     /// Absent on the last page.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_page_token: Option<String>,

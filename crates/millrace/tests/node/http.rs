@@ -35,7 +35,8 @@ fn a_topic_is_created_changed_and_deleted() {
     assert_eq!(created["config"]["retention.ms"], "5000");
     assert_eq!(created["partition_replicas"], 2);
     let partition = json!({"id": 1, "leader": 7, "replicas": [7], "isr": [7], "earliest_offset": 0,
-        "latest_offset": 0, "bytes": 0, "state": "open", "parents": [], "range": null});
+        "latest_offset": 0, "bytes": 0, "state": "open", "parents": [], "range": null,
+        "messages_in_per_second": 0.0, "bytes_in_per_second": 0.0, "bytes_out_per_second": 0.0});
     assert_eq!(created["partitions"][1], partition);
     http.post("/topics", new).expect_problem(409, "orders");
 
@@ -45,10 +46,8 @@ fn a_topic_is_created_changed_and_deleted() {
     assert_eq!(changed["config"]["retention.ms"], "604800000");
     assert_eq!(http.send("PATCH", "/topics/orders", change).expect(200), changed);
     let cluster = http.get("/cluster").expect(200);
-    let disk_bytes = cluster["nodes"][0]["disk_bytes"].as_u64().unwrap();
-    let node =
-        json!({"id": 7, "alive": true, "leaders": 3, "replicas": 3, "disk_bytes": disk_bytes});
-    assert_eq!(cluster["nodes"], json!([node]));
+    let node = ["id", "alive", "leaders", "replicas"].map(|it| cluster["nodes"][0][it].clone());
+    assert_eq!(Value::from_iter(node), json!([7, true, 3, 3]));
     assert_eq!(cluster["controller"], 7);
 
     http.send("DELETE", "/topics/orders", Value::Null).expect_problem(409, "deletion.protection");

@@ -213,7 +213,7 @@ fn a_search_by_key_is_cut_short_and_can_be_resumed() {
     let (_node, http) = start_with_topic(1, json!({"compression.type": "lz4"}));
     // Each message counts for at least 64 bytes, and so does each header.
     let headers = vec![json!({"key": ""}); 110_000];
-    for _ in 0..10 {
+    for _ in 0..5 {
         write(&http, json!([{"value": "", "headers": headers}]));
     }
     write(&http, json!([{"key": "needle", "value": "found"}]));

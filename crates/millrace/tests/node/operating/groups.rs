@@ -9,7 +9,7 @@ use crate::http_client::Http;
 
 fn diagnosis(http: &Http, group: &str, cause: &str) -> Value {
     wait_for_some(|| {
-        let first = http.get(&format!("/groups/{group}")).expect(200)["diagnoses"][0].take();
+        let first = http.get(&format!("/groups/{group}")).expect(200)["diagnoses"][0].clone();
         (first["cause"] == cause).then_some(first)
     })
 }
