@@ -45,6 +45,10 @@ pub fn note_gaps(next_page_token: Option<String>, silent_nodes: &[i32]) {
     for node in silent_nodes {
         output::note(format_args!("Node {node} did not answer, so these figures may be too low."));
     }
+    note_more(next_page_token);
+}
+
+pub fn note_more(next_page_token: Option<String>) {
     if let Some(token) = next_page_token {
         output::note(format_args!("There are more: add --page-token {token:?}"));
     }
