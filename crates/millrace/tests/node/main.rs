@@ -18,6 +18,7 @@ mod http_cluster;
 mod http_messages;
 mod liveness;
 mod memory;
+mod monitoring;
 mod operating;
 mod quorum;
 mod quotas;

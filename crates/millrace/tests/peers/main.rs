@@ -9,6 +9,7 @@ mod group_tools;
 mod kafka_keys;
 mod keystores;
 mod openapi;
+mod prometheus;
 mod share_groups;
 mod spring;
 mod streams;
