@@ -7,6 +7,7 @@ use millrace_log::Log;
 use millrace_metadata::FeatureLevel;
 use millrace_wire::PartitionId;
 
+use crate::audit::Change;
 use crate::{Broker, Caller, Error, TopicKey};
 
 /// An earlier release cannot read the record of a replica that is moving.
@@ -75,6 +76,9 @@ impl Broker {
             return Err(Error::OtherDirectory);
         }
         self.relocations.ask(id, place);
+        self.record_change(caller, |image| {
+            Change::of_partition("PlaceReplica", image, id, path.display())
+        });
         Ok(())
     }
 }

@@ -102,7 +102,7 @@ impl Log {
     ) -> Result<(), AppendError> {
         let to_leave = match header.routed {
             Some(_) => self.options.limits.reserve_bytes,
-            None => self.room_to_leave(partition.config.internal || header.control),
+            None => self.room_to_leave(partition.config.may_use_reserve() || header.control),
         };
         if state.room(&self.options) < header.size as u64 + to_leave {
             self.wake.space.notify_one();

@@ -119,7 +119,7 @@ pub struct LogConfig {
     pub retention_ms: Option<i64>,
     pub retention_bytes: Option<u64>,
     pub compaction: Option<Compaction>,
-    /// An internal topic may write into the reserve, and is never deleted from for space.
+    /// An internal topic of state may write into the reserve, and none is ever deleted from for space.
     pub internal: bool,
     /// Whether a producer's batches are taken whatever their sequence. Retries are still recognized.
     pub sequence_gaps: bool,
@@ -133,6 +133,14 @@ pub struct Compaction {
     pub min_lag_ms: i64,
     pub max_lag_ms: i64,
     pub tombstone_retention_ms: i64,
+}
+
+impl LogConfig {
+    /// The reserve keeps commits going on a full disk. An internal topic that only grows until its
+    /// retention, as the audit log does at any stranger's wish, would use it up.
+    pub(crate) fn may_use_reserve(&self) -> bool {
+        self.internal && self.retention_bytes.is_none()
+    }
 }
 
 impl Default for LogConfig {

@@ -8,6 +8,7 @@ mod statement;
 #[cfg(test)]
 mod tests;
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -112,7 +113,8 @@ impl Policies {
         }
         let personal = self.personal.get(question.user).into_iter().flatten();
         let relevant = self.shared.iter().chain(personal).filter(|it| it.concerns(question));
-        let (relevant, facts) = (Vec::from_iter(relevant.map(|it| &**it)), Facts::new(question));
+        let relevant = Vec::from_iter(relevant.map(|it| (&**it, OnceCell::new())));
+        let facts = Facts::new(question);
         let weigh = |action| Findings::of(&relevant, action, &facts);
         let mut findings = weigh(question.action());
         // As with ACLs, whoever may do something to a resource may learn that it is there.
@@ -138,11 +140,19 @@ struct Findings {
 }
 
 impl Findings {
-    fn of(statements: &[&Statement], action: Action, facts: &Facts<'_>) -> Self {
+    /// Beside each statement is whether it holds, once that is known and if no action changes it.
+    fn of(
+        statements: &[(&Statement, OnceCell<Option<bool>>)],
+        action: Action,
+        facts: &Facts<'_>,
+    ) -> Self {
         let mut findings = Self::default();
-        for statement in statements.iter().filter(|it| it.covers(action)) {
+        for (statement, known) in statements.iter().filter(|(it, _)| it.covers(action)) {
             let name = || Arc::clone(&statement.policy);
-            match statement.holds(action, facts) {
+            let evaluate = || statement.holds(action, facts);
+            let holds =
+                if statement.tests_action { evaluate() } else { *known.get_or_init(evaluate) };
+            match holds {
                 Some(false) => {}
                 Some(true) if statement.permits => _ = findings.permit.get_or_insert_with(name),
                 Some(true) => findings.objection = Some(Ruling::Forbidden(name())),

@@ -42,6 +42,8 @@ pub(super) struct Statement {
     /// The name of the policy that it is part of.
     pub policy: Arc<str>,
     pub permits: bool,
+    /// Whether its condition looks at the action.
+    pub tests_action: bool,
     principal: Scope,
     actions: Vec<Action>,
     resource: Scope,
@@ -105,8 +107,10 @@ impl Statement {
         let alone = || PolicySet::from_policies([policy.clone()]).ok();
         let condition = policy.has_non_scope_constraint().then(alone);
         let condition = condition.map(|set| set.ok_or(PolicyError::NoStatement)).transpose()?;
+        let tree = policy.to_json().map_err(|error| PolicyError::Invalid(error.to_string()))?;
+        let tests_action = tree["conditions"].to_string().contains(r#"{"Var":"action"}"#);
         let (policy, permits) = (Arc::clone(name), policy.effect() == Effect::Permit);
-        Ok(Self { policy, permits, principal, actions, resource, condition })
+        Ok(Self { policy, permits, tests_action, principal, actions, resource, condition })
     }
 
     pub fn sole_user(&self) -> Option<&str> {

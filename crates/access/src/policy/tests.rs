@@ -140,6 +140,16 @@ fn any_action_shows_that_a_resource_is_there_but_not_its_settings() {
 }
 
 #[test]
+fn a_condition_on_the_action_is_evaluated_for_each() {
+    let policies =
+        policies(&[r#"permit (principal, action, resource) when { action == Action::"Write" };"#]);
+    let ann = Ann::new(&[], None);
+    let may =
+        [Describe, Read, Write].map(|it| policies.decide(&ann.asks(it, Topic("t"))).is_allowed());
+    assert_eq!(may, [true, false, true]);
+}
+
+#[test]
 fn a_policy_that_fails_denies() {
     let overflow = "forbid (principal, action, resource) when { 9223372036854775807 + 1 > 0 };";
     let admin = Ann::new(&[Role::Admin], None);

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use crate::forward::Survey;
 use crate::observe::Writer;
-use crate::{Broker, Caller, Error, TopicResult};
+use crate::{Broker, Caller, Error};
 
 /// How long a caller is kept waiting for what is certain to happen without it.
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -59,19 +59,22 @@ fn furnish(admin: &Bearer) {
     let tags = json!({"team": "secret"});
     let acl =
         json!({"principal": "User:hidden-user", "operation": "Read", "resource": "Topic:secret"});
-    let forbid = r#"forbid (principal == User::"nobody", action, resource) when { resource.hasTag("team") };"#;
+    let forbid = r#"forbid (principal, action, resource) when { resource.name like "secret-*" };"#;
     for (request, body) in [
         (
             "POST /topics",
             json!({"name": "hidden-topic", "partition_count": 2, "replication_factor": 1, "tags": tags}),
         ),
         ("POST /topics", json!({"name": "secret-topic"})),
+        ("POST /topics/secret-topic/messages", json!({"messages": [{"value": "v"}]})),
         (
             "POST /topics/hidden-topic/messages",
             json!({"messages": [{"value": "secret", "partition": 0}]}),
         ),
         ("PUT /groups/hidden-group", json!({"timeout_seconds": 3600, "tags": tags})),
         ("PUT /groups/secret-group", json!({})),
+        ("POST /groups/secret-group/reset", json!({"topic": "hidden-topic", "to": "earliest"})),
+        ("POST /groups/hidden-group/reset", json!({"topic": "secret-topic", "to": "earliest"})),
         (
             "POST /groups/hidden-group/consumers",
             json!({"name": "hidden-name", "topics": ["hidden-topic"]}),
@@ -175,6 +178,12 @@ fn every_route_refuses_who_was_not_granted_it_and_neither_leaks_nor_changes_anyt
                     faults.push(format!("{name} as {who}: {real} {text}"));
                 }
             }
+        }
+    }
+    for route in routes.iter().filter(|route| route.0.starts_with("GET")) {
+        let (_, text) = attempt(&admins[0].with(&tokens[1]), route, "hidden");
+        if text.contains("secret-") {
+            faults.push(format!("{} shows a viewer what a policy hides: {text}", route.0));
         }
     }
     assert!(faults.is_empty(), "a 400 means that the route needs a sample:\n{}", faults.join("\n"));
