@@ -27,6 +27,8 @@ pub(crate) fn over_tls(trial: &Trial, shape: &Shape) -> Result<Figures> {
     let (authority, port) = (Authority::new(), Port::reserve());
     let mut settings = authority.node_settings();
     settings.push(("ssl.cipher.suites".into(), "TLS_AES_128_GCM_SHA256".into()));
+    let protocols = "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SSL:SSL";
+    settings.push(("listener.security.protocol.map".into(), protocols.into()));
     let listener = format!("SSL://{}", port.address());
     let server = Running::start_one(trial.system, trial.options, &settings, Some(&listener))?;
     let mut properties = authority.settings(None);

@@ -9,7 +9,7 @@ use crate::key::{Key, Kind};
 use crate::node_keys::NODE_KEYS;
 use crate::topic_keys::TOPIC_KEYS;
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md");
+const PAGE: &str = "../../docs/settings.md";
 const MARK: &str = "<!-- The rest of this page is generated from the settings crate. -->\n";
 
 fn code(text: &str) -> String {

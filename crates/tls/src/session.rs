@@ -139,12 +139,11 @@ impl Session {
                 used => used.map(|used| self.unfinished = incoming[used..].to_vec()),
             })
         })?;
+        // An alert may be due. What the socket does not take now goes with the next write.
+        let _ = self.flush(socket);
         if received.is_err() {
-            // The alert that says why is a courtesy.
-            let _ = self.flush(socket);
             (self.has_failed, self.left.is_closed) = (true, true);
         }
-        self.account();
         received
     }
 

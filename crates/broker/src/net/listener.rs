@@ -14,9 +14,9 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::transport::Transport;
+use super::transport::{MECHANISM, Transport};
 use super::{Doorway, connection};
-use crate::{Broker, Caller, StartError};
+use crate::{AuditEvent, Broker, Caller, StartError};
 
 /// The pause after a failed accept, which usually means that file descriptors ran out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -141,7 +141,9 @@ async fn serve(
                 Some(Err(why))
                     if matches!(why.kind(), ErrorKind::InvalidData | ErrorKind::Other) =>
                 {
-                    return tracing::info!("TLS with {} failed: {why}", caller.host);
+                    let (mechanism, reason) = (MECHANISM.to_owned(), why.to_string());
+                    let event = AuditEvent::LoginFailed { mechanism, user: String::new(), reason };
+                    return broker.audit(&caller, event);
                 }
                 _ => return,
             }

@@ -11,10 +11,12 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::{Broker, Caller};
+use crate::{AuditEvent, Broker, Caller};
 
 /// The longest that a TLS handshake may take, unless `frame.stall.timeout.ms` is shorter.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// What the audit log calls a login by certificate.
+pub(super) const MECHANISM: &str = "TLS";
 
 pub(super) enum Transport {
     Plain(TcpStream),
@@ -35,6 +37,7 @@ impl Transport {
         let stream = handshake.map_err(|_| io::Error::from(ErrorKind::TimedOut))??;
         if let Some(certificate) = stream.peer_certificate() {
             caller.principal = Principal::Kafka(certificates.user(certificate)?.into());
+            broker.audit(caller, AuditEvent::LoggedIn { mechanism: MECHANISM.to_owned() });
         }
         Ok(Self::Tls(stream))
     }

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use kafka_protocol::ResponseError::TopicAuthorizationFailed;
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::{ApiVersionsRequest, CreateTopicsRequest};
-use millrace_harness::{Authority, Client, PATIENCE, text};
+use millrace_harness::{Authority, Client, PATIENCE, text, wait_for};
 use millrace_settings::TlsSettings;
 use millrace_tls::Connector;
 
@@ -47,7 +47,7 @@ fn a_certificate_names_the_user_by_the_mapping_rules() {
     let mut anonymous = secured.connect(None).unwrap();
     assert_eq!(create_topic(&mut anonymous, "c"), TopicAuthorizationFailed.code());
     assert!(connect("alice").is_err(), "no rule maps it");
-    assert_says(secured.node.log(), "gives no name to the subject \"CN=alice\"");
+    wait_for(|| secured.node.log().contains("gives no name to the subject"));
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn a_handshake_that_stalls_or_never_ends_is_dropped() {
     let record = [&[22, 3, 1, 0x3a, 0x98, 1, 0, 0xff, 0xff][..], &[0; 14_996]].concat();
     hang_up_after(&secured, &record.repeat(4));
     hang_up_after(&secured, &[0, 0, 0, 10, 0, 18, 0, 0, 0, 0, 0, 1, 0, 0]);
-    millrace_harness::wait_for(|| {
+    wait_for(|| {
         let log = secured.node.log();
         log.contains("its TLS handshake is too large") && log.contains("it does not speak TLS")
     });
