@@ -139,11 +139,14 @@ impl Session {
                 used => used.map(|used| self.unfinished = incoming[used..].to_vec()),
             })
         })?;
-        // An alert may be due. What the socket does not take now goes with the next write.
-        let _ = self.flush(socket);
+        // An alert may be due. It goes with a write that is under way, or else as far as it can now.
+        if self.owed == 0 {
+            let _ = self.flush(socket);
+        }
         if received.is_err() {
             (self.has_failed, self.left.is_closed) = (true, true);
         }
+        self.account();
         received
     }
 
