@@ -1,6 +1,9 @@
 """A cluster of either broker, from the same settings, on fixed ports of the namespace that the suites run in."""
 
+import hashlib
+import os
 import socket
+import struct
 import subprocess
 import tempfile
 import time
@@ -13,7 +16,8 @@ from suite import JAVA, KAFKA_JARS, Setup
 START_SECONDS = 180
 KAFKA = [*JAVA, "-Xmx1500m", "-Dorg.apache.logging.log4j.level=WARN", "-cp", KAFKA_JARS]
 # The users that kafka-go's tests expect.
-SCRAM_USERS = [f"--add-scram=SCRAM-SHA-{n}=[name=adminscram{n},password=admin-secret-{n}]" for n in [256, 512]]
+SCRAM_USERS = {bits: (f"adminscram{bits}", f"admin-secret-{bits}") for bits in [256, 512]}
+ADD_SCRAM = [f"--add-scram=SCRAM-SHA-{n}=[name={name},password={secret}]" for n, (name, secret) in SCRAM_USERS.items()]
 LOGINS = {
     "PLAIN": 'plain.PlainLoginModule required user_adminplain="admin-secret" user_node="n" username="node" password="n"',
     "SCRAM-SHA-256": "scram.ScramLoginModule required",
@@ -50,16 +54,20 @@ def settings_of(node: int, setup: Setup, is_kafka: bool) -> dict[str, object]:
         settings |= {f"{topic}.num.partitions": 3, f"{topic}.replication.factor": setup.nodes}
     if setup.nodes > 1:
         settings["broker.rack"] = f"RACK{node}"
-    if not is_kafka:
-        return settings | {"http.listener": f"127.0.0.1:{port(node) + 3}", **setup.settings}
-    # Millrace refuses to start with these. Kafka gets them, so that the tests which need them count against Millrace.
     for mechanism, login in LOGINS.items():
         for listener in ["sasl_plaintext", "controller"]:
             key = f"listener.name.{listener}.{mechanism.lower()}.sasl.jaas.config"
             settings[key] = f"org.apache.kafka.common.security.{login};"
-    return settings | {
+    settings |= {
         "listeners": f"{settings['listeners']},SASL_PLAINTEXT://localhost:{port(node) + 1}",
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "allow.everyone.if.no.acl.found": "true",
+    }
+    if not is_kafka:
+        return settings | {"http.listener": f"127.0.0.1:{port(node) + 3}", **setup.settings}
+    return settings | {
         "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:SASL_PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT",
+        # Millrace takes no unsigned tokens, so it keeps its default: all but OAUTHBEARER.
         "sasl.enabled.mechanisms": ",".join(LOGINS),
         # The authorizer needs the quorum, so the quorum must not need the authorizer.
         "sasl.mechanism.controller.protocol": "PLAIN",
@@ -87,7 +95,7 @@ def running(millrace: Path | None, setup: Setup, logs: Path) -> Iterator[Callabl
             output = stack.enter_context(log.open("ab"))
             if not millrace:
                 storage = ["kafka.tools.StorageTool", "format", "-t", "bWlsbHJhY2Utc3VpdGVzLg", "-c", file]
-                subprocess.run([*KAFKA, *storage, *SCRAM_USERS], check=True, stdout=output)
+                subprocess.run([*KAFKA, *storage, *ADD_SCRAM], check=True, stdout=output)
             command = [millrace, "serve", file] if millrace else [*KAFKA, "kafka.Kafka", file]
             nodes[log] = stack.enter_context(subprocess.Popen(command, stdout=output, stderr=output))
             stack.callback(nodes[log].kill)
@@ -97,7 +105,28 @@ def running(millrace: Path | None, setup: Setup, logs: Path) -> Iterator[Callabl
             if time.monotonic() > deadline:
                 raise SystemExit(f"suites: the cluster did not start; see {logs}/node-*.log")
             time.sleep(0.2)
+        if millrace:
+            store_scram_users()
         yield check
+
+
+def store_scram_users() -> None:
+    """Does by AlterUserScramCredentials what Kafka's format step does."""
+
+    def compact(field: bytes) -> bytes:
+        return bytes([len(field) + 1]) + field
+
+    for mechanism, (bits, (name, password)) in enumerate(SCRAM_USERS.items(), 1):
+        salt, iterations = os.urandom(16), 4096
+        salted = hashlib.pbkdf2_hmac(f"sha{bits}", password.encode(), salt, iterations)
+        user = compact(name.encode()) + struct.pack(">bi", mechanism, iterations) + compact(salt) + compact(salted)
+        # The header, no deletion and one upsertion.
+        request = bytes.fromhex("0033 0000 00000000 ffff 00 01 02") + user + bytes(2)
+        with socket.create_connection(("localhost", port(1)), timeout=START_SECONDS) as connection:
+            connection.sendall(struct.pack(">i", len(request)) + request)
+            answer = connection.recv(int.from_bytes(connection.recv(4, socket.MSG_WAITALL), "big"), socket.MSG_WAITALL)
+        if name.encode() + bytes(2) not in answer:
+            raise SystemExit(f"suites: the user {name} was not stored: {answer!r}")
 
 
 def brokers_known_to(node: int) -> int:
