@@ -37,7 +37,7 @@ pub struct TopicReport {
     pub id: TopicId,
     /// Where the partitions without a cursor would start.
     pub start: Start,
-    /// In ascending order.
+    /// In ascending order. A share group's are the first offsets that it is not done with.
     pub cursors: Vec<(PartitionIndex, Offset)>,
 }
 
@@ -58,8 +58,8 @@ pub struct Activity {
     /// Newest first.
     pub rebalances: Vec<Rebalance>,
     pub movements: Vec<(PartitionId, Movement)>,
-    /// A share group's first offset that it is not done with, and how many later ones it is done with.
-    pub shares: Vec<(PartitionId, Offset, i64)>,
+    /// How many offsets beyond its cursor a share group is done with.
+    pub shares: Vec<(PartitionId, i64)>,
 }
 
 /// Of one cursor.
@@ -88,14 +88,14 @@ impl Coordinator {
         let group = self.groups.get(id).ok_or(GroupError::GroupNotFound)?;
         let mut names = group.subscriptions();
         names.extend(group.cursors.iter().map(|(partition, _)| &*partition.topic));
+        let accounted = self.accounted(id).into_iter();
+        names.extend(accounted.filter_map(|it| Some(&*self.image.topic_by_id(it.topic)?.name)));
         let topics = names.into_iter().filter_map(|name| self.image.topic(name));
-        let has_cursors =
-            |topic: &&Arc<Topic>| !topic.is_inlet() && group.front.kind() != GroupKind::Share;
         Ok(GroupReport {
             summary: group.summary(),
             policy: group.policy(),
             consumers: group.front.consumers(&self.image),
-            topics: topics.filter(has_cursors).map(|topic| group.place_in(topic)).collect(),
+            topics: topics.filter(|it| !it.is_inlet()).map(|topic| group.place_in(topic)).collect(),
         })
     }
 
@@ -108,7 +108,7 @@ impl Coordinator {
         });
         let shares = self.accounted(id).into_iter().filter_map(|partition| {
             let progress = &self.account(id, partition)?.progress;
-            Some((partition, progress.start, progress.done_ahead()))
+            Some((partition, progress.done_ahead()))
         });
         Ok(Activity {
             rebalances: group.history.newest_first(),
@@ -117,7 +117,7 @@ impl Coordinator {
         })
     }
 
-    /// The groups from the name `first` on, in order. With a topic, those that read it by cursors.
+    /// The groups from the name `first` on, in order. With a topic, those that read it.
     pub fn listings<'a>(
         &'a self,
         first: &str,
@@ -127,10 +127,7 @@ impl Coordinator {
         groups.filter_map(move |(_, group)| {
             let place = topic.map(|topic| group.place_in(topic));
             let is_connected = topic.is_some_and(|it| group.subscriptions().contains(&*it.name));
-            let reads = |place: &TopicReport| {
-                (is_connected || !place.cursors.is_empty())
-                    && group.front.kind() != GroupKind::Share
-            };
+            let reads = |place: &TopicReport| is_connected || !place.cursors.is_empty();
             let (summary, consumers) = (group.summary(), group.front.len());
             let is_wanted = place.as_ref().is_none_or(reads);
             is_wanted.then_some(GroupListing { summary, consumers, place, is_connected })
@@ -147,6 +144,10 @@ impl Group {
     }
 
     fn place_in(&self, topic: &Topic) -> TopicReport {
+        if self.front.kind() == GroupKind::Share {
+            let cursors = self.ledger.starts_in(topic.id);
+            return TopicReport { id: topic.id, start: Start::Latest, cursors };
+        }
         let cursors = self.cursors.of(topic).collect();
         TopicReport { id: topic.id, start: self.start_in(topic), cursors }
     }

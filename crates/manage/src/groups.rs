@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use futures_util::future::join_all;
 use millrace_broker::FaultKind;
-use millrace_coordinator::{Activity, ConsumerReport, GroupPolicy, Start, TopicReport};
+use millrace_coordinator::{Activity, ConsumerReport, GroupPolicy, Start};
 use millrace_metadata::Image;
 use millrace_wire::PartitionId;
 
@@ -75,14 +75,13 @@ impl Session {
 
     pub async fn describe_group(&self, name: &str) -> Result<Group, ApiError> {
         let Self { broker, caller } = self;
-        let mut report = broker.report_group(caller, name).await?;
+        let report = broker.report_group(caller, name).await?;
         let activity = match broker.group_activity(caller, name).await {
             // During an upgrade, the coordinator may not keep any.
             Err(fault) if fault.kind == FaultKind::Conflict => None,
             activity => Some(activity?),
         };
         let (image, policy) = (broker.image(), report.policy);
-        report.topics.extend(activity.iter().flat_map(share_places));
         let mut partitions = Vec::new();
         for places in report.topics.chunks(PARALLEL_TOPICS) {
             let mut rows = Vec::new();
@@ -122,22 +121,12 @@ impl Session {
     }
 }
 
-/// A share group has no cursors. The first offset that it is not done with stands for one.
-fn share_places(activity: &Activity) -> Vec<TopicReport> {
-    let topics = activity.shares.chunk_by(|a, b| a.0.topic == b.0.topic);
-    let places = topics.map(|shares| TopicReport {
-        id: shares[0].0.topic,
-        start: Start::Latest,
-        cursors: shares.iter().map(|(id, start, _)| (id.index, *start)).collect(),
-    });
-    places.collect()
-}
-
 /// Takes out of a share group's lag what it has finished out of order. It waits at no gate.
 fn settle_shares(image: &Image, activity: &Activity, partitions: &mut [GroupPartition]) {
-    let named = activity.shares.iter().filter_map(|(id, _, done)| {
-        Some(((&*image.topic_by_id(id.topic)?.name, id.index.0), *done))
-    });
+    let named = activity
+        .shares
+        .iter()
+        .filter_map(|(id, done)| Some(((&*image.topic_by_id(id.topic)?.name, id.index.0), *done)));
     let done: BTreeMap<_, _> = named.collect();
     for row in partitions.iter_mut().filter(|_| !done.is_empty()) {
         let done = done.get(&(&*row.topic, row.partition)).copied().unwrap_or(0);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use millrace_wire::{Offset, PartitionId, Timestamp, TopicId};
+use millrace_wire::{Offset, PartitionId, PartitionIndex, Timestamp, TopicId};
 use rand::Rng;
 
 use super::{Account, Declined, Lineage, Posting, Progress, Span, Update};
@@ -38,6 +38,13 @@ impl Ledger {
             None => self.accounts.remove(&partition),
         };
         self.weight = self.weight + weight(group, account) - weight(group, replaced.as_ref());
+    }
+
+    /// In each partition of a topic, in order, the first offset that the group is not done with.
+    pub fn starts_in(&self, topic: TopicId) -> Vec<(PartitionIndex, Offset)> {
+        let at = |index| PartitionId { topic, index: PartitionIndex(index) };
+        let accounts = self.accounts.range(at(0)..=at(i32::MAX));
+        accounts.map(|(id, account)| (id.index, account.progress.start)).collect()
     }
 
     pub fn partitions_where(&self, wanted: impl Fn(TopicId) -> bool) -> Vec<PartitionId> {

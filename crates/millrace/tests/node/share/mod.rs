@@ -87,3 +87,17 @@ fn dead_letter_queues_are_refused_by_name() {
     assert_eq!(answer.responses[0].error_code, ResponseError::InvalidConfig.code());
     assert!(answer.responses[0].error_message.as_ref().unwrap().contains(key), "{answer:?}");
 }
+
+#[test]
+fn a_share_group_shows_its_lag_over_http() {
+    let (node, topic) = start(&[]);
+    node.client().produce(&topic, 0, &["a", "b", "c"]);
+    let mut worker = member(&node, &topic, "a");
+    worker.poll();
+    assert_eq!(worker.acknowledge(&[(0, 0, ACCEPT)]), 0);
+    let http = crate::http_client::Http::of(&node);
+    assert_eq!(http.get("/groups/workers").expect(200)["lag"], 2);
+    for list in ["/groups", "/topics/jobs/groups"] {
+        assert_eq!(http.get(list).expect(200)["groups"][0]["lag"], 2);
+    }
+}
