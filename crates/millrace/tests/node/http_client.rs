@@ -11,7 +11,7 @@ pub struct Answer {
     pub status: u16,
     /// In lower case.
     pub head: String,
-    /// Null when there is no body.
+    /// Null when there is no body, and a string when that is of another type.
     pub json: Value,
 }
 
@@ -21,8 +21,11 @@ impl Answer {
         let mut text = String::new();
         stream.read_to_string(&mut text).expect("an answer");
         let (head, body) = text.split_once("\r\n\r\n").expect("a head");
-        let json =
-            if body.is_empty() { Value::Null } else { serde_json::from_str(body).expect("JSON") };
+        let json = match body {
+            "" => Value::Null,
+            _ if head.contains("json") => serde_json::from_str(body).expect("JSON"),
+            text => text.into(),
+        };
         Self { status: head[9..12].parse().expect("a status"), head: head.to_lowercase(), json }
     }
 
