@@ -210,6 +210,7 @@ impl Broker {
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+        self.save_history().await;
         let clean = self.close_directories().await;
         self.quorum.stop().await;
         self.peers.close().await;

@@ -70,6 +70,10 @@ impl Directories {
         self.network_runtime(node.0.unsigned_abs() as usize)
     }
 
+    pub fn first_disk(&self) -> &Arc<dyn Disk> {
+        &self.each[0].disk
+    }
+
     pub fn upkeep_runtime(&self) -> &Handle {
         &self.upkeep_runtime
     }

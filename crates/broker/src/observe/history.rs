@@ -45,6 +45,7 @@ pub struct Moment {
     pub lag: i64,
 }
 
+/// It travels and is stored, so its form, and that of every type in it, never changes.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct History {
     /// The times of the first sample ever, and of the last.
@@ -69,6 +70,15 @@ type Samples = BTreeMap<Subject, Sample>;
 impl History {
     pub fn began(&self) -> Option<Timestamp> {
         self.span.map(|(first, _)| first)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.series.is_empty()
+    }
+
+    /// After a pause, across which the nodes' counters cannot be compared.
+    pub fn resumed(self) -> Self {
+        Self { totals: BTreeMap::new(), ..self }
     }
 
     pub fn timeline(&self, subject: &Subject, first: Timestamp, least_step_ms: i64) -> Timeline {

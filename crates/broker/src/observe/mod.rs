@@ -16,6 +16,7 @@ mod recording;
 mod report;
 mod retention;
 mod risks;
+mod saving;
 mod series;
 
 use std::collections::BTreeMap;
@@ -74,7 +75,7 @@ pub(crate) enum Reply {
 
 impl Broker {
     pub(crate) fn start_observing(&self) {
-        self.spawn(|broker| async move { broker.keep_history().await });
+        self.spawn(Self::keep_history);
         let upkeep = self.directories.upkeep_runtime();
         self.spawn_on(upkeep, |broker| async move { broker.count_keys().await });
     }
@@ -92,7 +93,7 @@ impl Broker {
     }
 
     pub(crate) async fn reply(&self, question: Question) -> Reply {
-        let Observer { clients, keys, history, .. } = &self.observer;
+        let Observer { clients, keys, .. } = &self.observer;
         match question {
             Question::Report(focus) => Reply::Report(self.own_report(&focus).await),
             Question::Busiest(topics) => {
@@ -104,7 +105,7 @@ impl Broker {
                 Reply::Timeline(self.own_timeline(&subject, minutes))
             }
             Question::HistoryBefore(time) => {
-                let own = Arc::clone(&history.lock());
+                let own = self.own_history();
                 let is_older = own.began().is_some_and(|began| time.is_none_or(|it| began < it));
                 Reply::History(is_older.then_some(own))
             }

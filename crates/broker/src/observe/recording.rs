@@ -10,14 +10,18 @@ use std::time::Duration;
 use millrace_access::{Operation, Resource};
 use millrace_metadata::Refusal;
 use millrace_wire::NodeId;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::history::{History, Subject};
-use super::{Focus, Question, Reply, Timeline};
+use super::{Focus, Question, Reply, Timeline, saving};
 use crate::{Broker, Caller, Error};
 
 /// The part of `memory.max.bytes` that the series may take, beside it.
 const MEMORY_SHARE: usize = 16;
+/// And at each stop.
+const SAVE_EVERY: Duration = Duration::from_secs(600);
+const SAVE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Whose history is wanted.
 #[derive(Clone, Copy, Debug)]
@@ -72,30 +76,70 @@ impl Broker {
         self.settings().history_interval
     }
 
-    pub(super) async fn keep_history(&self) {
+    pub(super) async fn keep_history(self: Arc<Self>) {
+        let mut saved_at = Instant::now();
         loop {
             self.note_free_space();
             if self.voters().contains(&self.id()) {
                 self.inherit_history().await;
-                let reports = self.reports(Focus::Everything).await;
+                let (reports, now) = (self.reports(Focus::Everything).await, self.now());
                 let (image, room_bytes) = (self.image(), self.budget.limit() / MEMORY_SHARE);
-                let mut history = self.observer.history.lock();
-                Arc::make_mut(&mut history).record(&image, reports, self.now(), room_bytes);
+                let broker = Arc::clone(&self);
+                self.on_upkeep_thread(move || {
+                    let mut history = broker.observer.history.lock();
+                    Arc::make_mut(&mut history).record(&image, reports, now, room_bytes);
+                })
+                .await;
             } else {
                 *self.observer.history.lock() = Arc::<History>::default();
+            }
+            if saved_at.elapsed() >= SAVE_EVERY {
+                self.save_history().await;
+                saved_at = Instant::now();
             }
             sleep(self.sample_interval()).await;
         }
     }
 
+    /// Another voter's has no gap for the time that this node was down, so the file comes last.
     async fn inherit_history(&self) {
         for keeper in self.voters().into_iter().filter(|node| *node != self.id()) {
-            let began = self.observer.history.lock().began();
-            if let Some(Reply::History(Some(older))) =
-                self.ask_node(keeper, Question::HistoryBefore(began)).await
-            {
+            let question = Question::HistoryBefore(self.own_history().began());
+            if let Some(Reply::History(Some(older))) = self.ask_node(keeper, question).await {
                 *self.observer.history.lock() = older;
             }
         }
+        if self.own_history().began().is_none()
+            && let Some(saved) = saving::load(self.directories.first_disk()).await
+        {
+            *self.observer.history.lock() = Arc::new(saved.resumed());
+        }
+    }
+
+    /// A disk that does not answer is not waited for.
+    pub(crate) async fn save_history(&self) {
+        let (history, disk) = (self.own_history(), self.directories.first_disk());
+        let free_bytes = self.directories().next().and_then(|(_, _, log)| Some(log?.free_bytes()));
+        let Some(free_bytes) = free_bytes.filter(|_| !history.is_empty()) else { return };
+        let Some(bytes) = self.on_upkeep_thread(move || saving::encode(&history)).await else {
+            return;
+        };
+        if let Ok(Err(error)) = timeout(SAVE_PATIENCE, saving::save(disk, free_bytes, bytes)).await
+        {
+            tracing::warn!("cannot save the history of traffic and lag: {error}");
+        }
+    }
+
+    pub(super) fn own_history(&self) -> Arc<History> {
+        Arc::clone(&self.observer.history.lock())
+    }
+
+    /// For work that grows with the cluster, which must not hold up metadata and group timers.
+    async fn on_upkeep_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<T> {
+        let working = self.directories.upkeep_runtime().spawn(async move { work() });
+        AbortOnDropHandle::new(working).await.ok()
     }
 }

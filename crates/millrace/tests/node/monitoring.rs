@@ -86,8 +86,8 @@ fn every_way_of_writing_and_reading_is_counted_and_the_busiest_are_named() {
 }
 
 #[test]
-fn history_says_since_when_a_group_is_behind_until_it_has_caught_up() {
-    let node = Node::start(BINARY, OFTEN);
+fn history_says_since_when_a_group_is_behind_across_a_restart_until_it_has_caught_up() {
+    let mut node = Node::start(BINARY, OFTEN);
     let http = Http::of(&node);
     node.client().create_topic("t", 1, &[]);
     add_group(&http);
@@ -104,6 +104,11 @@ fn history_says_since_when_a_group_is_behind_until_it_has_caught_up() {
     }
     assert!(run(&node, "history --group g").contains("Behind since"));
     assert!(run(&node, "history --node 1").contains("STORED"));
+    assert!(node.stop().success());
+    node.restart();
+    let kept =
+        wait_for_some(|| of("?group=g")["behind_since"].as_str()?.parse::<jiff::Timestamp>().ok());
+    assert_eq!(kept, since);
 
     send(&http, "/groups/g/reset", json!({"topic": "t", "to": "latest"}));
     wait_for(|| of("?group=g")["behind_since"].is_null());

@@ -4,6 +4,7 @@ mod audit;
 mod commands;
 mod policies;
 mod routes;
+mod traffic;
 mod users;
 
 use millrace_harness::Node;

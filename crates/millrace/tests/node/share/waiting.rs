@@ -1,7 +1,8 @@
-//! What wakes a fetch that would otherwise wait for ever.
+//! What wakes a fetch that would otherwise wait for ever, and what makes its member wait.
 
 use kafka_protocol::messages::ShareFetchRequest;
-use millrace_harness::{Got, Sharer};
+use millrace_harness::requests::alter_quota;
+use millrace_harness::{Got, Sharer, wait_for_some};
 
 use super::{ACCEPT, RELEASE, configure, member, start};
 
@@ -60,4 +61,18 @@ fn a_fetch_gathers_until_it_has_its_minimum() {
     worker.client.send(2, &request);
     node.client().produce(&topic, 0, &["x".repeat(1000)]);
     assert_eq!(Sharer::acquired(&worker.client.receive::<ShareFetchRequest>(2)), [(0, 1, 1)]);
+}
+
+#[test]
+fn a_share_fetch_counts_against_the_quota_of_its_user() {
+    let (node, topic) = start(&[]);
+    node.client().produce(&topic, 0, &[[b'x'; 250_000]]);
+    let quota = alter_quota(&[("user", None)], &[("consumer_byte_rate", Some(1000.0))]);
+    assert_eq!(node.client().call(1, &quota).entries[0].error_code, 0);
+    let mut greedy = member(&node, &topic, "a");
+    let answer = wait_for_some(|| {
+        let request = greedy.fetch_request(&[]).with_max_wait_ms(500);
+        Some(greedy.client.call(2, &request)).filter(|it| !Sharer::acquired(it).is_empty())
+    });
+    assert!(answer.throttle_time_ms > 240_000, "{}", answer.throttle_time_ms);
 }

@@ -32,6 +32,8 @@ fn a_new_certificate_is_taken_without_a_restart_and_a_bad_one_is_not() {
     keeps_the_first("the private key belongs to none of the certificates");
     install(&secured.authority.issue_expired("old"));
     keeps_the_first("the new certificate has expired");
+    let risks = format!("risks --url {}", secured.node.http_url());
+    wait_for(|| millrace(&risks).unwrap().contains("Its new files were refused"));
     fs::remove_file(&live.key_file).unwrap();
     keeps_the_first("cannot read");
 
