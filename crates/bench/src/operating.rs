@@ -34,8 +34,15 @@ const GROUP: &str = "group-0";
 const SCRAPE_PAUSE: Duration = Duration::from_secs(1);
 const LATENCY_ROUND: Limits = Limits { bytes: u64::MAX, time: Duration::from_secs(5) };
 
-const MORE_PATHS: [&str; 9] = [
-    "/metrics",
+/// ACLs can be listed only where they are on.
+const SETTINGS: &[(&str, &str)] = &[
+    ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
+    ("super.users", "User:ANONYMOUS"),
+];
+/// The one GET route that needs a query.
+const ACCESS: (&str, &str) = ("/access", "/access?user=reader&action=Read&resource=Topic:large");
+
+const MORE_PATHS: [&str; 8] = [
     "/api/v1/topics?search=99",
     "/api/v1/topics?limit=100000",
     "/api/v1/groups?sort=lag",
@@ -46,7 +53,7 @@ const MORE_PATHS: [&str; 9] = [
     "/api/v1/topics/large/messages?key=missing&newest_first=true",
 ];
 const PAGES: [&str; 5] = ["/", "/topics", "/topics/large", "/groups", "/groups/group-0"];
-const COMMANDS: [&str; 17] = [
+const COMMANDS: [&str; 19] = [
     "topic list",
     "topic describe large",
     "group list",
@@ -62,13 +69,15 @@ const COMMANDS: [&str; 17] = [
     "user list",
     "policy list",
     "acl list",
+    "audit list",
     "risks",
+    "traffic",
     "history",
 ];
 
 pub(crate) fn run(options: &Options, topics: usize) -> Result<()> {
     let (binary, interrupted) = (binary(options)?, millrace_load::catch_first_interrupt()?);
-    let node = Node::start(&binary, &borrowed(&options.set));
+    let node = Node::start(&binary, &[SETTINGS, &borrowed(&options.set)].concat());
     let carry_on = || {
         ensure!(!interrupted.load(Relaxed), "interrupted");
         Ok(())
@@ -158,8 +167,10 @@ fn fill(node: &Node, count: usize, carry_on: impl Fn() -> Result<()>) -> Result<
             .with_group_id(text(&format!("group-{number}")))
             .with_topics(cursors.collect());
         wait_for(|| client.call(9, &request).topics[0].partitions[0].error_code == 0);
+        let tags = format!(r#"{{"tags": {{"team": "team-{}"}}}}"#, number % 100);
+        send(node, &format!("PATCH /api/v1/topics/{}", read[0].name), &tags)?;
     }
-    Ok(())
+    send(node, "POST /api/v1/users", r#"{"name": "reader", "roles": ["viewer"]}"#).map(drop)
 }
 
 /// Every GET route of the OpenAPI document, but for those of resources that this node has none of.
@@ -172,7 +183,10 @@ fn routes(node: &Node) -> Result<Vec<String>> {
     let filled = readable.map(|(path, _)| {
         path.replace("{topic}", LARGE).replace("{group}", GROUP).replace("{node}", &id)
     });
-    Ok(filled.filter(|path| !path.contains('{')).collect())
+    Ok(filled
+        .filter(|path| !path.contains('{'))
+        .map(|path| path.replace(ACCESS.0, ACCESS.1))
+        .collect())
 }
 
 /// The console's main pages and what they link to. Of links that differ only in their numbers, one counts.
@@ -190,14 +204,19 @@ fn pages(node: &Node) -> Vec<String> {
 }
 
 fn get(node: &Node, path: &str) -> Result<String> {
+    send(node, &format!("GET {path}"), "")
+}
+
+fn send(node: &Node, request: &str, body: &str) -> Result<String> {
     let address = node.http_url().replace("http://", "");
     let (mut stream, mut answer) = (TcpStream::connect(&address)?, Vec::new());
     // Version 1.0 has no chunks, and ends an answer by closing.
-    stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
+    let headers = format!("Host: {address}\r\nContent-Length: {}", body.len());
+    stream.write_all(format!("{request} HTTP/1.0\r\n{headers}\r\n\r\n{body}").as_bytes())?;
     stream.read_to_end(&mut answer)?;
     let answer = String::from_utf8_lossy(&answer);
     match answer.split_once("\r\n\r\n") {
-        Some((head, body)) if head.get(9..12) == Some("200") => Ok(body.to_owned()),
+        Some((head, body)) if head.get(9..11) == Some("20") => Ok(body.to_owned()),
         _ => bail!("{}", answer.lines().next().unwrap_or("no answer")),
     }
 }
