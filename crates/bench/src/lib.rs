@@ -25,6 +25,7 @@ mod system;
 mod table;
 mod throttled;
 mod transactions;
+mod web;
 
 use std::fs;
 use std::sync::atomic::Ordering::Relaxed;

@@ -1,8 +1,6 @@
 //! How long every route, page and listing command takes on a large node, and what scrapes cost producers.
 
 use std::collections::BTreeSet;
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::ops::ControlFlow;
 use std::process::Command;
 use std::sync::atomic::AtomicBool;
@@ -10,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use kafka_protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
@@ -20,6 +18,7 @@ use millrace_load::{Limits, Load, Plan, Workload};
 use serde_json::Value;
 
 use crate::system::{binary, borrowed};
+use crate::web::{TOKEN, Web};
 use crate::{Options, machine};
 
 const GOAL: Duration = Duration::from_millis(300);
@@ -37,6 +36,7 @@ const LATENCY_ROUND: Limits = Limits { bytes: u64::MAX, time: Duration::from_sec
 /// ACLs can be listed only where they are on.
 const SETTINGS: &[(&str, &str)] = &[
     ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
+    ("http.admin.token", TOKEN),
     ("super.users", "User:ANONYMOUS"),
 ];
 /// The one GET route that needs a query.
@@ -82,7 +82,8 @@ pub(crate) fn run(options: &Options, topics: usize) -> Result<()> {
         ensure!(!interrupted.load(Relaxed), "interrupted");
         Ok(())
     };
-    fill(&node, topics, carry_on)?;
+    let web = Web::log_in(&node)?;
+    fill(&node, &web, topics, carry_on)?;
     let (groups, megabytes) = (topics / TOPICS_PER_GROUP, topics * BATCH_MESSAGES / 1000);
     println!(
         "{}. {topics} topics, {groups} groups and a partition of {megabytes} MB.\n",
@@ -110,13 +111,13 @@ pub(crate) fn run(options: &Options, topics: usize) -> Result<()> {
         }
         carry_on()
     };
-    for path in routes(&node)?.into_iter().chain(MORE_PATHS.map(str::to_owned)).chain(pages(&node))
-    {
-        time(&format!("GET {path}"), &|| get(&node, &path).map(drop))?;
+    for path in routes(&web)?.into_iter().chain(MORE_PATHS.map(str::to_owned)).chain(pages(&web)) {
+        time(&format!("GET {path}"), &|| web.get(&path).map(drop))?;
     }
     for arguments in COMMANDS {
         time(&format!("millrace {arguments}"), &|| {
             let mut command = Command::new(&binary);
+            command.env("MILLRACE_TOKEN", TOKEN);
             let output =
                 command.args(arguments.split(' ')).args(["--url", &node.http_url()]).output()?;
             ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -127,7 +128,7 @@ pub(crate) fn run(options: &Options, topics: usize) -> Result<()> {
     println!("\n| round | produce p99 ms, no scrapes | with a scrape each second |\n|---|--:|--:|");
     let mut load = Load::prepare(&Plan::new(node.bootstrap(), Workload::Latency.shape()))?;
     for round in 1..=options.rounds {
-        let (quiet, scraped) = (p99(&node, &mut load, false)?, p99(&node, &mut load, true)?);
+        let (quiet, scraped) = (p99(&web, &mut load, false)?, p99(&web, &mut load, true)?);
         println!("| {round} | {quiet:.2} | {scraped:.2} |");
         carry_on()?;
     }
@@ -136,7 +137,7 @@ pub(crate) fn run(options: &Options, topics: usize) -> Result<()> {
     Ok(())
 }
 
-fn fill(node: &Node, count: usize, carry_on: impl Fn() -> Result<()>) -> Result<()> {
+fn fill(node: &Node, web: &Web, count: usize, carry_on: impl Fn() -> Result<()>) -> Result<()> {
     let mut client = node.client();
     let (large, mut topics) = (client.create_topic(LARGE, 1, &[]), Vec::new());
     for numbers in Vec::from_iter(1..count).chunks(500) {
@@ -168,15 +169,15 @@ fn fill(node: &Node, count: usize, carry_on: impl Fn() -> Result<()>) -> Result<
             .with_topics(cursors.collect());
         wait_for(|| client.call(9, &request).topics[0].partitions[0].error_code == 0);
         let tags = format!(r#"{{"tags": {{"team": "team-{}"}}}}"#, number % 100);
-        send(node, &format!("PATCH /api/v1/topics/{}", read[0].name), &tags)?;
+        web.send(&format!("PATCH /api/v1/topics/{}", read[0].name), &tags)?;
     }
-    send(node, "POST /api/v1/users", r#"{"name": "reader", "roles": ["viewer"]}"#).map(drop)
+    web.send("POST /api/v1/users", r#"{"name": "reader", "roles": ["viewer"]}"#).map(drop)
 }
 
 /// Every GET route of the OpenAPI document, but for those of resources that this node has none of.
-fn routes(node: &Node) -> Result<Vec<String>> {
-    let document: Value = serde_json::from_str(&get(node, "/api/v1/openapi.json")?)?;
-    let cluster: Value = serde_json::from_str(&get(node, "/api/v1/cluster")?)?;
+fn routes(web: &Web) -> Result<Vec<String>> {
+    let document: Value = serde_json::from_str(&web.get("/api/v1/openapi.json")?)?;
+    let cluster: Value = serde_json::from_str(&web.get("/api/v1/cluster")?)?;
     let id = cluster["nodes"][0]["id"].to_string();
     let paths = document["paths"].as_object().context("the document has no paths")?;
     let readable = paths.iter().filter(|(_, methods)| methods.get("get").is_some());
@@ -190,10 +191,10 @@ fn routes(node: &Node) -> Result<Vec<String>> {
 }
 
 /// The console's main pages and what they link to. Of links that differ only in their numbers, one counts.
-fn pages(node: &Node) -> Vec<String> {
+fn pages(web: &Web) -> Vec<String> {
     let mut paths = Vec::from(PAGES.map(str::to_owned));
     // A page that fails is reported when it is timed.
-    for html in PAGES.iter().filter_map(|page| get(node, page).ok()) {
+    for html in PAGES.iter().filter_map(|page| web.get(page).ok()) {
         let links = html.split("href=\"").skip(1).filter_map(|rest| rest.split(['"', '#']).next());
         let own = links.filter(|link| link.starts_with('/') && !link.starts_with("//"));
         paths.extend(own.map(|link| link.replace("&amp;", "&")));
@@ -203,30 +204,12 @@ fn pages(node: &Node) -> Vec<String> {
     paths
 }
 
-fn get(node: &Node, path: &str) -> Result<String> {
-    send(node, &format!("GET {path}"), "")
-}
-
-fn send(node: &Node, request: &str, body: &str) -> Result<String> {
-    let address = node.http_url().replace("http://", "");
-    let (mut stream, mut answer) = (TcpStream::connect(&address)?, Vec::new());
-    // Version 1.0 has no chunks, and ends an answer by closing.
-    let headers = format!("Host: {address}\r\nContent-Length: {}", body.len());
-    stream.write_all(format!("{request} HTTP/1.0\r\n{headers}\r\n\r\n{body}").as_bytes())?;
-    stream.read_to_end(&mut answer)?;
-    let answer = String::from_utf8_lossy(&answer);
-    match answer.split_once("\r\n\r\n") {
-        Some((head, body)) if head.get(9..11) == Some("20") => Ok(body.to_owned()),
-        _ => bail!("{}", answer.lines().next().unwrap_or("no answer")),
-    }
-}
-
-fn p99(node: &Node, load: &mut Load, scrapes: bool) -> Result<f64> {
+fn p99(web: &Web, load: &mut Load, scrapes: bool) -> Result<f64> {
     let is_over = AtomicBool::new(!scrapes);
     thread::scope(|scope| {
         let scraper = scope.spawn(|| {
             while !is_over.load(Relaxed) {
-                get(node, "/metrics")?;
+                web.get("/metrics")?;
                 thread::sleep(SCRAPE_PAUSE);
             }
             anyhow::Ok(())
