@@ -122,7 +122,7 @@ impl Member {
         } else {
             let request = async move |broker: Arc<Broker>| {
                 let leaver = Claim { member_id: &id, ..Claim::OUTSIDER };
-                broker.leave_group(&caller(), GROUP, &[leaver]).await
+                broker.leave_group(&caller(), GROUP, &[leaver], None).await
             };
             self.ask(request).await;
         }
