@@ -10,7 +10,7 @@ use millrace_wire::PartitionIndex;
 
 use crate::model::{Position, Problem};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ApiError {
     status: StatusCode,
     detail: String,
@@ -20,6 +20,14 @@ pub(crate) struct ApiError {
 impl ApiError {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         Self { status, detail: detail.into(), messages: Vec::new() }
+    }
+
+    pub fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    pub fn detail(&self) -> &str {
+        &self.detail
     }
 
     pub fn bad_request(detail: impl Into<String>) -> Self {
@@ -85,7 +93,7 @@ impl From<Error> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let Self { status, detail, messages } = self;
+        let Self { status, detail, messages } = self.clone();
         let title = status.canonical_reason().unwrap_or_default().to_owned();
         let problem = Problem {
             r#type: "about:blank".to_owned(),
@@ -100,6 +108,8 @@ impl IntoResponse for ApiError {
                 HeaderValue::from_static(r#"Bearer realm="millrace", Basic realm="millrace""#);
             response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
         }
+        // The console makes a page of it.
+        response.extensions_mut().insert(self);
         response
     }
 }

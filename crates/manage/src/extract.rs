@@ -74,6 +74,16 @@ impl<T: DeserializeOwned> FromRequest<Arc<Api>> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, api: &Arc<Api>) -> Result<Self, ApiError> {
+        Self::read(request, api, parse_json).await
+    }
+}
+
+impl<T> Body<T> {
+    pub async fn read(
+        request: Request,
+        api: &Api,
+        parse: fn(&[u8]) -> Result<T, ApiError>,
+    ) -> Result<Self, ApiError> {
         let declared = request.body().size_hint().exact().unwrap_or(MAX_BODY_BYTES as u64);
         let size = usize::try_from(declared)
             .ok()
@@ -97,16 +107,20 @@ impl<T: DeserializeOwned> FromRequest<Arc<Api>> for Body<T> {
             },
         )??;
         let charge = budget.charge(bytes.len());
-        // Windows editors start a file with a byte order mark.
-        let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes);
-        let text = if text.is_empty() { b"{}" } else { text };
-        if !text.trim_ascii_start().starts_with(b"{") {
-            return Err(ApiError::bad_request("The request's body must be a JSON object."));
-        }
-        let json = axum::Json::from_bytes(text)
-            .map_err(|rejection| ApiError::bad_request(rejection.body_text()))?;
-        Ok(Self { json: json.0, _room: room, _charge: charge })
+        Ok(Self { json: parse(&bytes)?, _room: room, _charge: charge })
     }
+}
+
+fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
+    // Windows editors start a file with a byte order mark.
+    let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes);
+    let text = if text.is_empty() { b"{}" } else { text };
+    if !text.trim_ascii_start().starts_with(b"{") {
+        return Err(ApiError::bad_request("The request's body must be a JSON object."));
+    }
+    let json = axum::Json::from_bytes(text)
+        .map_err(|rejection| ApiError::bad_request(rejection.body_text()))?;
+    Ok(json.0)
 }
 
 /// Takes memory as the bytes arrive, and waits when there is none. That charge ends here: it may hold

@@ -1,4 +1,4 @@
-//! The HTTP API: JSON under `/api/v1`, and health probes.
+//! The HTTP API: JSON under `/api/v1`, the console, and health probes.
 //!
 //! It runs on a thread of its own, so that it never delays Kafka traffic. A handler decodes, calls a function
 //! of `Session`, which the console shares, and encodes. Every request passes the guard first, every error is a problem document, and bodies,
@@ -7,6 +7,7 @@
 //! Start reading at `routes`. [`model`] is the JSON, which the command line shares.
 
 mod cluster;
+mod console;
 mod consumers;
 mod diagnosis;
 mod error;

@@ -24,8 +24,8 @@ use crate::error::ApiError;
 use crate::guard::Hosts;
 use crate::login::Backend;
 use crate::{
-    cluster, consumers, groups, lists, metrics, observe, openapi, quotas, ranges, read, steering,
-    topics, write,
+    cluster, console, consumers, groups, lists, metrics, observe, openapi, quotas, ranges, read,
+    steering, topics, write,
 };
 
 /// The bytes of large request bodies that may be in memory at once, and likewise of large answers.
@@ -130,6 +130,7 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
         .layer(middleware::from_fn_with_state(api.clone(), authenticate))
+        .merge(console::router(api.clone()))
         .merge(open.method_not_allowed_fallback(wrong_method))
         .layer(middleware::from_fn_with_state(api.clone(), check_hosts))
         .with_state(api)

@@ -50,7 +50,7 @@ pub(crate) async fn read_messages(
     let json = serde_json::to_vec(&page)
         .map_err(|why| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, why.to_string()))?;
     turn.charge(json.len());
-    Ok(([(CONTENT_TYPE, "application/json")], Bytes::from_owner(Answer { json, _room: room })))
+    Ok(([(CONTENT_TYPE, "application/json")], holding(json, room)))
 }
 
 impl Session {
@@ -139,15 +139,19 @@ fn requested_wait(query: &MessageQuery, is_backwards: bool) -> Result<Duration, 
     }
 }
 
-/// Holds its room until the client has taken it.
+/// An answer that holds its room until the client has taken it.
+pub(crate) fn holding(bytes: Vec<u8>, room: Option<OwnedSemaphorePermit>) -> Bytes {
+    Bytes::from_owner(Answer { bytes, _room: room })
+}
+
 struct Answer {
-    json: Vec<u8>,
+    bytes: Vec<u8>,
     _room: Option<OwnedSemaphorePermit>,
 }
 
 impl AsRef<[u8]> for Answer {
     fn as_ref(&self) -> &[u8] {
-        &self.json
+        &self.bytes
     }
 }
 
