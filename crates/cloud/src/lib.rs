@@ -1,0 +1,1 @@
+//! Segments to and from an object store.

@@ -1,0 +1,1 @@
+//! Connectors: topics to and from other systems.

@@ -1,0 +1,1 @@
+//! Instances: clusters that a node keeps to their specifications.
