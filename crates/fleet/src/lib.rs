@@ -1,1 +1,3 @@
 //! Instances: clusters that a node keeps to their specifications.
+
+pub mod driver;

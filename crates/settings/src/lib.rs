@@ -16,6 +16,7 @@ mod describe;
 #[cfg(test)]
 mod docs;
 mod error;
+mod fleet;
 mod foreign_keys;
 mod group;
 mod jaas;
@@ -45,6 +46,7 @@ pub use cluster::{ClusterSettings, Roles, Seed};
 pub use connections::{Capacity, ConnectionLimits};
 pub use describe::{Description, Source, Synonym};
 pub use error::{Notice, SettingError};
+pub use fleet::FleetSettings;
 pub use group::{GroupConfig, MemberTimes, check_group_overrides};
 pub use jaas::jaas_options;
 pub use key::ValueType;

@@ -42,6 +42,8 @@ pub struct Settings {
     pub http_allowed_hosts: Vec<String>,
     pub http_admin_token: Option<Secret>,
 
+    pub fleet: crate::FleetSettings,
+
     pub history_interval: Duration,
     /// `logging.format` is `json`.
     pub logs_json: bool,
@@ -184,6 +186,8 @@ impl Settings {
             http_tls: crate::TlsSettings::of_http(&values)?,
             http_allowed_hosts: values.list(HTTP_ALLOWED_HOSTS).map(str::to_owned).collect(),
             http_admin_token: admin_token(&values)?,
+
+            fleet: crate::FleetSettings::new(&values)?,
 
             history_interval: values.millis(HISTORY_INTERVAL_MS),
             logs_json: values.text(LOGGING_FORMAT) == "json",

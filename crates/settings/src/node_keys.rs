@@ -59,6 +59,26 @@ keys! { NODE_KEYS:
     ALLOW_EVERYONE = "allow.everyone.if.no.acl.found", Flag, "false",
         "Whether a resource that no ACL names is open to every Kafka client.";
 
+    FLEET_BROKER_TRAFFIC = "fleet.broker.mb.per.second", Between(1, 100_000), "200",
+        "The traffic that one broker of an [instance](instances.md) is meant for.";
+    FLEET_MAX_INSTANCES = "fleet.max.instances", Between(1, 1000), "16",
+        "The most instances.";
+    FLEET_MAX_BROKERS = "fleet.max.brokers", Between(3, 10_000), "64",
+        "The most brokers of all instances together.";
+    FLEET_START_TIMEOUT_MS = "fleet.start.timeout.ms", Int(1000), "300000",
+        "How long a broker may take to be ready on a new version before the update is rolled back.";
+    FLEET_DIRECTORY = "fleet.directory", Text, "./millrace-instances",
+        "Where brokers that are local processes keep their settings, logs and data.";
+    FLEET_VERSIONS_DIRECTORY = "fleet.versions.directory", Text, "",
+        "Each executable in it is a version that such brokers can run, named as its file.";
+    FLEET_FIRST_PORT = "fleet.port.min", Between(1024, 65535), "20000",
+        "The lowest port of such a broker. Each takes four.";
+    FLEET_LAST_PORT = "fleet.port.max", Between(1024, 65535), "29999",
+        "The highest.";
+    FLEET_PRIVATE_HOST = "fleet.private.host", Text, "127.0.0.1",
+        "Where their `vpc` endpoint listens, if the instance has a `vpc_cidr`.";
+    FLEET_PUBLIC_HOST = "fleet.public.host", Text, "127.0.0.1",
+        "Where their `internet` endpoint listens.";
     HISTORY_INTERVAL_MS = "history.interval.ms", Between(100, 600_000), "30000", "How often traffic, lag and disk are sampled for their history.";
     LOGGING_FORMAT = "logging.format", OneOf(&["text", "json"]), "text", "`json` writes each line of the log as one JSON object.";
 
