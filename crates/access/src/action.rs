@@ -25,6 +25,9 @@ pub enum Resource<'a> {
     Group(&'a str),
     TransactionalId(&'a str),
     Cluster,
+    Subject(&'a str),
+    Connector(&'a str),
+    Instance(&'a str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +36,9 @@ pub enum ResourceKind {
     Group,
     TransactionalId,
     Cluster,
+    Subject,
+    Connector,
+    Instance,
 }
 
 /// A refusal. It does not name the resource, which a caller may have given only by its id.
@@ -50,13 +56,21 @@ impl<'a> Resource<'a> {
             Self::Group(_) => ResourceKind::Group,
             Self::TransactionalId(_) => ResourceKind::TransactionalId,
             Self::Cluster => ResourceKind::Cluster,
+            Self::Subject(_) => ResourceKind::Subject,
+            Self::Connector(_) => ResourceKind::Connector,
+            Self::Instance(_) => ResourceKind::Instance,
         }
     }
 
     /// As ACLs spell it.
     pub fn name(self) -> &'a str {
         match self {
-            Self::Topic(name) | Self::Group(name) | Self::TransactionalId(name) => name,
+            Self::Topic(name)
+            | Self::Group(name)
+            | Self::TransactionalId(name)
+            | Self::Subject(name)
+            | Self::Connector(name)
+            | Self::Instance(name) => name,
             Self::Cluster => "kafka-cluster",
         }
     }
@@ -75,6 +89,9 @@ impl fmt::Display for ResourceKind {
             Self::Group => "group",
             Self::TransactionalId => "transactional id",
             Self::Cluster => "cluster",
+            Self::Subject => "subject",
+            Self::Connector => "connector",
+            Self::Instance => "instance",
         })
     }
 }

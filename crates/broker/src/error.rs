@@ -177,7 +177,10 @@ impl Error {
                 ResourceKind::Topic => ResponseError::TopicAuthorizationFailed,
                 ResourceKind::Group => ResponseError::GroupAuthorizationFailed,
                 ResourceKind::TransactionalId => ResponseError::TransactionalIdAuthorizationFailed,
-                ResourceKind::Cluster => ResponseError::ClusterAuthorizationFailed,
+                ResourceKind::Cluster
+                | ResourceKind::Subject
+                | ResourceKind::Connector
+                | ResourceKind::Instance => ResponseError::ClusterAuthorizationFailed,
             },
         }
     }

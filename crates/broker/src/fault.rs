@@ -33,7 +33,7 @@ pub enum FaultKind {
 }
 
 impl Fault {
-    pub(crate) fn new(kind: FaultKind, message: impl Display) -> Self {
+    pub fn new(kind: FaultKind, message: impl Display) -> Self {
         Self { kind, message: message.to_string() }
     }
 }

@@ -41,12 +41,13 @@ mod security;
 mod shards;
 mod share;
 mod stand_in;
+mod tables;
 mod tags;
 mod topics;
 mod transactions;
 
 pub use append::Writable;
-pub use audit::{AuditEvent, AuditPage, AuditPosition};
+pub use audit::{AuditEvent, AuditPage, AuditPosition, Change, Underway};
 pub use broker::{Broker, Caller, Platform};
 pub use enlisting::Enlistment;
 pub use error::{Error, StartError};
@@ -71,4 +72,5 @@ pub use security::Explanation;
 pub use share::{
     Delivery, ShareAnswer, ShareFetch, ShareOffset, ShareQuery, ShareRequest, ShareTopic, Tether,
 };
+pub use tables::{RowEdit, Rows, Table};
 pub use topics::TopicResult;

@@ -18,7 +18,36 @@ use crate::{Broker, Caller, Error, Fault, FaultKind, TopicResult};
 /// Tags go once their group has been missing for this long, which no creation takes.
 const SWEEP_PAUSE: Duration = Duration::from_secs(30);
 
+/// `None` for what cannot have tags.
+pub(crate) fn bearer(resource: Resource<'_>) -> Option<Tagged> {
+    match resource {
+        Resource::Topic(name) => Some(Tagged::Topic(name.into())),
+        Resource::Group(name) => Some(Tagged::Group(name.into())),
+        Resource::Subject(name) => Some(Tagged::Subject(name.into())),
+        Resource::Connector(name) => Some(Tagged::Connector(name.into())),
+        Resource::Instance(name) => Some(Tagged::Instance(name.into())),
+        Resource::TransactionalId(_) | Resource::Cluster => None,
+    }
+}
+
 impl Broker {
+    pub fn tags_of(&self, resource: Resource<'_>) -> Tags {
+        bearer(resource).map(|it| self.image().tags(&it).clone()).unwrap_or_default()
+    }
+
+    /// Replaces the tags of what lives in a table, for a `caller` that its service has authorized.
+    pub async fn replace_tags(
+        &self,
+        caller: &Caller,
+        resource: Resource<'_>,
+        tags: Tags,
+    ) -> Result<(), Error> {
+        match bearer(resource).filter(|_| self.tags_of(resource) != tags) {
+            Some(bearer) => self.tag(caller, bearer, TagChange::Replace(tags), false).await,
+            None => Ok(()),
+        }
+    }
+
     /// Policies decide on the topic as it would be, with its tags.
     pub async fn create_tagged_topic(
         &self,

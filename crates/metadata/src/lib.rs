@@ -45,7 +45,7 @@ pub use request::{
 };
 pub use tags::{TagChange, TagFilter, TagRevision, Tagged, Tags};
 pub use topic::{
-    AUDIT_TOPIC, OFFSETS_TOPIC, Overrides, RemovedTopic, TRANSACTIONS_TOPIC, Topic,
+    AUDIT_TOPIC, OFFSETS_TOPIC, Overrides, RemovedTopic, TABLE_TOPICS, TRANSACTIONS_TOPIC, Topic,
     check_topic_name, is_internal_topic,
 };
 pub use users::{Role, Scram, Session, Token, User, UserChange, UserFault, Users, Verifier};

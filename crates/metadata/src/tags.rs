@@ -21,6 +21,9 @@ pub type Tags = BTreeMap<String, String>;
 pub enum Tagged {
     Topic(Arc<str>),
     Group(Arc<str>),
+    Subject(Arc<str>),
+    Connector(Arc<str>),
+    Instance(Arc<str>),
 }
 
 impl fmt::Display for Tagged {
@@ -28,6 +31,9 @@ impl fmt::Display for Tagged {
         match self {
             Self::Topic(name) => write!(f, "Topic:{name}"),
             Self::Group(name) => write!(f, "Group:{name}"),
+            Self::Subject(name) => write!(f, "Subject:{name}"),
+            Self::Connector(name) => write!(f, "Connector:{name}"),
+            Self::Instance(name) => write!(f, "Instance:{name}"),
         }
     }
 }

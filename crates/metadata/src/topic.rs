@@ -14,6 +14,9 @@ pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
 /// The audit log.
 pub const AUDIT_TOPIC: &str = "__millrace_audit";
+/// The tables of the cluster's own services, which no client reads or writes.
+pub const TABLE_TOPICS: [&str; 3] =
+    ["__millrace_schemas", "__millrace_connectors", "__millrace_instances"];
 
 const INTERNAL_TOPICS: [&str; 4] =
     [OFFSETS_TOPIC, TRANSACTIONS_TOPIC, "__share_group_state", AUDIT_TOPIC];
@@ -73,9 +76,9 @@ impl Topic {
         is_internal_topic(&self.name)
     }
 
-    /// Kafka has no audit log, so its topic is shown only to those who ask for it by name.
+    /// Kafka has no audit log and no tables, so these are shown only to those who ask by name.
     pub fn is_listed(&self) -> bool {
-        &*self.name != AUDIT_TOPIC
+        &*self.name != AUDIT_TOPIC && !TABLE_TOPICS.contains(&&*self.name)
     }
 }
 
@@ -90,7 +93,7 @@ pub struct RemovedTopic {
 
 /// Whether the cluster keeps its own state in the topic of this name.
 pub fn is_internal_topic(name: &str) -> bool {
-    INTERNAL_TOPICS.contains(&name)
+    INTERNAL_TOPICS.contains(&name) || TABLE_TOPICS.contains(&name)
 }
 
 /// Applies Kafka's rules for a topic's name.

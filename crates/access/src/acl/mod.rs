@@ -74,6 +74,10 @@ fn kind_of(resource: Resource<'_>) -> AclResource {
         Resource::Topic(_) => AclResource::Topic,
         Resource::Group(_) => AclResource::Group,
         Resource::TransactionalId(_) => AclResource::TransactionalId,
-        Resource::Cluster => AclResource::Cluster,
+        // Only HTTP reaches the other three, and policies govern that.
+        Resource::Cluster
+        | Resource::Subject(_)
+        | Resource::Connector(_)
+        | Resource::Instance(_) => AclResource::Cluster,
     }
 }

@@ -12,6 +12,12 @@ permit (
   resource is Group
 );
 
+permit (
+  principal in Role::"operator",
+  action in [Action::"Create", Action::"Alter", Action::"Delete", Action::"Read", Action::"Write"],
+  resource is Subject
+);
+
 // Only at creation: changing tags later could lift a forbid that rests on them.
 permit (principal in Role::"operator", action == Action::"Tag", resource)
 when { context.creating };

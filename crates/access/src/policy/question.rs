@@ -74,6 +74,9 @@ impl<'a> Question<'a> {
     pub(super) fn target(&self) -> (&'static str, &'a str) {
         match self.resource {
             Resource::Group(name) => ("Group", name),
+            Resource::Subject(name) => ("Subject", name),
+            Resource::Connector(name) => ("Connector", name),
+            Resource::Instance(name) => ("Instance", name),
             // What an internal topic holds is the cluster's, so no grant on every topic reaches it.
             Resource::Topic(name)
                 if !is_internal_topic(name) || self.action() == Action::Describe =>

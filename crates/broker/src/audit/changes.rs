@@ -13,7 +13,7 @@ use millrace_wire::{PartitionId, TopicId};
 
 use crate::{Broker, Caller, Fault, FaultKind};
 
-pub(crate) struct Change {
+pub struct Change {
     action: &'static str,
     resource: String,
     detail: String,
@@ -45,7 +45,7 @@ impl Change {
 
 /// Changes that may yet take effect. If they are never settled, as when their caller hangs up, they
 /// are recorded all the same.
-pub(crate) struct Underway<'a> {
+pub struct Underway<'a> {
     broker: &'a Broker,
     caller: &'a Caller,
     changes: Vec<Change>,
@@ -103,7 +103,8 @@ impl Broker {
         outcome
     }
 
-    pub(crate) fn begin_changes<'a>(
+    /// Call it before the changes are tried.
+    pub fn begin_changes<'a>(
         &'a self,
         caller: &'a Caller,
         describe: impl FnOnce(&Image) -> Vec<Change>,

@@ -15,7 +15,7 @@ use millrace_metadata::AUDIT_TOPIC;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-pub(crate) use self::changes::Change;
+pub use self::changes::{Change, Underway};
 pub use self::reader::{AuditPage, AuditPosition};
 use crate::{Broker, Caller};
 

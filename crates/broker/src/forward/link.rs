@@ -43,6 +43,7 @@ pub(super) enum Request {
     /// Under these changes for the cluster and for the node.
     Settings([Overrides; 2]),
     Question(crate::observe::Question),
+    AppendAt(Job<super::own::AppendAt>),
 }
 
 /// One operation on some partitions of a topic. It is answered with an outcome for each.
@@ -159,6 +160,7 @@ impl Broker {
                 Request::Post(job) => self.serve_job(stream, job).await?,
                 Request::Append(job) => self.serve_job(stream, job).await?,
                 Request::AppendOwn(job) => self.serve_job(stream, job).await?,
+                Request::AppendAt(job) => self.serve_job(stream, job).await?,
                 Request::Trunk(opening) => return self.serve_trunk(stream, opening).await,
                 Request::Group(job) => Box::pin(self.serve_group_job(stream, job)).await?,
                 Request::Deliver(job) => self.serve_job(stream, job).await?,

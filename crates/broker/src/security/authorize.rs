@@ -3,7 +3,7 @@
 use millrace_access::acl::Client;
 use millrace_access::policy::{Question, Ruling};
 use millrace_access::{Denial, Operation, Principal, Resource};
-use millrace_metadata::{AUDIT_TOPIC, Tags};
+use millrace_metadata::{AUDIT_TOPIC, TABLE_TOPICS, Tags};
 use millrace_range::INLET_PREFIX;
 
 use crate::{AuditEvent, Broker, Caller, Error};
@@ -29,7 +29,7 @@ impl Broker {
     }
 
     /// For creating a resource with `tags`, which are what policies see of it.
-    pub(crate) fn authorize_new(
+    pub fn authorize_new(
         &self,
         caller: &Caller,
         resource: Resource<'_>,
@@ -64,6 +64,12 @@ impl Broker {
         asked: (Operation, Resource<'_>),
         new_tags: Option<&Tags>,
     ) -> bool {
+        // Tables hold credentials, and each has a service that decides who sees what.
+        if let (Operation::Read, Resource::Topic(name)) = asked
+            && TABLE_TOPICS.contains(&name)
+        {
+            return caller.principal == Principal::Node;
+        }
         match &caller.principal {
             Principal::Node | Principal::Administrator => true,
             Principal::Kafka(_) if !self.enforcer.is_on() => true,

@@ -32,8 +32,9 @@ impl Broker {
         operation: Operation,
         topic: TopicKey<'_>,
     ) -> Result<(), Error> {
+        let reads_table = || operation == Operation::Read && self.is_table(topic);
         match topic {
-            _ if !self.restricts(caller) => Ok(()),
+            _ if !self.restricts(caller) && !reads_table() => Ok(()),
             TopicKey::Name(name) => self.authorize(caller, operation, Resource::Topic(name)),
             TopicKey::Id(_) => {
                 let topic = self.partitions.topic(topic)?;

@@ -44,11 +44,8 @@ impl Broker {
     ) -> Option<T> {
         let (image, none, resource) = (self.image(), Tags::new(), self.governing(resource));
         let roles = &image.users().get(user)?.roles;
-        let tags = new_tags.unwrap_or_else(|| match resource {
-            Resource::Topic(name) => image.topic_tags(name),
-            Resource::Group(name) => image.group_tags(name),
-            Resource::TransactionalId(_) | Resource::Cluster => &none,
-        });
+        let tags = new_tags
+            .unwrap_or_else(|| crate::tags::bearer(resource).map_or(&none, |it| image.tags(&it)));
         let creating = new_tags.is_some() || operation == Operation::Create;
         let question = Question { user, roles, operation, resource, tags, creating };
         Some(then(self.policies.of(&image).decide(&question), &question))

@@ -25,6 +25,9 @@ pub(super) fn tags_of<'a>(image: &'a Image, resource: &str) -> &'a Tags {
     match resource.split_once(':') {
         Some(("Topic", name)) => image.topic_tags(name),
         Some(("Group", name)) => image.group_tags(name),
+        Some(("Subject", name)) => image.tags(&millrace_metadata::Tagged::Subject(name.into())),
+        Some(("Connector", name)) => image.tags(&millrace_metadata::Tagged::Connector(name.into())),
+        Some(("Instance", name)) => image.tags(&millrace_metadata::Tagged::Instance(name.into())),
         _ => &NONE,
     }
 }

@@ -75,16 +75,21 @@ impl Session {
                 ));
             }
         };
-        let resource = match resource(&query.resource)? {
-            (AclResource::Topic, Some(name)) => Resource::Topic(name),
-            (AclResource::Group, Some(name)) => Resource::Group(name),
-            (AclResource::TransactionalId, Some(name)) => Resource::TransactionalId(name),
-            (AclResource::Cluster, _) => Resource::Cluster,
-            _ => {
-                return Err(ApiError::bad_request(
-                    "resource must be Topic:NAME, Group:NAME, TransactionalId:NAME or Cluster.",
-                ));
-            }
+        let resource = match query.resource.split_once(':') {
+            Some(("Subject", name)) => Resource::Subject(name),
+            Some(("Connector", name)) => Resource::Connector(name),
+            Some(("Instance", name)) => Resource::Instance(name),
+            _ => match resource(&query.resource)? {
+                (AclResource::Topic, Some(name)) => Resource::Topic(name),
+                (AclResource::Group, Some(name)) => Resource::Group(name),
+                (AclResource::TransactionalId, Some(name)) => Resource::TransactionalId(name),
+                (AclResource::Cluster, _) => Resource::Cluster,
+                _ => {
+                    return Err(ApiError::bad_request(
+                        "resource must be Topic:NAME, Group:NAME, TransactionalId:NAME, Subject:NAME, Connector:NAME, Instance:NAME or Cluster.",
+                    ));
+                }
+            },
         };
         let explanation = match query.kafka_host {
             Some(host) => {

@@ -120,6 +120,9 @@ fn check_internal(topic: &Topic, overrides: &Overrides) -> Result<(), Refusal> {
     if &*topic.name == AUDIT_TOPIC && *overrides != topic.overrides {
         return Err(Refusal::InvalidConfig("the settings of the audit log are fixed".to_owned()));
     }
+    if crate::TABLE_TOPICS.contains(&&*topic.name) && *overrides != topic.overrides {
+        return Err(Refusal::InvalidConfig(format!("the settings of {} are fixed", topic.name)));
+    }
     if overrides.get(CLEANUP) != topic.overrides.get(CLEANUP) {
         let name = &topic.name;
         let fault = format!("{name} holds the cluster's own state, so its {CLEANUP} is fixed");

@@ -26,12 +26,17 @@ impl Draft {
                 topics::refuse_internal(&topic)?;
                 ranges::refuse_inlet(&topic)?;
             }
-            Tagged::Group(name) if name.len() > MAX_CONFIGURED_NAME_BYTES => {
+            Tagged::Group(name)
+            | Tagged::Subject(name)
+            | Tagged::Connector(name)
+            | Tagged::Instance(name)
+                if name.len() > MAX_CONFIGURED_NAME_BYTES =>
+            {
                 return Err(Refusal::InvalidRequest(format!(
-                    "a group with tags needs a name of at most {MAX_CONFIGURED_NAME_BYTES} bytes"
+                    "a resource with tags needs a name of at most {MAX_CONFIGURED_NAME_BYTES} bytes"
                 )));
             }
-            Tagged::Group(_) => {}
+            _ => {}
         }
         let current = self.image.tags(&resource);
         let tags = change.applied_to(current)?;
