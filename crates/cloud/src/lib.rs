@@ -1,1 +1,5 @@
-//! Segments to and from an object store.
+//! The second tier of a partition: its older messages, in an object store.
+
+mod open;
+
+pub use open::{Access, Keys, Location, OpenError, open};
