@@ -4,6 +4,7 @@ mod acl_tool;
 mod admin_tools;
 mod clients;
 mod connect;
+mod console;
 mod differential;
 mod group_tools;
 mod kafka_keys;

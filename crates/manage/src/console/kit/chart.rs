@@ -31,7 +31,8 @@ impl Unit {
         let base: f64 = if matches!(self, Self::Messages) { 10.0 } else { 1024.0 };
         let unit = base.powf(peak.log(base).floor());
         let step = unit * 10_f64.powf((peak / unit).log10().floor());
-        (peak / step / 2.0).ceil() * 2.0 * step
+        let step = if step < 2.0 { 2.0 } else { step };
+        (peak / step).ceil() * step
     }
 }
 
@@ -110,7 +111,7 @@ mod tests {
     #[test]
     fn an_axis_ends_at_a_round_number_above_the_peak() {
         let messages = [0.0, 7.0, 45.0, 1234.0].map(|peak| Unit::Messages.ceiling(peak));
-        assert_eq!(messages, [2.0, 8.0, 60.0, 2000.0]);
+        assert_eq!(messages, [2.0, 8.0, 50.0, 2000.0]);
         assert_eq!(Unit::Bytes.ceiling(350.0 * 1024.0), 400.0 * 1024.0);
     }
 }

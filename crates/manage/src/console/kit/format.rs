@@ -44,7 +44,7 @@ pub fn counted(number: impl Display, noun: &str) -> String {
 }
 
 pub fn bytes(bytes: u64) -> String {
-    ByteSize(bytes).to_string()
+    ByteSize(bytes).to_string().replace(".0 ", " ")
 }
 
 pub fn rate(bytes_per_second: f64) -> String {

@@ -56,7 +56,7 @@ fn partitions(visit: &Visit, group: &Group) -> Markup {
     let (shown, pager) = window(&visit.form, "partitions", &group.partitions);
     let rows = html! {
         @for row in shown {
-            tr {
+            tr.behind[group.diagnoses.iter().any(|it| it.topic == row.topic && it.partition == row.partition)] {
                 td { (name_link(&row.topic, Link::topic(&row.topic))) }
                 td {
                     (row.partition)

@@ -147,8 +147,7 @@ fn reset_preview(form: &Form, group: &Group, moves: &[Move]) -> Markup {
         }))
         div { (table(&columns, rows, html! {})) (pager) }
         @if !group.consumers.is_empty() {
-            @let label = format!("Evict its {}", counted(group.consumers.len(), "consumer"));
-            (form.field("force", &label).check().required().hint("They join again, and go on from the new cursors."))
+            (form.field("force", "Evict the group's consumers").check().required().hint("They join again, and go on from the new cursors."))
         }
     }
 }

@@ -65,7 +65,8 @@ pub(super) fn incident(visit: &Visit, group: &Group, diagnosis: &Diagnosis) -> M
                     @if matches!(diagnosis.cause, Cause::Stuck | Cause::Rebalancing) {
                         (primary_button(Icon::Skip, "Skip this message…", skip_link(&group.name, topic, *partition)))
                     }
-                    (button(Icon::Rewind, "Reset…", Link::group(&group.name).join("reset").with("topic", topic)))
+                    (button(Icon::Rewind, "Reset…", Link::group(&group.name).join("reset").with("topic", topic)
+                        .with_some("partition", (diagnosis.cause == Cause::Stuck).then_some(partition))))
                 }
             }
         }

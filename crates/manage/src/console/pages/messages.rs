@@ -69,7 +69,7 @@ fn filters(form: &Form) -> Markup {
             (form.field("partition", "Partition").number().example("All"))
             (form.field("offset", "From offset").number())
             (form.field("time", "From time (UTC)").time())
-            (form.field("order", "Order").choice([("newest", "Newest first"), ("oldest", "Oldest first")]))
+            (form.field("order", "Order").choice([("newest", "Backwards"), ("oldest", "Forwards")]))
             button.button { (Icon::Search) "Find" }
         }
     }

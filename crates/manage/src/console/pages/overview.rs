@@ -21,7 +21,7 @@ use crate::model::{
 /// How many groups with consumers are asked why they are behind, and how many without. They are counted
 /// apart, or abandoned groups would hide one that got stuck a minute ago.
 const ASKED_GROUPS: [(bool, usize); 2] = [(true, 24), (false, 8)];
-/// The groups after these get a row, not a card.
+/// So many critical risks, and so many groups, are shown in full at the top.
 const CARDS: usize = 2;
 
 pub(super) async fn show(visit: Visit) -> Reply {
@@ -38,10 +38,13 @@ pub(super) async fn show(visit: Visit) -> Reply {
     let alive = cluster.nodes.iter().filter(|node| node.alive).count();
     Ok(page.body(html! {
         dl.stats {
-            (stat("Nodes up", format!("{alive} of {}", cluster.nodes.len())))
-            (stat("Risks", html! { a href="#risks" { (risks.len()) } }))
+            (stat("Nodes up", html! { a.bad[alive < cluster.nodes.len()] href="/nodes" { (alive) " of " (cluster.nodes.len()) } }))
+            (stat("Risks", html! { a class=[risks.first().map(|worst| tone_of(worst).class())] href="#risks" { (risks.len()) } }))
             (charts::rates(&traffic.rates))
             (stat("Stored", bytes(cluster.nodes.iter().map(|node| node.disk_bytes).sum())))
+        }
+        @for risk in risks.iter().filter(|risk| tone_of(risk) == Tone::Bad).take(CARDS) {
+            (notice(Tone::Bad, html! { b { (text(&risk.summary)) } " " (text(&risk.advice)) }))
         }
         (behind)
         (charts::period(&visit.form))
@@ -127,6 +130,10 @@ fn group_rows(groups: &[Group]) -> Markup {
     )
 }
 
+fn tone_of(risk: &Risk) -> Tone {
+    if risk.severity == "critical" { Tone::Bad } else { Tone::Warn }
+}
+
 fn risk_list(risks: &[Risk]) -> Markup {
     let content = html! {
         @if risks.is_empty() {
@@ -134,7 +141,7 @@ fn risk_list(risks: &[Risk]) -> Markup {
         }
         @for risk in risks {
             div.risk {
-                (badge(if risk.severity == "critical" { Tone::Bad } else { Tone::Warn }, &risk.severity))
+                (badge(tone_of(risk), &risk.severity))
                 div {
                     strong { (text(&risk.summary)) }
                     p { (text(&risk.advice)) }

@@ -19,8 +19,8 @@ const DEFAULT: &str = "default";
 
 pub(super) async fn of_topic(Named(name): Named, visit: Visit) -> Reply {
     let topic = visit.describe_topic(&name).await?;
-    let editor = visit
-        .may(Operation::AlterConfigs, Resource::Topic(&name))
+    let may_change = visit.may(Operation::AlterConfigs, Resource::Topic(&name));
+    let editor = (may_change && topic::is_users_own(&visit, &name))
         .then(|| Link::topic(&name).join("settings").join("edit"));
     Ok(topic::frame(&visit, &topic, "Settings").body(html! {
         (must_follow(&topic.client_settings))

@@ -17,28 +17,37 @@ pub(super) const NEXT_OFFSET: Column = figure("Next offset")
 /// The heading that a topic's tabs share.
 pub(super) fn frame(visit: &Visit, topic: &Topic, tab: &str) -> Page {
     let (here, may) = (Link::topic(&topic.name), |it| visit.may(it, Resource::Topic(&topic.name)));
+    let known = visit.broker.image().topic(&topic.name).cloned();
+    let inlet_for = known.as_ref().and_then(|known| known.inlet_for());
+    let offers = |it| may(it) && is_users_own(visit, &topic.name);
     let summary = html! {
+        @if let Some(read) = inlet_for { span { "The inlet of " (name_link(read, Link::topic(read))) } }
         @if topic.routing.is_some() { (badge(Tone::Info, "Range topic")) }
         @if topic.protected { (badge(Tone::Info, "Protected")) }
         (tag_links(&topic.tags, "/topics"))
     };
     let actions = html! {
-        @if may(Operation::Write) { (button(Icon::Send, "Send a message", here.join("send"))) }
-        @if may(Operation::Tag) { (button(Icon::Tag, "Tags", here.join("tags"))) }
-        @if may(Operation::AlterConfigs) {
+        @if offers(Operation::Write) { (button(Icon::Send, "Send a message", here.join("send"))) }
+        @if offers(Operation::Tag) { (button(Icon::Tag, "Tags", here.join("tags"))) }
+        @if offers(Operation::AlterConfigs) {
             (button(Icon::Shield, if topic.protected { "Unprotect…" } else { "Protect…" }, here.join("protect")))
         }
-        @if may(Operation::Delete) && !topic.protected { (button(Icon::Trash, "Delete…", here.join("delete"))) }
+        @if offers(Operation::Delete) && !topic.protected { (button(Icon::Trash, "Delete…", here.join("delete"))) }
     };
     let tabs = [
         Some(("Partitions", here.clone())),
-        may(Operation::Read).then(|| ("Messages", here.join("messages"))),
+        (may(Operation::Read) && inlet_for.is_none()).then(|| ("Messages", here.join("messages"))),
         Some(("Groups", here.join("groups"))),
         Some(("Traffic", here.join("traffic"))),
         Some(("Settings", here.join("settings"))),
     ];
     let page = Page::new(&topic.name).under("Topics", Link::to("/topics"));
     page.summary(summary).actions(actions).tabs(tab, tabs.into_iter().flatten())
+}
+
+/// Inlets and internal topics are the cluster's to change.
+pub(super) fn is_users_own(visit: &Visit, name: &str) -> bool {
+    visit.broker.image().topic(name).is_some_and(|topic| !topic.is_inlet() && !topic.is_internal())
 }
 
 /// A page below a topic.
@@ -52,7 +61,9 @@ pub(super) fn is_open(partition: &Partition) -> bool {
 
 pub(super) async fn partitions(Named(name): Named, visit: Visit) -> Reply {
     let topic = visit.describe_topic(&name).await?;
-    let may_alter = visit.may(Operation::Alter, Resource::Topic(&name));
+    let may_alter =
+        visit.may(Operation::Alter, Resource::Topic(&name)) && is_users_own(&visit, &name);
+    let is_compacted = topic.config.get("cleanup.policy").is_some_and(|it| it.contains("compact"));
     let sum =
         |of: fn(&Traffic) -> f64| topic.partitions.iter().map(|it| of(&it.traffic)).sum::<f64>();
     let traffic = Traffic {
@@ -76,7 +87,7 @@ pub(super) async fn partitions(Named(name): Named, visit: Visit) -> Reply {
     let actions = html! {
         @if may_alter && topic.routing.is_none() {
             (button(Icon::Plus, "Add partitions…", Link::topic(&name).join("grow")))
-            (button(Icon::Split, "Convert to ranges…", Link::topic(&name).join("convert")))
+            @if !is_compacted { (button(Icon::Split, "Convert to ranges…", Link::topic(&name).join("convert"))) }
         }
     };
     Ok(frame(&visit, &topic, "Partitions").body(html! {

@@ -2,6 +2,7 @@
 
 mod audit;
 mod commands;
+mod console;
 mod policies;
 mod routes;
 mod traffic;

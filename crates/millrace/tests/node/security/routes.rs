@@ -55,7 +55,7 @@ fn fill(text: &str, stem: &str) -> String {
 }
 
 /// One of everything. What no request names, and so no answer may hold, has `secret` in it.
-fn furnish(admin: &Bearer) {
+pub(super) fn furnish(admin: &Bearer) {
     let tags = json!({"team": "secret"});
     let acl =
         json!({"principal": "User:hidden-user", "operation": "Read", "resource": "Topic:secret"});
@@ -92,7 +92,7 @@ fn furnish(admin: &Bearer) {
 }
 
 /// All that a request could have changed.
-fn state(admin: &Bearer) -> Vec<Value> {
+pub(super) fn state(admin: &Bearer) -> Vec<Value> {
     let (topic, group) = (admin.get("/topics/hidden-topic"), admin.get("/groups/hidden-group"));
     let whole =
         ["/users", "/policies", "/acls", "/quotas", "/cluster/settings", "/nodes/1/settings"];
