@@ -66,6 +66,9 @@ pub struct Platform {
     pub upkeep_runtime: Handle,
     /// Where the quorum and the heartbeats run, so that no other work delays them.
     pub urgent_runtime: Handle,
+    /// Where uploads and downloads run.
+    pub cloud_runtime: Handle,
+    pub open_store: crate::OpenStore,
 }
 
 pub struct Broker {
@@ -86,6 +89,7 @@ pub struct Broker {
     pub(crate) partitions: Partitions,
     pub(crate) producer_ids: ProducerIds,
     pub(crate) ranges: Ranges,
+    pub(crate) cloud: crate::cloud::Cloud,
     pub(crate) sessions: Sessions,
     pub(crate) groups: Groups,
     pub(crate) transactions: Transactions,
@@ -127,6 +131,8 @@ impl Broker {
             commit_runtimes,
             upkeep_runtime,
             urgent_runtime,
+            cloud_runtime,
+            open_store,
         } = platform;
         let applicant = Applicant {
             id: (!settings.node_id_is_default).then_some(NodeId(settings.node_id)),
@@ -142,8 +148,11 @@ impl Broker {
         settings.adopt_node_id(id.0);
         let (slots, memory_bytes) =
             (settings.max_incremental_fetch_session_cache_slots, settings.memory_max_bytes);
+        let budget = Budget::new(memory_bytes);
+        let cloud = crate::cloud::Cloud::new(&settings, &budget, cloud_runtime, open_store)?;
         let broker = Arc::new_cyclic(|this| Self {
-            budget: Budget::new(memory_bytes),
+            budget,
+            cloud,
             liveness: Liveness::new(id, &quorum.image()),
             links: Links::default(),
             trunks: Trunks::default(),
@@ -191,6 +200,7 @@ impl Broker {
         broker.spawn(|broker| async move { broker.run_relocations().await });
         broker.spawn(|broker| async move { broker.serve_forwarded().await });
         broker.start_ranges();
+        broker.start_cloud().await;
         if let Err(error) = broker.enter_service().await {
             broker.stop().await;
             return Err(millrace_quorum::StartError::Registration(error).into());

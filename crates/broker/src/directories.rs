@@ -236,6 +236,7 @@ impl Broker {
                     high_watermark_percent: settings.disk_high_watermark_percent,
                 },
             },
+            cache_watermark_percent: settings.disk_high_watermark_percent,
             retention_interval: settings.log_retention_check_interval,
             compaction_interval: settings.log_cleaner_backoff.unwrap_or(Duration::MAX),
             producer_expiry_ms: settings.producer_id_expiration_ms,

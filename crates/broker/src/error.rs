@@ -76,6 +76,8 @@ pub enum Error {
     Damaged(Box<Damage>),
     #[error("{0}")]
     InvalidRequest(String),
+    #[error("the object store cannot give these messages now; the node's log says why")]
+    StoreFailed,
     #[error("topics cannot be deleted while delete.topic.enable is false")]
     DeletionDisabled,
     #[error("{0}")]
@@ -163,6 +165,7 @@ impl Error {
             Self::OutOfRange { .. } => ResponseError::OffsetOutOfRange,
             Self::CompactedOnly => ResponseError::PolicyViolation,
             Self::DiskFull | Self::Offline | Self::Damaged(_) => ResponseError::KafkaStorageError,
+            Self::StoreFailed => ResponseError::KafkaStorageError,
             Self::InvalidRequest(_) => ResponseError::InvalidRequest,
             Self::DeletionDisabled => ResponseError::TopicDeletionDisabled,
             Self::Feature(_) => ResponseError::InvalidUpdateVersion,
@@ -243,6 +246,8 @@ pub enum StartError {
     Log(#[from] LogError),
     #[error(transparent)]
     Quorum(#[from] millrace_quorum::StartError),
+    #[error("the cloud.* settings cannot be used: {0}")]
+    Cloud(#[from] millrace_cloud::OpenError),
 }
 
 impl StartError {

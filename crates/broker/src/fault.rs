@@ -68,6 +68,7 @@ impl From<Error> for Fault {
             | Error::Unpermitted(_) => FaultKind::Forbidden,
             Error::Batch(BatchError::TooLarge { .. }) => FaultKind::TooLarge,
             Error::DiskFull | Error::Controller(ProposeError::DiskFull) => FaultKind::DiskFull,
+            Error::StoreFailed => FaultKind::Unavailable,
             Error::NoAuthorizer => FaultKind::Conflict,
             Error::Damaged(_) => FaultKind::Damaged,
             Error::Replica(ReplicaRefusal::NotLeader | ReplicaRefusal::OffsetNotAvailable) => {

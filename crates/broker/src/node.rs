@@ -62,6 +62,8 @@ impl Node {
             commit_runtimes: network.clone(),
             upkeep_runtime: spawn_runtime("upkeep".into(), &ending)?,
             urgent_runtime: spawn_runtime("quorum".into(), &ending)?,
+            cloud_runtime: spawn_runtime("cloud".into(), &ending)?,
+            open_store: crate::open_stores(&settings),
         };
         // The other descriptors are for the logs and the quorum.
         let descriptors =

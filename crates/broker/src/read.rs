@@ -1,8 +1,10 @@
 //! Reading a partition, finding offsets in it, and deleting its oldest records.
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use millrace_access::Operation;
 use millrace_log::{Aborted, Aborts, Damage, Found, Isolation, Log, Read, ReadError, Stored};
 use millrace_replica::Refusal;
@@ -54,12 +56,23 @@ pub enum Position {
     Time(Timestamp),
     /// The record with the greatest timestamp.
     MaxTime,
+    /// The first record that the leader has on its disk.
+    EarliestLocal,
+    /// The last record in the object store.
+    LastUploaded,
+    /// The one after that.
+    NextToUpload,
 }
 
 impl Led {
     /// The end offset that clients may be told.
     fn end(&self) -> Result<Offset, Refusal> {
         if self.is_settled { Ok(self.high_watermark) } else { Err(Refusal::OffsetNotAvailable) }
+    }
+
+    /// Where its log starts. A cloud partition may start earlier.
+    pub fn local_start(&self) -> Result<Offset, Error> {
+        Ok(self.log.extent(self.id).ok_or(Error::UnknownPartition)?.start)
     }
 
     pub fn stable(&self) -> Result<Offset, Error> {
@@ -179,7 +192,11 @@ impl Broker {
     ) -> Result<Option<Timestamp>, Error> {
         self.authorize_topic(caller, Operation::Describe, topic)?;
         let led = self.partitions.led(topic, index, None)?;
-        let Some(window) = led.log.stored_between(led.id, offset) else { return Ok(None) };
+        let window = match led.log.stored_between(led.id, offset) {
+            None => self.uploaded_between(led.id, offset).await,
+            local => local,
+        };
+        let Some(window) = window else { return Ok(None) };
         let (first, last) = window.into_inner();
         if last.ms_since(first) < 1000 {
             return Ok(Some(first));
@@ -209,10 +226,10 @@ impl Broker {
         };
         let extent = led.log.extent(led.id).ok_or(Error::UnknownPartition)?;
         Ok(Offsets {
-            earliest: extent.start,
+            earliest: self.partitions.start(led.id, extent.start),
             latest: led.end()?,
             stable: led.stable()?,
-            bytes: extent.bytes,
+            bytes: self.bytes_in_both_tiers(&led).unwrap_or(extent.bytes),
             damage: extent.damage,
         })
     }
@@ -231,9 +248,11 @@ impl Broker {
         let led = match self.partitions.led(topic, index, expected) {
             Err(Error::Released { end: offset, epoch }) => {
                 let found = Found { offset, timestamp: Timestamp::NONE, epoch };
-                return Ok(
-                    matches!(position, Position::Earliest | Position::Latest).then_some(found)
-                );
+                return Ok(matches!(
+                    position,
+                    Position::Earliest | Position::EarliestLocal | Position::Latest
+                )
+                .then_some(found));
             }
             led => led?,
         };
@@ -246,19 +265,39 @@ impl Broker {
         let end = led.end().map(|_| visible);
         let time = match position {
             Position::Latest => return Ok(Some(at(end?, None))),
-            Position::Earliest => {
-                let start = led.log.extent(led.id).ok_or(Error::UnknownPartition)?.start;
+            Position::Earliest | Position::EarliestLocal => {
+                let local = led.local_start()?;
+                let start = self.partitions.start(led.id, local);
+                if position == Position::Earliest && start < local {
+                    // Only the store knows its epoch, and this answer does not wait for the store.
+                    return Ok(Some(at(start, Some(LeaderEpoch(-1)))));
+                }
+                let start = start.max(local);
                 return Ok(Some(at(start, led.log.epoch_at(led.id, start))));
+            }
+            Position::LastUploaded => {
+                let tier = self.partitions.tier(led.id);
+                return Ok((!tier.is_empty()).then(|| at(tier.end + -1, tier.last_epoch)));
+            }
+            Position::NextToUpload => {
+                let tier = self.partitions.tier(led.id);
+                return Ok(tier.manifest.map(|_| at(tier.end, led.log.epoch_at(led.id, tier.end))));
             }
             Position::Time(time) => Some(time),
             Position::MaxTime => None,
         };
-        let _turn = self.partitions.stored_reads.acquire().await;
-        let found = match time {
-            Some(time) => led.log.find_time(led.id, time, visible).await,
-            None => led.log.find_max_time(led.id, end?).await,
+        let (local, found) = loop {
+            let (local, _turn) = (led.local_start()?, self.partitions.stored_reads.acquire().await);
+            let found = match time {
+                Some(time) => led.log.find_time(led.id, time, visible).await,
+                None => led.log.find_max_time(led.id, end?).await,
+            };
+            // What the log dropped meanwhile may be uploaded, and have an earlier match.
+            if led.local_start()? == local || self.partitions.tier(led.id).is_empty() {
+                break (local, found.map_err(|error| self.report(led.id, error))?);
+            }
         };
-        match found.map_err(|error| self.report(led.id, error))? {
+        match self.find_uploaded(led.id, local, time, found).await?.or(found) {
             // A match may lie in what the last leader had committed.
             None => Ok(end.map(|_| None)?),
             found => Ok(found),
@@ -313,6 +352,7 @@ impl Broker {
                     return Err(Error::OutOfRange { start: Offset(0), end: led.high_watermark });
                 }
                 match by_log.iter_mut().find(|(log, _)| Arc::ptr_eq(log, &led.log)) {
+                    _ if topic.config.cloud.is_some() => {}
                     Some((_, starts)) => starts.push((led.id, before)),
                     None => by_log.push((Arc::clone(&led.log), vec![(led.id, before)])),
                 }
@@ -326,6 +366,7 @@ impl Broker {
             // A log that failed leaves its starts where they were, which shows below.
             let _ = log.delete_before(starts).await;
         }
+        let admitted = join_all(admitted.into_iter().map(|it| self.delete_uploaded(it))).await;
         let outcome = |(led, before): (Led, Offset)| {
             let Some(extent) = led.log.extent(led.id) else {
                 let now = self.partitions.led(TopicKey::Id(led.id.topic), led.id.index, None);
@@ -344,7 +385,8 @@ impl Broker {
                     Err(Error::Released { end, .. }) => return Ok(end),
                     deleted => deleted?,
                 };
-                self.partitions.start_replicated(led.id, led.epoch, start).await.map(|()| start)
+                let replicated = self.partitions.start_replicated(led.id, led.epoch, start).await;
+                replicated.map(|()| self.partitions.start(led.id, start))
             };
             let timed_out = Err(Refusal::TimedOut.into());
             starts.push(timeout_at(deadline, everywhere).await.unwrap_or(timed_out));
@@ -358,9 +400,11 @@ impl Broker {
         id: PartitionId,
         read: Read,
     ) -> Result<Stored, Error> {
-        Ok(self.read_stored_isolated(log, id, read, Isolation::Uncommitted).await?.0)
+        let _turn = self.partitions.stored_reads.acquire().await;
+        log.read(id, read).await.map_err(|error| self.report(id, error))
     }
 
+    /// For a consumer: from the log or, below its start, from the object store.
     pub(crate) async fn read_stored_isolated(
         &self,
         log: &Log,
@@ -368,23 +412,35 @@ impl Broker {
         read: Read,
         isolation: Isolation,
     ) -> Result<(Stored, Vec<Aborted>), Error> {
-        let _turn = self.partitions.stored_reads.acquire().await;
-        log.read_isolated(id, read, isolation).await.map_err(|error| self.report(id, error))
+        let turn = self.partitions.stored_reads.acquire().await;
+        let (local, end) = match log.read_isolated(id, read, isolation).await {
+            Err(ReadError::OutOfRange { start, end }) => (start, end),
+            outcome => return outcome.map_err(|error| self.report(id, error)),
+        };
+        drop(turn);
+        let start = self.partitions.start(id, local);
+        if !(start..local).contains(&read.from) {
+            return Err(Error::OutOfRange { start, end });
+        }
+        poll_fn(|context| self.poll_cold(id, read, isolation, context.waker())).await
     }
 
-    /// Logs a fault of the disk, but not again for each of the retries that follow.
     fn report(&self, id: PartitionId, error: ReadError) -> Error {
         if matches!(error, ReadError::Damaged(_) | ReadError::Log(_)) {
-            let message = error.to_string();
-            if self.read_faults.lock().insert(id, message.clone()).as_ref() != Some(&message) {
-                let name = self
-                    .partitions
-                    .metadata(id.topic)
-                    .map(|topic| Arc::clone(&topic.name))
-                    .unwrap_or_default();
-                tracing::error!("cannot read partition {} of topic {name}: {message}", id.index);
-            }
+            self.log_read_fault(id, error.to_string());
         }
         error.into()
+    }
+
+    /// Logs a fault, but not again for each of the retries that follow.
+    pub(crate) fn log_read_fault(&self, id: PartitionId, message: String) {
+        if self.read_faults.lock().insert(id, message.clone()).as_ref() != Some(&message) {
+            let name = self
+                .partitions
+                .metadata(id.topic)
+                .map(|topic| Arc::clone(&topic.name))
+                .unwrap_or_default();
+            tracing::error!("cannot read partition {} of topic {name}: {message}", id.index);
+        }
     }
 }

@@ -78,6 +78,7 @@ impl Broker {
             self.logins.adopt(&image);
             image.topics_gone_since(&hosted).for_each(|topic| self.partitions.remove(topic));
             self.partitions.note_nodes(&image);
+            self.partitions.note_tiers(&image);
             self.warn_of_doubtful_elections(&image, &hosted);
             let same_defaults = !self.adopt_settings(&image, &hosted);
             let before = if same_logs && same_defaults { hosted } else { Arc::default() };
@@ -159,6 +160,7 @@ impl Broker {
             // A log that fails is reported and reopened by its supervisor, and then we are here again.
             let _ = log.ensure(partitions).await;
         }
+        self.rebase_leaders(&topics, logs).await;
         for (topic, homes) in topics.into_iter().zip(homes) {
             self.partitions.host(Arc::new(topic), homes);
         }

@@ -146,8 +146,11 @@ impl Log {
         let Some(partition) = state.partitions.get_mut(&id) else { return };
         let size = header.size as u64;
         let active = partition.active();
-        let segment_bytes =
+        let mut segment_bytes =
             u64::from(partition.config.segment_bytes).min(state.space.max_segment_bytes);
+        if partition.config.is_tiered {
+            segment_bytes = segment_bytes.min(state.space.max_tiered_segment_bytes);
+        }
         let too_old = now.ms_since(active.first_stored) >= partition.config.segment_ms;
         if too_old || u64::from(active.size) + size > segment_bytes {
             partition.roll();

@@ -38,6 +38,8 @@ pub struct Options {
     /// The space that this directory may use, if less than its file system's.
     pub capacity_bytes: Option<u64>,
     pub full_policy: FullPolicy,
+    /// The use above which uploaded segments are dropped, under either policy.
+    pub cache_watermark_percent: u8,
     pub retention_interval: Duration,
     pub compaction_interval: Duration,
     pub producer_expiry_ms: i64,
@@ -125,6 +127,8 @@ pub struct LogConfig {
     pub sequence_gaps: bool,
     /// A lane has the only copy of what is not routed yet, so it is never deleted from for space.
     pub is_lane: bool,
+    /// Whether its owner uploads it. Retention and want of space then delete only what is uploaded.
+    pub is_tiered: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -156,6 +160,7 @@ impl Default for LogConfig {
             internal: true,
             sequence_gaps: false,
             is_lane: false,
+            is_tiered: false,
         }
     }
 }

@@ -65,8 +65,14 @@ impl Snapshot {
 impl Log {
     /// What a replica must [install](Self::install) before it copies the partition from its start.
     pub fn snapshot(&self, id: PartitionId) -> Option<Snapshot> {
+        self.snapshot_at(id, Offset(0))
+    }
+
+    /// The snapshot that the partition would have after deleting its records below the committed `offset`.
+    pub fn snapshot_at(&self, id: PartitionId, offset: Offset) -> Option<Snapshot> {
         self.inspect(id, |partition| {
-            let (start, stored) = (partition.start, &partition.stored);
+            let (start, stored) =
+                (offset.min(partition.end()).max(partition.start), &partition.stored);
             let (mut epochs, mut producers) = (stored.epochs.clone(), stored.producers.clone());
             epochs.truncate(start);
             producers.truncate(start);

@@ -100,6 +100,11 @@ pub trait Replicas: Send + Sync {
     /// The offset below which records may be expired and compacted.
     fn committed(&self, partition: PartitionId) -> Offset;
 
+    /// The offset below which an object store has the records of a tiered partition.
+    fn uploaded(&self, _partition: PartitionId) -> Offset {
+        Offset(0)
+    }
+
     /// Retention has raised [`Extent::start`].
     fn expired(&self, _partition: PartitionId) {}
 

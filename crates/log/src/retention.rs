@@ -19,7 +19,7 @@ impl Log {
             let now = self.options.clock.now();
             let mut starts = Vec::new();
             for id in self.partitions() {
-                let committed = replicas.committed(id);
+                let committed = self.expendable(id, replicas);
                 let state = &mut *self.state.lock();
                 let Some(partition) = state.partitions.get_mut(&id) else { continue };
                 starts.extend(partition.retained_from(now, committed).map(|start| (id, start)));
@@ -49,7 +49,7 @@ impl Log {
 
 impl Partition {
     /// The offset below which whole segments have expired. Age counts from when they were stored.
-    fn retained_from(&self, now: Timestamp, committed: Offset) -> Option<Offset> {
+    pub(crate) fn retained_from(&self, now: Timestamp, committed: Offset) -> Option<Offset> {
         let mut bytes_left = self.bytes();
         let expired =
             self.stored.segments.iter().filter(|segment| segment.size > 0).take_while(|segment| {

@@ -33,6 +33,7 @@ pub(crate) struct Space {
     holds_reserve: bool,
     /// Small enough that deleting the oldest segment deletes little that is new.
     pub max_segment_bytes: u64,
+    pub max_tiered_segment_bytes: u64,
 }
 
 impl Default for Space {
@@ -46,6 +47,7 @@ impl Default for Space {
             measure_every_bytes: 0,
             holds_reserve: false,
             max_segment_bytes: u64::MAX,
+            max_tiered_segment_bytes: u64::MAX,
         }
     }
 }
@@ -101,8 +103,9 @@ impl Log {
         loop {
             self.measure_space().await?;
             self.adjust_reserve().await?;
+            self.delete_oldest(self.options.cache_watermark_percent.into(), true, replicas).await?;
             if let FullPolicy::DeleteOldest { high_watermark_percent } = self.options.full_policy {
-                self.delete_oldest(high_watermark_percent.into(), replicas).await?;
+                self.delete_oldest(high_watermark_percent.into(), false, replicas).await?;
             }
             let limits = &self.options.limits;
             let is_full = self.state.lock().room(&self.options)
@@ -138,6 +141,8 @@ impl Log {
         if self.options.full_policy != FullPolicy::Reject {
             state.space.max_segment_bytes = usable / 128;
         }
+        // Only sealed segments are uploaded, so the open ones must leave most of the disk free.
+        state.space.max_tiered_segment_bytes = usable / 4 / state.partitions.len().max(32) as u64;
         Ok(())
     }
 
@@ -176,7 +181,13 @@ impl Log {
     }
 
     /// Deletes the segments that were stored earliest, across topics, until use is below the watermark.
-    async fn delete_oldest(&self, percent: u64, replicas: &dyn Replicas) -> Result<(), LogError> {
+    /// With `only_copies`, just those that are uploaded.
+    async fn delete_oldest(
+        &self,
+        percent: u64,
+        only_copies: bool,
+        replicas: &dyn Replicas,
+    ) -> Result<(), LogError> {
         let mut excess = {
             let state = self.state.lock();
             let (used, room) = (state.used_bytes(), state.room(&self.options));
@@ -189,8 +200,17 @@ impl Log {
             return Ok(());
         }
         let mut candidates = Vec::new();
-        for id in self.partitions() {
-            let committed = replicas.committed(id);
+        let ids: Vec<_> = {
+            let state = self.state.lock();
+            let concerned =
+                state.partitions.values().filter(|it| it.config.is_tiered || !only_copies);
+            concerned.map(|it| it.id).collect()
+        };
+        if ids.is_empty() {
+            return Ok(());
+        }
+        for id in ids {
+            let committed = self.expendable(id, replicas);
             self.inspect(id, |partition| {
                 let config = &partition.config;
                 if config.internal || config.is_lane || config.compaction.is_some() {
@@ -221,7 +241,7 @@ impl Log {
                 break;
             }
         }
-        if deleted_bytes > 0 {
+        if deleted_bytes > 0 && !only_copies {
             tracing::info!(
                 "deleting the oldest {deleted_bytes} bytes of messages in {} for space",
                 self.root().display()

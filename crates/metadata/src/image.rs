@@ -35,6 +35,7 @@ pub struct Image {
     /// None is empty.
     overrides: OrdMap<Scope, Arc<Overrides>>,
     moves: Moves,
+    tiers: crate::Tiers,
     acls: crate::Acls,
     /// None is empty.
     tags: OrdMap<Tagged, (Arc<Tags>, TagRevision)>,
@@ -179,6 +180,10 @@ impl Image {
         &self.acls
     }
 
+    pub fn tiers(&self) -> &crate::Tiers {
+        &self.tiers
+    }
+
     pub fn moves(&self) -> &Moves {
         &self.moves
     }
@@ -319,6 +324,7 @@ impl Image {
             Record::AuthorizerDeclared { node, authorizer } => {
                 self.acls.declare(*node, authorizer.as_ref())
             }
+            Record::Tiers(record) => self.tiers.apply(record),
             Record::NodeRemoved { node } => self.remove_node(*node),
             Record::UserChanged { name, user } => self.users.set(name, user.as_ref()),
         }
@@ -344,6 +350,7 @@ impl Image {
             overrides: self.overrides(scope).clone(),
         }));
         records.extend(self.moves.to_records());
+        records.extend(self.tiers.to_records());
         records.extend(self.acls.to_records());
         records.extend(self.tags.iter().map(|(resource, (tags, revision))| Record::Tagged {
             resource: resource.clone(),
@@ -431,6 +438,7 @@ impl Image {
             }
         }
         self.moves.forget_topic(removed.id);
+        self.tiers.forget_topic(removed.id);
         self.removed.insert(removed.id, removed.clone());
     }
 
@@ -438,6 +446,7 @@ impl Image {
         self.nodes.remove(&node);
         self.overrides.remove(&Scope::Node(node));
         self.moves.forget_node(node);
+        self.tiers.forget_node(node);
         self.acls.declare(node, None);
         self.removed.clone().keys().for_each(|topic| self.confirm_removal(*topic, node));
     }

@@ -19,6 +19,7 @@ mod recovery;
 mod refusal;
 mod request;
 mod tags;
+mod tiers;
 mod topic;
 mod users;
 
@@ -44,6 +45,7 @@ pub use request::{
     Request, Response, TopicDefaults, TopicOutcome, TopicRef,
 };
 pub use tags::{TagChange, TagFilter, TagRevision, Tagged, Tags};
+pub use tiers::{ObjectName, StoreSite, Tier, TierRecord, TierRequest, Tiers};
 pub use topic::{
     AUDIT_TOPIC, OFFSETS_TOPIC, Overrides, RemovedTopic, TABLE_TOPICS, TRANSACTIONS_TOPIC, Topic,
     check_topic_name, is_internal_topic,

@@ -148,6 +148,8 @@ pub enum Record {
         entity: crate::QuotaEntity,
         limits: crate::QuotaLimits,
     },
+    /// It needs level 3.
+    Tiers(crate::TierRecord),
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

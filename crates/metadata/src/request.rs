@@ -151,6 +151,7 @@ pub enum Request {
         changes: Vec<crate::QuotaChange>,
         validate_only: bool,
     },
+    Tiers(crate::TierRequest),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -72,6 +72,11 @@ impl Topic {
             .is_some_and(|it| it.trim().eq_ignore_ascii_case("true"))
     }
 
+    /// Whether it has `storage.engine=cloud`. An inlet shares that override, and does not follow it.
+    pub fn is_tiered(&self) -> bool {
+        !self.is_inlet() && millrace_settings::CloudConfig::is_chosen(&self.overrides)
+    }
+
     pub fn is_internal(&self) -> bool {
         is_internal_topic(&self.name)
     }

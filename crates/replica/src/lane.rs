@@ -204,7 +204,9 @@ fn compare(
     end: Offset,
     last_epoch: Option<LeaderEpoch>,
 ) -> Phase {
-    if end < log.start() {
+    // One that has just installed a snapshot goes on from there, or it might chase the uploads for ever.
+    let has_installed = start == end && end > Offset(0);
+    if end < log.start() || (end < log.uploaded() && !has_installed) {
         return Phase::ToInstall;
     }
     match last_epoch {

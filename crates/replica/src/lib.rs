@@ -57,6 +57,11 @@ pub struct Assignment<'a> {
 pub trait History {
     fn start(&self) -> Offset;
 
+    /// Where a replica that lacks it begins: an object store has the records below.
+    fn uploaded(&self) -> Offset {
+        self.start()
+    }
+
     /// The epoch in which `offset` was given, if the log reaches it and still knows.
     fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch>;
 

@@ -43,8 +43,7 @@ pub(crate) const REFUSED: &[(&str, &str, &str)] = &[
     ("config.providers", "", "settings from providers"),
     ("cordoned.log.dirs", "", "cordoned directories"),
     ("transaction.two.phase.commit.enable", "false", "two-phase commit"),
-    ("remote.log.storage.system.enable", "false", "cloud storage"),
-    ("cloud.*", "", "cloud storage"),
+    ("remote.log.storage.manager.class.name", "", "tiered storage plugins, but has cloud.url"),
     ("registry.listener", "", "a schema registry"),
 ];
 

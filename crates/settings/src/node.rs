@@ -73,6 +73,7 @@ pub struct Settings {
     pub disk_capacity_bytes: Option<u64>,
     pub disk_full_policy: DiskFullPolicy,
     pub disk_high_watermark_percent: u8,
+    pub cloud: crate::CloudSettings,
     pub log_retention_check_interval: Duration,
     /// `None` when `log.cleaner.enable` is off.
     pub log_cleaner_backoff: Option<Duration>,
@@ -215,6 +216,7 @@ impl Settings {
                 _ => DiskFullPolicy::Reject,
             },
             disk_high_watermark_percent: values.get(DISK_HIGH_WATERMARK),
+            cloud: crate::CloudSettings::new(&values)?,
             log_retention_check_interval: values.millis(RETENTION_CHECK_MS),
             log_cleaner_backoff: values
                 .get::<bool>(CLEANER_ENABLE)

@@ -109,7 +109,17 @@ keys! { NODE_KEYS:
     DISK_CAPACITY = "disk.capacity.bytes", Long(1), "", "The space that the node may use. By default the whole file system.";
     DISK_FULL_POLICY = "disk.full.policy", OneOf(&["reject", "delete-oldest"]), "reject",
         "`reject` refuses writes when only a reserve is left. `delete-oldest` deletes the earliest stored messages, never from compacted or internal topics.";
-    DISK_HIGH_WATERMARK = "disk.high.watermark.percent", Between(1, 99), "85", "The use above which `delete-oldest` deletes.";
+    DISK_HIGH_WATERMARK = "disk.high.watermark.percent", Between(1, 99), "85", "The use above which local copies of uploaded messages are dropped, and then `delete-oldest` deletes.";
+    CLOUD_URL = "cloud.url", Text, "",
+        "The store of [cloud topics](cloud-storage.md): `file:///dir` or `s3://bucket/prefix`, the same on every node. A sole node has `cloud` in its first data directory by default.";
+    CLOUD_ENDPOINT = "cloud.endpoint", Text, "", "The URL of the S3 server. By default Amazon's, in `cloud.region`.";
+    CLOUD_REGION = "cloud.region", Text, "", "The bucket's region. By default `us-east-1`.";
+    CLOUD_CA_FILE = "cloud.ssl.ca.file", Text, "", "A PEM file of the authorities that `cloud.endpoint` is checked against. By default the operating system's.";
+    CLOUD_ACCESS_KEY = "cloud.access.key", Secret, "", "The id of the S3 access key.";
+    CLOUD_SECRET_KEY = "cloud.secret.key", Secret, "", "Its secret.";
+    CLOUD_SECRET_KEY_FILE = "cloud.secret.key.file", Text, "", "A file that holds `cloud.secret.key`.";
+    CLOUD_CREDENTIALS = "cloud.credentials", OneOf(&["keys", "environment"]), "keys",
+        "`environment` takes the keys from `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and `AWS_SESSION_TOKEN`, at the start.";
     RETENTION_MS = "log.retention.ms", Long(i64::MIN), "", "The default of `retention.ms`.";
     RETENTION_MINUTES = "log.retention.minutes", Int(i32::MIN), "", "The default of `retention.ms`, when `log.retention.ms` is unset.";
     RETENTION_HOURS = "log.retention.hours", Int(i32::MIN), "168", "The default of `retention.ms`, when neither of those is set.";

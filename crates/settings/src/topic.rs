@@ -9,11 +9,7 @@ use crate::values::Values;
 use crate::{RangeConfig, SettingError, Settings, ValueType, node_keys, range};
 
 /// Keys that ask, with any value but their default, for a feature that is not provided.
-const ONLY_DEFAULT: &[(&Key, &str)] = &[
-    (DEAD_LETTER_ENABLE, "dead-letter queues"),
-    (REMOTE_STORAGE_ENABLE, "cloud storage"),
-    (STORAGE_ENGINE, "cloud storage"),
-];
+const ONLY_DEFAULT: &[(&Key, &str)] = &[(DEAD_LETTER_ENABLE, "dead-letter queues")];
 
 /// Keys that an internal topic does not follow: the node syncs every write to it, and neither checks
 /// nor rewrites its own batches. Each may be set to its default, or to a value here that says as much.
@@ -22,6 +18,8 @@ const NOT_FOR_INTERNAL: &[(&Key, Option<&str>)] = &[
     (DURABILITY, None),
     (MAX_DECOMPRESSED_BYTES, None),
     (MAX_MESSAGE_BYTES, Some("2147483647")),
+    (REMOTE_STORAGE_ENABLE, None),
+    (STORAGE_ENGINE, None),
     (TIMESTAMP_AFTER_MAX_MS, Some("9223372036854775807")),
     (TIMESTAMP_BEFORE_MAX_MS, None),
     (TIMESTAMP_TYPE, None),
@@ -77,6 +75,8 @@ pub struct TopicConfig {
     pub stand_ins: bool,
     /// Those of a range topic or its inlet, which the node's default never compacts.
     pub range: Option<RangeConfig>,
+    /// Those of a cloud topic, which the node's default never compacts either.
+    pub cloud: Option<crate::CloudConfig>,
 }
 
 impl TopicConfig {
@@ -85,9 +85,11 @@ impl TopicConfig {
             [FLUSH_MESSAGES, FLUSH_MS].into_iter().any(|key| values.get::<i64>(key) < i64::MAX);
         let buffered = values.text(DURABILITY) == "buffered" && !asks_for_syncs;
         let range = RangeConfig::from_values(values);
-        let compact = is_compacted(values) && range.is_none();
+        let cloud = crate::CloudConfig::from_values(values);
+        let compact = is_compacted(values) && range.is_none() && cloud.is_none();
         Self {
             range,
+            cloud,
             compact,
             stand_ins: values.text(MESSAGE_ORDER) == "normal" && !compact,
             delete: values.list(CLEANUP_POLICY).any(|policy| policy == "delete"),
@@ -246,6 +248,7 @@ fn check(values: &Values) -> Result<(), SettingError> {
         return Err(values.invalid(MESSAGE_ORDER, reason));
     }
     range::check(values)?;
+    crate::cloud::check(values)?;
     if values.text(GZIP_LEVEL) == "0" {
         return Err(values.invalid(GZIP_LEVEL, "expected -1, or a level from 1 to 9"));
     }

@@ -34,9 +34,9 @@ keys! { TOPIC_KEYS:
     LEADER_THROTTLED = "leader.replication.throttled.replicas", List, "",
         "`PARTITION:NODE` pairs, or `*`: the replicas that `leader.replication.throttled.rate` applies to.";
     LOCAL_RETENTION_BYTES = "local.retention.bytes" or "log.local.retention.bytes", Long(-2), "-2",
-        "No effect without cloud storage.";
+        "The size of a cloud partition's local copy above which uploaded segments are dropped. -1 is no limit, -2 is `retention.bytes`.";
     LOCAL_RETENTION_MS = "local.retention.ms" or "log.local.retention.ms", Long(-2), "-2",
-        "No effect without cloud storage.";
+        "The age at which the local copy of an uploaded segment is dropped. -1 is no limit, -2 is `retention.ms`.";
     MAX_COMPACTION_LAG_MS = "max.compaction.lag.ms" or "log.cleaner.max.compaction.lag.ms", Long(1), "9223372036854775807",
         "The longest that a message waits for compaction.";
     MAX_DECOMPRESSED_BYTES = "max.decompressed.message.bytes" or "max.decompressed.message.bytes",
@@ -61,15 +61,15 @@ keys! { TOPIC_KEYS:
     PREALLOCATE = "preallocate" or "log.preallocate", Flag, "false",
         "No effect: only the journal is preallocated.";
     REMOTE_COPY_LAG_BYTES = "remote.copy.lag.bytes" or "log.remote.copy.lag.bytes", Long(-1), "-1",
-        "No effect without cloud storage.";
+        "No effect: a segment is uploaded as soon as it is sealed and stable.";
     REMOTE_COPY_LAG_MS = "remote.copy.lag.ms" or "log.remote.copy.lag.ms", Long(-1), "0",
-        "No effect without cloud storage.";
+        "No effect: a segment is uploaded as soon as it is sealed and stable.";
     REMOTE_COPY_DISABLE = "remote.log.copy.disable", Flag, "false",
-        "No effect without cloud storage.";
+        "While `true`, a cloud topic uploads nothing.";
     REMOTE_DELETE_ON_DISABLE = "remote.log.delete.on.disable", Flag, "false",
-        "No effect without cloud storage.";
+        "No effect: a cloud topic stays one.";
     REMOTE_STORAGE_ENABLE = "remote.storage.enable", Flag, "false",
-        "Cloud storage. `true` is refused.";
+        "`true` means `storage.engine=cloud`.";
     RETENTION_BYTES = "retention.bytes" or "log.retention.bytes", Long(i64::MIN), "-1",
         "The size of a partition above which its oldest segments are deleted. -1 is no limit.";
     RETENTION_MS = "retention.ms" or "log.retention.ms", Long(-1), "604800000",
@@ -104,5 +104,5 @@ keys! { TOPIC_KEYS:
     RANGE_SPLIT = "range.split.bytes.per.second", Long(0), "0",
         "A partition whose traffic stays above this is split. 0 is never.";
     STORAGE_ENGINE = "storage.engine", OneOf(&["local", "cloud"]), "local",
-        "`local` stores messages in the data directories. `cloud` is refused.";
+        "`local` stores messages in the data directories. `cloud` moves all but the newest [to an object store](cloud-storage.md), and cannot be undone.";
 }

@@ -64,31 +64,22 @@ async fn find(
     partition: &ListOffsetsPartition,
     isolation: Isolation,
 ) -> Result<Option<Found>, ResponseError> {
-    // The last two ask about a remote tier, of which there is none.
     let position = match (partition.timestamp, call.version) {
-        (time @ 0.., _) => Some(Position::Time(Timestamp(time))),
-        (-1, _) => Some(Position::Latest),
-        (-2, _) | (-4, 8..) => Some(Position::Earliest),
-        (-3, 7..) => Some(Position::MaxTime),
-        (-5, 9..) | (-6, 11..) => None,
+        (time @ 0.., _) => Position::Time(Timestamp(time)),
+        (-1, _) => Position::Latest,
+        (-2, _) => Position::Earliest,
+        (-3, 7..) => Position::MaxTime,
+        (-4, 8..) => Position::EarliestLocal,
+        (-5, 9..) => Position::LastUploaded,
+        (-6, 11..) => Position::NextToUpload,
         _ => return Err(ResponseError::UnsupportedVersion),
     };
     let (index, epoch) =
         (PartitionIndex(partition.partition_index), epoch_if_given(partition.current_leader_epoch));
-    let found = broker
-        .find_offset(
-            &call.caller,
-            topic,
-            index,
-            epoch,
-            position.unwrap_or(Position::Latest),
-            isolation,
-        )
-        .await;
-    let found = found.map_err(|error| match error.code() {
+    let found = broker.find_offset(&call.caller, topic, index, epoch, position, isolation).await;
+    found.map_err(|error| match error.code() {
         // These versions predate this error. Their clients retry on the other.
         ResponseError::OffsetNotAvailable if call.version < 5 => ResponseError::LeaderNotAvailable,
         code => code,
-    });
-    Ok(found?.filter(|_| position.is_some()))
+    })
 }

@@ -213,6 +213,7 @@ fn changes_in(request: &Request, image: &Image) -> Vec<Change> {
         | Request::RenewLeadership { .. }
         | Request::ConfirmRemoval { .. }
         | Request::AllocateProducerIds
+        | Request::Tiers(_)
         | Request::ReportSeals(_)
         | Request::ConfirmRetirement { .. }
         | Request::DeclareAuthorizer { .. }

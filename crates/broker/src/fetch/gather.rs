@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 use std::time::Duration;
 
 use millrace_access::Operation;
@@ -19,6 +20,9 @@ use crate::{Broker, Caller, Error, Offsets, TopicKey};
 const STORED_READ_BYTES: usize = 32 << 10;
 /// The size of an answer while memory is short.
 const PRESSED_BYTES: usize = 256 << 10;
+
+/// A fetch that has nothing yet waits at least this long for a download, as in Kafka.
+const DOWNLOAD_WAIT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub(crate) struct FetchTerms<'a> {
@@ -68,6 +72,7 @@ struct Gathering<'a> {
     /// The bytes that count towards the minimum.
     available: usize,
     is_urgent: bool,
+    is_downloading: bool,
 }
 
 impl Broker {
@@ -83,7 +88,7 @@ impl Broker {
         session: &mut Session,
         terms: FetchTerms<'_>,
     ) -> Vec<Answer> {
-        let deadline = Instant::now() + terms.max_wait;
+        let began = Instant::now();
         let mut gathering = Gathering {
             broker: self,
             caller,
@@ -93,6 +98,7 @@ impl Broker {
             room: terms.max_bytes.min(self.settings().fetch_max_bytes),
             spare: self.spare_bytes(),
             available: 0,
+            is_downloading: false,
             is_urgent: session.len() == 0 || terms.max_wait.is_zero(),
         };
         session.note_acls(self.enforcer.version());
@@ -106,7 +112,12 @@ impl Broker {
                 gathering.visit(token, slot, &session.watch).await;
             }
             let is_enough = gathering.is_urgent || gathering.available >= terms.min_bytes;
-            if is_enough || timeout_at(deadline, session.watch.changed()).await.is_err() {
+            let mut wait = (!is_enough).then_some(terms.max_wait);
+            if gathering.is_downloading && gathering.bytes == 0 {
+                wait = wait.max(Some(DOWNLOAD_WAIT));
+            }
+            let Some(wait) = wait else { return gathering.finish(session) };
+            if timeout_at(began + wait, session.watch.changed()).await.is_err() {
                 return gathering.finish(session);
             }
         }
@@ -216,16 +227,26 @@ impl Gathering<'_> {
             // Only the leader can tell that an offset is out of range, so it still looks.
             (wanted.max_bytes, wanted.at_least_one) = (0, false);
         }
-        let (had, mut least_cost) = (answer.batches.len(), 0);
+        let (had, mut least_cost, mut is_downloading) = (answer.batches.len(), 0, false);
         let mut seen = loop {
-            let watch = (!slot.watched).then_some((watch, answer.token));
+            let watching = (!slot.watched).then_some((watch, answer.token));
             let mut seen =
-                self.broker.partitions.read(topic, wanted, watch, &mut answer.batches)?;
+                self.broker.partitions.read(topic, wanted, watching, &mut answer.batches)?;
             slot.watched = true;
             let may_take = had == 0 && (wanted.max_bytes > 0 || wanted.at_least_one);
             if let Some((log, id, read)) = seen.stored.take().filter(|_| may_take) {
-                let reading = self.broker.read_stored_isolated(&log, id, read, isolation);
-                let (stored, aborted) = Box::pin(reading).await?;
+                let (stored, aborted) = if seen.is_cold {
+                    // The other partitions never wait for the store.
+                    let waker = slot.waker.get_or_insert_with(|| watch.waker(answer.token));
+                    let Poll::Ready(cold) = self.broker.poll_cold(id, read, isolation, waker)
+                    else {
+                        (is_downloading, self.is_downloading) = (true, true);
+                        break seen;
+                    };
+                    cold?
+                } else {
+                    Box::pin(self.broker.read_stored_isolated(&log, id, read, isolation)).await?
+                };
                 seen.aborted = aborted;
                 (answer.batches, answer.file, least_cost) =
                     (stored.batches, stored.range, STORED_READ_BYTES);
@@ -248,7 +269,8 @@ impl Gathering<'_> {
 
         let bytes: usize = answer.batches[had..].iter().map(Batch::size).sum();
         answer.next = answer.batches.last().map_or(answer.next, Batch::end_offset);
-        answer.is_full = answer.next < isolation.end(seen.high_watermark, seen.stable);
+        answer.is_full =
+            !is_downloading && answer.next < isolation.end(seen.high_watermark, seen.stable);
         answer.bytes += bytes;
         if answer.file.is_some() {
             answer.batches = Vec::new();

@@ -74,6 +74,8 @@ pub(super) struct Slot {
     pub watched: bool,
     /// Its place among the answers of the fetch under way.
     pub answer: Option<usize>,
+    /// Counts the end of a download as a change of the partition.
+    pub waker: Option<std::task::Waker>,
 }
 
 impl SessionTopic {
@@ -129,6 +131,7 @@ impl Session {
                     queued: false,
                     watched: false,
                     answer: None,
+                    waker: None,
                 })
             });
             let slot = &mut self.slots[token];

@@ -118,8 +118,9 @@ impl Broker {
         let mut replicas = Vec::with_capacity(ids.len());
         for turn in ids.chunks(PARTITIONS_PER_TURN) {
             let now = self.now();
-            replicas
-                .extend(self.partitions.glance(turn).into_iter().filter_map(|it| stats(it, now)));
+            replicas.extend(
+                self.partitions.glance(turn).into_iter().filter_map(|it| stats(self, it, now)),
+            );
             yield_now().await;
         }
         let certificates = self.certificates().into_iter().map(|it| Certificate {
@@ -205,6 +206,7 @@ impl Broker {
 }
 
 fn stats(
+    broker: &Broker,
     Glance { id, log, is_led, latest, traffic }: Glance,
     now: Timestamp,
 ) -> Option<ReplicaStats> {
@@ -213,7 +215,7 @@ fn stats(
         id,
         is_leader: is_led,
         is_damaged: extent.damage.is_some(),
-        earliest: extent.start,
+        earliest: broker.partitions.start(id, extent.start),
         latest,
         bytes: extent.bytes,
         totals: traffic.totals().into(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use millrace_metadata::{Image, Incarnation};
+use millrace_metadata::{Image, Incarnation, Tiers};
 use millrace_replica::{Replica, Stream};
 use millrace_wire::{LeaderEpoch, NodeId, PartitionId, TopicId};
 use tokio::sync::Notify;
@@ -24,6 +24,8 @@ pub(super) struct Agenda {
     pub unsound: BTreeSet<PartitionId>,
     pub has_reports: Arc<Notify>,
     pub is_quorum_silent: bool,
+    /// Those of the image that is being acted on.
+    pub tiers: Tiers,
 }
 
 /// Another node.

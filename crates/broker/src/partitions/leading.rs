@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use super::hosted::{Hosted, Records};
+use super::tiers::BothTiers;
 use super::{Partitions, Replied, Table, Throttle};
 
 /// A frame is closed at this size, which bounds how long the table is held and the follower waits.
@@ -104,7 +105,7 @@ impl Partitions {
             && let Some(id) = agenda.peer(follower).pushes.pop_front()
         {
             if let Ok(hosted) = topics.hosted(id) {
-                behind.extend(hosted.load(follower, cargo, throttle));
+                behind.extend(hosted.load(follower, cargo, throttle, agenda.uploaded(id)));
                 hosted.settle(agenda);
             }
         }
@@ -156,8 +157,9 @@ impl Partitions {
         let mut table = self.table.lock();
         let is_welcome = table.agenda.welcome(follower).is_some();
         for &Replied { partition, stream, reply } in replies {
+            let uploaded = table.agenda.uploaded(partition);
             table.change(partition, |hosted| {
-                let log = Records(&hosted.log, partition);
+                let log = BothTiers { local: Records(&hosted.log, partition), uploaded };
                 hosted.replica.handle_reply(follower, stream, reply, is_welcome, &log);
                 if stream.epoch > hosted.replica.epoch() {
                     hosted.watchers.notify();
@@ -208,6 +210,7 @@ impl Hosted {
         follower: NodeId,
         cargo: &mut Cargo,
         throttle: &mut Throttle,
+        uploaded: Offset,
     ) -> Option<Behind> {
         let (id, first) = (self.id, cargo.batches.len());
         let (stream, push) = self.replica.poll_push(follower)?;
@@ -240,7 +243,7 @@ impl Hosted {
             }
         }
         if push == Push::Install {
-            entry.snapshot = self.log.snapshot(id).map(|snapshot| snapshot.encode());
+            entry.snapshot = self.log.snapshot_at(id, uploaded).map(|snapshot| snapshot.encode());
         }
         self.replica.pushed(follower, cargo.add(entry, first));
         None

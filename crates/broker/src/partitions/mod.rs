@@ -14,6 +14,7 @@ mod leading;
 mod ranges;
 mod serving;
 mod throttle;
+mod tiers;
 mod topic;
 mod traffic;
 mod transacting;
@@ -194,6 +195,10 @@ impl Replicas for Partitions {
 
     fn committed(&self, partition: PartitionId) -> Offset {
         self.inspect(partition, Replica::high_watermark).unwrap_or_default()
+    }
+
+    fn uploaded(&self, partition: PartitionId) -> Offset {
+        self.tier(partition).end
     }
 
     fn expired(&self, partition: PartitionId) {

@@ -112,14 +112,15 @@ impl Partitions {
 
     /// For a partition that is not open in the published image. `watch` is told of its next change.
     pub fn ending(&self, id: PartitionId, watch: &Arc<Watch>, token: usize) -> Option<Ending> {
-        let mut table = self.table.lock();
-        let hosted = table.topics.hosted(id).ok()?;
+        let Table { topics, agenda } = &mut *self.table.lock();
+        let hosted = topics.hosted(id).ok()?;
         let (epoch, extent) = (hosted.replica.leads(None).ok()?, hosted.log.extent(id)?);
         hosted.watchers.add(watch, token);
+        let start = agenda.start(id, extent.start);
         Some(Ending {
             log: Arc::clone(&hosted.log),
             epoch,
-            offsets: extent.start..extent.end,
+            offsets: start..extent.end,
             // What lies behind damage may yet come back from a backup.
             is_final: hosted.replica.final_end().is_some() && extent.damage.is_none(),
         })

@@ -61,6 +61,8 @@ pub(crate) struct Seen {
     pub is_settled: bool,
     /// The read to make, when the batches are not in memory.
     pub stored: Option<(Arc<Log>, PartitionId, Read)>,
+    /// Whether only the object store has them.
+    pub is_cold: bool,
 }
 
 impl Seen {
@@ -69,8 +71,16 @@ impl Seen {
         if from < end {
             return Err(Error::OutOfRange { start: end, end });
         }
-        let (aborted, stored) = Default::default();
-        Ok(Self { start: end, high_watermark: end, stable: end, aborted, is_settled: true, stored })
+        let (aborted, stored, is_cold) = Default::default();
+        Ok(Self {
+            start: end,
+            high_watermark: end,
+            stable: end,
+            aborted,
+            is_settled: true,
+            stored,
+            is_cold,
+        })
     }
 }
 
@@ -121,10 +131,11 @@ impl Hosted {
     #[inline]
     pub(super) fn receipt(
         &mut self,
-        appended: Appended,
+        mut appended: Appended,
         acks: Acks,
         agenda: &mut Agenda,
     ) -> Receipt {
+        appended.log_start = agenda.start(self.id, appended.log_start);
         self.replica.appended(appended.end);
         self.settle(agenda);
         Receipt {
@@ -275,8 +286,11 @@ impl Partitions {
         }
         let high_watermark = hosted.replica.high_watermark();
         let read = Read { from, up_to: high_watermark, max_bytes, at_least_one };
-        let Visible { start, stable, aborted, stored } =
-            hosted.log.read_visible(hosted.id, read, wanted.isolation, batches)?;
+        let (Visible { start, stable, aborted, stored }, is_cold) = match agenda.tiers.of(hosted.id)
+        {
+            None => (hosted.log.read_visible(hosted.id, read, wanted.isolation, batches)?, false),
+            Some(tier) => hosted.read_tiered(tier, read, wanted.isolation, batches)?,
+        };
         if let Some((watch, token)) = watch {
             hosted.watchers.add(watch, token);
         }
@@ -286,6 +300,7 @@ impl Partitions {
             stable,
             aborted,
             is_settled: hosted.replica.is_settled(),
+            is_cold,
             stored: stored.map(|read| (Arc::clone(&hosted.log), hosted.id, read)),
         })
     }

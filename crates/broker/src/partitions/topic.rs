@@ -13,6 +13,10 @@ use crate::stand_in::{StandIn, StandIns};
 
 /// A lane's space comes back a segment at a time.
 const LANE_SEGMENT_BYTES: u64 = 16 << 20;
+/// A new replica of a cloud partition copies the segment that is not sealed yet, and a restore lacks it.
+const TIERED_SEGMENT_BYTES: u64 = 64 << 20;
+const TIERED_SEGMENT_MS: i64 = 3_600_000;
+
 /// A router holds a whole record at a time. It may be this large decompressed, or as large as a batch.
 const LANE_RECORD_BYTES: usize = 16 << 20;
 
@@ -41,7 +45,7 @@ impl HostedTopic {
         if metadata.is_inlet() {
             config = for_lanes(config);
         }
-        let log_config = Arc::new(log_config(&config, &metadata));
+        let log_config = Arc::new(log_config(&of_local_copy(config), &metadata));
         let stand_ins =
             if config.stand_ins { StandIns::of(&metadata) } else { StandIns::default() };
         Self {
@@ -80,8 +84,22 @@ fn for_lanes(config: TopicConfig) -> TopicConfig {
     let most = LANE_RECORD_BYTES.max(config.max_message_bytes);
     TopicConfig {
         delete: false,
+        cloud: None,
         segment_bytes: config.segment_bytes.min(LANE_SEGMENT_BYTES),
         max_decompressed_message_bytes: config.max_decompressed_message_bytes.min(most),
+        ..config
+    }
+}
+
+/// The log of a cloud topic follows the local limits. Its leader applies the others.
+fn of_local_copy(config: TopicConfig) -> TopicConfig {
+    let Some(cloud) = config.cloud else { return config };
+    TopicConfig {
+        delete: true,
+        retention_ms: cloud.local_retention_ms,
+        retention_bytes: cloud.local_retention_bytes,
+        segment_bytes: config.segment_bytes.min(TIERED_SEGMENT_BYTES),
+        segment_ms: config.segment_ms.min(TIERED_SEGMENT_MS),
         ..config
     }
 }
@@ -123,5 +141,6 @@ fn log_config(config: &TopicConfig, topic: &Topic) -> LogConfig {
         internal,
         sequence_gaps: config.stand_ins,
         is_lane: topic.is_inlet(),
+        is_tiered: config.cloud.is_some(),
     }
 }

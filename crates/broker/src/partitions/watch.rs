@@ -1,6 +1,7 @@
 //! Tells a reader of many partitions which of them changed, at no cost for those that did not.
 
 use std::sync::{Arc, Weak};
+use std::task::{Wake, Waker};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -16,7 +17,28 @@ pub(crate) struct Watch {
 #[derive(Default)]
 pub(crate) struct Watchers(Vec<(Weak<Watch>, usize)>);
 
+struct Alarm(Weak<Watch>, usize);
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.0.upgrade().inspect(|watch| watch.note(self.1));
+    }
+}
+
 impl Watch {
+    /// Waking it counts as a change of that partition.
+    pub fn waker(self: &Arc<Self>, token: usize) -> Waker {
+        Arc::new(Alarm(Arc::downgrade(self), token)).into()
+    }
+
+    fn note(&self, token: usize) {
+        let mut changed = self.changed.lock();
+        changed.push(token);
+        if changed.len() == 1 {
+            self.notify.notify_one();
+        }
+    }
+
     pub fn drain(&self, each: impl FnMut(usize)) {
         self.changed.lock().drain(..).for_each(each);
     }
@@ -44,12 +66,7 @@ impl Watchers {
 
     pub fn notify(&mut self) {
         for (watch, token) in self.0.drain(..) {
-            let Some(watch) = watch.upgrade() else { continue };
-            let mut changed = watch.changed.lock();
-            changed.push(token);
-            if changed.len() == 1 {
-                watch.notify.notify_one();
-            }
+            watch.upgrade().inspect(|watch| watch.note(token));
         }
     }
 }

@@ -31,6 +31,7 @@ impl Draft {
         if topic.is_internal() {
             check_internal(&topic, &overrides)?;
         }
+        self.check_engine(&topic.overrides, &overrides)?;
         if overrides != topic.overrides {
             for topic in self.inlet_of(&topic).into_iter().chain([topic]) {
                 self.emit(Record::TopicConfigured {

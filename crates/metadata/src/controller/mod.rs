@@ -11,6 +11,7 @@ mod quotas;
 mod ranges;
 mod reassignments;
 mod tags;
+mod tiers;
 mod topics;
 mod users;
 
@@ -94,6 +95,7 @@ pub fn decide(
         }
         Request::ForgetTags(stale) => draft.forget_tags(stale),
         Request::SetAccessPolicy { name, cedar } => draft.set_policy(name, cedar)?,
+        Request::Tiers(request) => draft.change_tiers(request)?,
         Request::RemoveNode(node) => draft.remove_node(node)?,
         Request::ChangeUsers(changes) => draft.change_users(changes)?,
         Request::CreateAcls(acls) => draft.create_acls(acls)?,

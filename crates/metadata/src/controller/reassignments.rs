@@ -46,6 +46,11 @@ impl Draft {
         if !may_resize && target.len() != aimed_at.len() && target != *original {
             return Err(Refusal::Resizing { from: aimed_at.len(), to: target.len() });
         }
+        // A new replica copies only what is not uploaded.
+        if self.image.tiers().of(id).is_some() && target.iter().any(|node| !replicas.contains(node))
+        {
+            self.check_store()?;
+        }
         if target != *aimed_at {
             let reassignment = Some(Reassignment { original: original.clone(), target });
             self.emit(Record::ReassignmentChanged { partition: id, reassignment });

@@ -32,6 +32,7 @@ impl Draft {
             return Err(Refusal::NameCollision(Arc::clone(other)));
         }
         configs::check(&new.overrides)?;
+        self.check_engine(&Overrides::new(), &new.overrides)?;
         self.check_room(size_of(&new, defaults))?;
         let placed = if new.assignments.is_empty() {
             self.spread(&new, defaults)?
@@ -121,6 +122,7 @@ impl Draft {
         }
         self.inlet_of(&topic).inspect(|inlet| self.remove(inlet));
         self.remove(&topic);
+        self.note_remains(&topic);
         Ok(topic)
     }
 

@@ -105,7 +105,7 @@ fn every_error_is_a_problem_document_that_names_its_cause() {
         (r#"{"name": "a/b"}"#, "name"),
         (r#"{"name": "t", "tags": {"te:am": "a"}}"#, "tags"),
         (r#"{"name": "t", "config": {"retention.sm": "1"}}"#, "did you mean retention.ms"),
-        (r#"{"name": "t", "config": {"storage.engine": "cloud"}}"#, "storage.engine"),
+        (r#"{"name": "t", "config": {"storage.engine": "tape"}}"#, "storage.engine"),
     ] {
         http.raw("POST /api/v1/topics", &[], body).expect_problem(400, words);
     }

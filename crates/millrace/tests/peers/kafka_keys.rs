@@ -37,6 +37,10 @@ const TOPIC_KEYS: &[(Fate, &[&str])] = &[
             "min.cleanable.dirty.ratio=0.1",
             "min.compaction.lag.ms=1",
             "min.insync.replicas=2",
+            "remote.storage.enable=true",
+            "remote.storage.enable=true local.retention.bytes=1",
+            "remote.storage.enable=true local.retention.ms=1",
+            "remote.storage.enable=true remote.log.copy.disable=true",
             "retention.bytes=1",
             "retention.ms=1",
             "segment.bytes=1048576",
@@ -50,7 +54,6 @@ const TOPIC_KEYS: &[(Fate, &[&str])] = &[
             "compression.type=lz4 compression.lz4.level=17",
             "errors.deadletterqueue.group.enable=true",
             "internal.segment.bytes=1000",
-            "remote.storage.enable=true",
         ],
     ),
     (
@@ -62,12 +65,9 @@ const TOPIC_KEYS: &[(Fate, &[&str])] = &[
             "preallocate=true",
             "segment.index.bytes=1024",
             "segment.jitter.ms=1",
-            // In Kafka too these do nothing without `remote.storage.enable`.
-            "local.retention.bytes=1",
-            "local.retention.ms=1",
+            // A cloud topic uploads at once, and stays one.
             "remote.copy.lag.bytes=1",
             "remote.copy.lag.ms=1",
-            "remote.log.copy.disable=true",
             "remote.log.delete.on.disable=true",
         ],
     ),

@@ -191,8 +191,7 @@ fn a_request_for_protection_or_a_missing_feature_stops_the_start() {
         "principal.builder.class=Mine",
         "Authorizer.Class.Name=x",
         "http.ssl.keystore.path=/x",
-        "cloud.url=s3://bucket",
-        "remote.log.storage.system.enable=true",
+        "remote.log.storage.manager.class.name=Mine",
     ] {
         assert_stops(line, line.split_once('=').unwrap().0);
         assert_stops(line, "does not provide");

@@ -86,6 +86,8 @@ impl Machine {
             commit_runtimes: vec![runtime.handle().clone()],
             upkeep_runtime: runtime.handle().clone(),
             urgent_runtime: runtime.handle().clone(),
+            cloud_runtime: runtime.handle().clone(),
+            open_store: millrace_broker::open_stores(&self.settings),
             network: network.attach(host(self.id)),
         };
         let (stop, stopped) = oneshot::channel();

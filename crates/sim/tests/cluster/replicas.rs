@@ -82,6 +82,7 @@ async fn open(disk: SimDisk) -> Result<Arc<Log>> {
         limits: Limits::new(MEMORY_BYTES, CLAIMED_DISK_BYTES),
         capacity_bytes: None,
         full_policy: FullPolicy::Reject,
+        cache_watermark_percent: 85,
         retention_interval: Duration::MAX,
         compaction_interval: Duration::MAX,
         producer_expiry_ms: i64::MAX,

@@ -41,6 +41,8 @@ async fn start(disk: &SimDisk, seed: u64) -> Result<Arc<Broker>> {
         commit_runtimes: vec![Handle::current()],
         upkeep_runtime: Handle::current(),
         urgent_runtime: Handle::current(),
+        cloud_runtime: Handle::current(),
+        open_store: millrace_broker::open_stores(&settings),
         network: Arc::new(millrace_peer::NoNetwork),
     };
     Ok(Broker::start(settings, Vec::new(), platform).await?)

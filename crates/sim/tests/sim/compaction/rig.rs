@@ -112,6 +112,7 @@ impl Rig {
             },
             capacity_bytes: None,
             full_policy: FullPolicy::Reject,
+            cache_watermark_percent: 85,
             retention_interval: INTERVAL,
             compaction_interval: INTERVAL,
             producer_expiry_ms: i64::MAX,

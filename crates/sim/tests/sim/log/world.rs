@@ -125,6 +125,7 @@ impl World {
             limits: self.setup.limits.clone(),
             capacity_bytes: self.setup.capacity_bytes,
             full_policy: self.setup.full_policy,
+            cache_watermark_percent: 85,
             retention_interval: self.setup.retention_interval,
             compaction_interval: Duration::from_millis(200),
             producer_expiry_ms: self.setup.producer_expiry_ms,

@@ -1,0 +1,217 @@
+//! Downloads, and what they brought. Readers of one thing share its download, which outlives them.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::mem::replace;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use bytes::Bytes;
+use millrace_budget::{Budget, Charge};
+use millrace_wire::PartitionId;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::shelf::Object;
+use crate::{CloudError, Shelf};
+
+/// For this long after its last use, an entry is kept for its reader whatever waits for room.
+/// A failure is remembered as long.
+const GRACE: Duration = Duration::from_secs(1);
+const MAX_IDLE: Duration = Duration::from_secs(30);
+const ROOM_PAUSE: Duration = Duration::from_millis(100);
+const DOWNLOADS: usize = 32;
+
+/// What an entry counts for at least, which bounds their number.
+const MIN_WEIGHT: usize = 16 << 10;
+
+/// How much larger a list is in memory than in the store.
+const DECODED_FACTOR: usize = 4;
+
+type Key = (PartitionId, Object, u64);
+type Item = Arc<dyn Any + Send + Sync>;
+
+pub struct Cache {
+    entries: Mutex<BTreeMap<Key, Entry>>,
+    capacity: usize,
+    budget: Budget,
+    runtime: Handle,
+    downloads: Semaphore,
+    may_have_room: Notify,
+}
+
+/// A part of an object.
+#[derive(Clone, Copy)]
+pub(crate) struct Part {
+    pub object: Object,
+    pub from: u64,
+    /// The end and the weight of a chunk. Anything else is a list, which is small and waits for no room.
+    pub chunk: Option<(u64, usize)>,
+}
+
+struct Entry {
+    state: State,
+    /// What it holds of the capacity.
+    held: usize,
+    /// That of a chunk, even before it has room.
+    weight: usize,
+    used: Instant,
+    /// A reader has reached its end.
+    is_spent: bool,
+}
+
+enum State {
+    Loading(Vec<Waker>),
+    Ready { item: Item, _charged: Bytes },
+    Failed(CloudError),
+}
+
+impl Entry {
+    fn is_evictable(&self) -> bool {
+        !matches!(self.state, State::Loading(_)) && (self.is_spent || self.used.elapsed() >= GRACE)
+    }
+}
+
+impl Cache {
+    /// It takes up to an eighth of `budget`. Downloads run on `runtime`.
+    pub fn new(budget: Budget, runtime: Handle) -> Arc<Self> {
+        Arc::new(Self {
+            entries: Mutex::default(),
+            capacity: budget.limit() / 8,
+            budget,
+            runtime,
+            downloads: Semaphore::new(DOWNLOADS),
+            may_have_room: Notify::new(),
+        })
+    }
+
+    /// Gives memory back when the node is short of it, and when nobody reads. It never returns.
+    pub async fn shed(&self) {
+        loop {
+            let is_pressed = timeout(MAX_IDLE / 2, self.budget.pressed()).await.is_ok();
+            self.entries.lock().retain(|_, entry| {
+                !(entry.is_evictable() && (is_pressed || entry.used.elapsed() >= MAX_IDLE))
+            });
+            sleep(ROOM_PAUSE).await;
+        }
+    }
+
+    /// Starts the download unless there is one. `waker` hears when it ends; without one, this reads
+    /// ahead, which it does only while there is room to spare.
+    pub(crate) fn poll<T: Any + Send + Sync>(
+        self: &Arc<Self>,
+        shelf: &Shelf,
+        part: Part,
+        waker: Option<&Waker>,
+        decode: impl FnOnce(Bytes) -> Option<T> + Send + 'static,
+    ) -> Poll<Result<Arc<T>, CloudError>> {
+        let (key, mut entries) = ((shelf.id, part.object, part.from), self.entries.lock());
+        let is_stale = |it: &Entry| matches!(it.state, State::Failed(_)) && it.is_evictable();
+        let Some(entry) = entries.get_mut(&key).filter(|it| !is_stale(it)) else {
+            let weight = part.chunk.map_or(0, |(_, weight)| weight.max(MIN_WEIGHT));
+            let wanted = entries.values().filter(|it| !it.is_evictable()).map(|it| it.weight);
+            if waker.is_some()
+                || (wanted.sum::<usize>() + weight <= self.capacity / 2
+                    && !self.budget.is_pressed())
+            {
+                let state = State::Loading(waker.into_iter().cloned().collect());
+                let entry = Entry { state, held: 0, weight, used: Instant::now(), is_spent: false };
+                entries.insert(key, entry);
+                drop(entries);
+                self.runtime.spawn(Arc::clone(self).download(shelf.clone(), part, weight, decode));
+            }
+            return Poll::Pending;
+        };
+        match &mut entry.state {
+            State::Loading(wakers) => {
+                let new = waker.filter(|new| !wakers.iter().any(|it| it.will_wake(new)));
+                wakers.extend(new.cloned());
+                Poll::Pending
+            }
+            State::Ready { item, .. } => {
+                (entry.used, entry.is_spent) = (Instant::now(), false);
+                let item = Arc::clone(item).downcast();
+                Poll::Ready(item.map_err(|_| CloudError::Damaged(shelf.key(part.object))))
+            }
+            State::Failed(error) => Poll::Ready(Err(error.clone())),
+        }
+    }
+
+    /// A reader is done with the part, so it is the first to go.
+    pub(crate) fn spent(&self, shelf: &Shelf, part: Part) {
+        if let Some(entry) = self.entries.lock().get_mut(&(shelf.id, part.object, part.from)) {
+            entry.is_spent = true;
+        }
+        self.may_have_room.notify_one();
+    }
+
+    async fn download<T: Any + Send + Sync>(
+        self: Arc<Self>,
+        shelf: Shelf,
+        part: Part,
+        weight: usize,
+        decode: impl FnOnce(Bytes) -> Option<T>,
+    ) {
+        let key = (shelf.id, part.object, part.from);
+        let mut charge = self.budget.charge(0);
+        while weight > 0 && !self.admit(key, weight, &mut charge) {
+            let _ = timeout(ROOM_PAUSE, self.may_have_room.notified()).await;
+        }
+        let turn = self.downloads.acquire().await;
+        let to = part.chunk.map(|(to, _)| to);
+        let got = shelf.store.get(shelf.key(part.object), part.from, to).await;
+        drop(turn);
+        let mut held = 0;
+        let loaded = got.and_then(|bytes| {
+            held = weight;
+            if part.chunk.is_none() {
+                held = (bytes.len() * DECODED_FACTOR).max(MIN_WEIGHT);
+                charge.add(held);
+            }
+            let bytes = charge.pin(bytes);
+            let item = decode(bytes.clone());
+            let item = item.ok_or_else(|| CloudError::Damaged(shelf.key(part.object)))?;
+            Ok(State::Ready { item: Arc::new(item), _charged: bytes })
+        });
+        let state = loaded.unwrap_or_else(State::Failed);
+        let mut entries = self.entries.lock();
+        if part.chunk.is_none() {
+            self.make_room(&mut entries, held);
+        }
+        let Some(entry) = entries.get_mut(&key) else { return };
+        (entry.held, entry.used, entry.is_spent) = (held, Instant::now(), false);
+        let before = replace(&mut entry.state, state);
+        drop(entries);
+        if let State::Loading(wakers) = before {
+            wakers.into_iter().for_each(Waker::wake);
+        }
+    }
+
+    /// Takes room for a chunk, if there is any. One alone always gets it, so that reading goes on.
+    fn admit(&self, key: Key, weight: usize, charge: &mut Charge) -> bool {
+        let mut entries = self.entries.lock();
+        if !(self.make_room(&mut entries, weight) && charge.try_grow(weight)) {
+            if entries.values().any(|it| it.weight > 0 && it.held > 0 && !it.is_evictable()) {
+                return false;
+            }
+            charge.add(weight);
+        }
+        entries.entry(key).and_modify(|entry| entry.held = weight);
+        true
+    }
+
+    /// Says whether `bytes` fit now.
+    fn make_room(&self, entries: &mut BTreeMap<Key, Entry>, bytes: usize) -> bool {
+        let mut held: usize = entries.values().map(|it| it.held).sum();
+        while held + bytes > self.capacity {
+            let evictable = entries.iter().filter(|(_, it)| it.is_evictable());
+            let next = evictable.min_by_key(|(_, it)| (!it.is_spent, it.used)).map(|(key, _)| *key);
+            let Some(evicted) = next.and_then(|key| entries.remove(&key)) else { return false };
+            held -= evicted.held;
+        }
+        true
+    }
+}
