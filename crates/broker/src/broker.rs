@@ -205,7 +205,7 @@ impl Broker {
             broker.stop().await;
             return Err(millrace_quorum::StartError::Registration(error).into());
         }
-        broker.spawn(|broker| async move { broker.declare_authorizer().await });
+        broker.spawn(|broker| async move { broker.declare_guards().await });
         broker.spawn(|broker| async move { shards::run::<Coordinator>(&broker).await });
         broker.spawn(|it| async move { shards::run::<transactions::Coordinator>(&it).await });
         broker.spawn(|broker| async move { broker.end_orphans().await });

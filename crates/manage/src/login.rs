@@ -38,7 +38,7 @@ impl Backend {
         Self { broker, token }
     }
 
-    /// Another node may bring an authorizer to the cluster while this one runs.
+    /// Another node may bring logins or an authorizer to the cluster while this one runs.
     pub fn needs_credentials(&self) -> bool {
         self.token.is_some() || self.broker.guards_kafka()
     }

@@ -76,6 +76,7 @@ impl fmt::Display for Acl {
 pub struct Acls {
     pub(crate) rules: OrdSet<Arc<Acl>>,
     pub(crate) authorizers: OrdMap<NodeId, Authorizer>,
+    nodes_with_logins: OrdSet<NodeId>,
 }
 
 impl Acls {
@@ -120,10 +121,25 @@ impl Acls {
         };
     }
 
+    /// The nodes that were last started with a Kafka listener that asks clients who they are.
+    pub fn nodes_with_logins(&self) -> impl Iterator<Item = NodeId> {
+        self.nodes_with_logins.iter().copied()
+    }
+
+    pub(crate) fn declare_logins(&mut self, node: NodeId, has_logins: bool) {
+        if has_logins {
+            self.nodes_with_logins.insert(node);
+        } else {
+            self.nodes_with_logins.remove(&node);
+        }
+    }
+
     pub(crate) fn to_records(&self) -> impl Iterator<Item = Record> {
         let declarations = self.authorizers().map(|(node, authorizer)| {
             Record::AuthorizerDeclared { node, authorizer: Some(authorizer.clone()) }
         });
-        self.rules.iter().cloned().map(Record::AclCreated).chain(declarations)
+        let logins =
+            self.nodes_with_logins().map(|node| Record::LoginsDeclared { node, has_logins: true });
+        self.rules.iter().cloned().map(Record::AclCreated).chain(declarations).chain(logins)
     }
 }

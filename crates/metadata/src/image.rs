@@ -321,6 +321,9 @@ impl Image {
             }
             Record::AclCreated(acl) => _ = self.acls.rules.insert(Arc::clone(acl)),
             Record::AclDeleted(acl) => _ = self.acls.rules.remove(acl),
+            Record::LoginsDeclared { node, has_logins } => {
+                self.acls.declare_logins(*node, *has_logins)
+            }
             Record::AuthorizerDeclared { node, authorizer } => {
                 self.acls.declare(*node, authorizer.as_ref())
             }
@@ -448,6 +451,7 @@ impl Image {
         self.moves.forget_node(node);
         self.tiers.forget_node(node);
         self.acls.declare(node, None);
+        self.acls.declare_logins(node, false);
         self.removed.clone().keys().for_each(|topic| self.confirm_removal(*topic, node));
     }
 

@@ -150,6 +150,11 @@ pub enum Record {
     },
     /// It needs level 3.
     Tiers(crate::TierRecord),
+    /// Whether a Kafka listener of the node asks clients who they are. It needs level 3.
+    LoginsDeclared {
+        node: NodeId,
+        has_logins: bool,
+    },
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

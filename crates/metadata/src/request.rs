@@ -152,6 +152,44 @@ pub enum Request {
         validate_only: bool,
     },
     Tiers(crate::TierRequest),
+    /// Whether a Kafka listener of the node asks clients who they are.
+    DeclareLogins {
+        node: NodeId,
+        has_logins: bool,
+    },
+}
+
+impl Request {
+    /// Whether a leader whose release ends at level 2 can decode it. It never answers the others.
+    pub fn is_known_at_level_2(&self) -> bool {
+        matches!(
+            self,
+            Self::RegisterNode(_)
+                | Self::Activate { .. }
+                | Self::HandOver { .. }
+                | Self::Fence(_)
+                | Self::ReturnLeadership(_)
+                | Self::ChangeIsr { .. }
+                | Self::ReportLoss { .. }
+                | Self::ReportLogEnds { .. }
+                | Self::RenewLeadership { .. }
+                | Self::CreateTopics { .. }
+                | Self::GrowTopics { .. }
+                | Self::ConfigureTopics { .. }
+                | Self::DeleteTopics(_)
+                | Self::ConfirmRemoval { .. }
+                | Self::AllocateProducerIds
+                | Self::RaiseFeatureLevel
+                | Self::Reshape { .. }
+                | Self::Convert { .. }
+                | Self::ReportSeals(_)
+                | Self::Configure { .. }
+                | Self::Reassign { .. }
+                | Self::Elect { .. }
+                | Self::ConfirmRetirement { .. }
+                | Self::RemoveNode(_)
+        )
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

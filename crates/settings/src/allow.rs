@@ -19,12 +19,20 @@ pub struct AllowList(Vec<IpNet>);
 
 impl AllowList {
     pub(crate) fn of_listener(values: &Values, listener: &str) -> Result<Self, SettingError> {
+        let key = format!("listener.name.{}.{}", listener.to_lowercase(), ALLOW.name);
         let parse = |item: &str| {
             let network = item.parse().or_else(|_| item.parse::<IpAddr>().map(IpNet::from));
-            let key = format!("listener.name.{}.{}", listener.to_lowercase(), ALLOW.name);
             network.map_err(|_| SettingError::invalid(&key, item, "expected one like 10.0.0.0/8"))
         };
         let own = values.only_of_listener(listener);
+        // Most likely a template's variable that was not set, and not a wish to admit everybody.
+        if own.given(ALLOW).is_some() && own.list(ALLOW).next().is_none() {
+            return Err(SettingError::invalid(
+                &key,
+                "",
+                "name a network, or remove the key to admit all",
+            ));
+        }
         own.list(ALLOW).map(parse).collect::<Result<_, _>>().map(Self)
     }
 

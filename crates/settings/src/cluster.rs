@@ -227,14 +227,20 @@ fn addresses(values: &Values, key: &Key) -> Result<Vec<Seed>, SettingError> {
 }
 
 fn secrets(values: &Values) -> Result<Vec<Secret>, SettingError> {
-    let Some((key, text)) = secret::read(values, CLUSTER_SECRET, CLUSTER_SECRET_FILE)? else {
+    let Some((key, text)) = secret::read_marked(values, CLUSTER_SECRET, CLUSTER_SECRET_FILE)?
+    else {
         return Ok(Vec::new());
     };
     let items = text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty());
-    let secrets: Vec<_> = items.map(|item| Secret(item.to_owned())).collect();
+    let mut secrets: Vec<_> = items.map(|item| Secret(item.to_owned())).collect();
     if secrets.is_empty() || secrets.len() > MAX_SECRETS {
         return Err(secret::invalid(key, format!("expected 1 to {MAX_SECRETS} secrets")));
     }
+    // Nodes of the last release take a byte order mark for a part of the secret, so both forms hold.
+    let clean =
+        secret::unmarked(&secrets[0].0).filter(|it| !it.is_empty() && secrets.len() < MAX_SECRETS);
+    let clean = clean.map(|it| Secret(it.to_owned()));
+    secrets.extend(clean);
     Ok(secrets)
 }
 

@@ -39,7 +39,7 @@ pub(crate) fn parse(entry: &str) -> Result<(String, BTreeMap<String, String>), &
 }
 
 fn pieces(entry: &str) -> Result<Vec<Piece>, &'static str> {
-    let mut rest = entry.trim_start_matches('\u{feff}').chars().peekable();
+    let mut rest = entry.chars().peekable();
     let mut pieces = Vec::new();
     while let Some(first) = rest.next() {
         match first {

@@ -28,6 +28,21 @@ pub(crate) fn read<'a>(
     inline: &'a Key,
     file: &'a Key,
 ) -> Result<Option<(&'a Key, String)>, SettingError> {
+    let found = read_marked(values, inline, file)?;
+    Ok(found.map(|(key, text)| (key, unmarked(&text).unwrap_or(&text).to_owned())))
+}
+
+/// What follows the byte order mark, if there is one.
+pub(crate) fn unmarked(text: &str) -> Option<&str> {
+    text.strip_prefix('\u{feff}').map(str::trim)
+}
+
+/// Like [`read`], but a file's byte order mark stays.
+pub(crate) fn read_marked<'a>(
+    values: &Values,
+    inline: &'a Key,
+    file: &'a Key,
+) -> Result<Option<(&'a Key, String)>, SettingError> {
     match (values.given(inline), values.given(file)) {
         (None, None) => Ok(None),
         (Some(text), None) => Ok(Some((inline, text.to_owned()))),

@@ -27,7 +27,11 @@ fn explain(error: &Error) -> String {
     use AlertDescription as Alert;
     use CertificateError as Bad;
     let text = match error {
-        Error::InvalidCertificate(Bad::UnknownIssuer | Bad::BadSignature) => {
+        Error::InvalidCertificate(
+            Bad::UnknownIssuer
+            | Bad::BadSignature
+            | Bad::UnsupportedSignatureAlgorithmForPublicKeyContext { .. },
+        ) => {
             "its certificate is not signed by a trusted authority: trust its issuer, or add the \
              intermediate certificates to its chain"
         }

@@ -6,7 +6,8 @@ use std::mem;
 use millrace_access::audit::{AuditEntry, AuditKind};
 use millrace_access::{Principal, Resource};
 use millrace_metadata::{
-    Acl, ConfigChange, Image, NewTopic, Request, Response, Scope, TopicRef, UserChange,
+    Acl, ConfigChange, FeatureLevel, Image, NewTopic, Refusal, Request, Response, Scope, TopicRef,
+    UserChange,
 };
 use millrace_quorum::ProposeError;
 use millrace_wire::{PartitionId, TopicId};
@@ -87,6 +88,14 @@ impl Broker {
         caller: &Caller,
         request: Request,
     ) -> Result<Response, ProposeError> {
+        let level = FeatureLevel(3);
+        let is_early = || !request.is_known_at_level_2() && self.image().feature_level() < level;
+        if is_early() {
+            self.catch_up().await;
+        }
+        if is_early() {
+            return Err(Refusal::NeedsFeatureLevel(level).into());
+        }
         let underway = self.begin_changes(caller, |image| changes_in(&request, image));
         let outcome = self.propose(request).await;
         match &outcome {
@@ -217,6 +226,7 @@ fn changes_in(request: &Request, image: &Image) -> Vec<Change> {
         | Request::ReportSeals(_)
         | Request::ConfirmRetirement { .. }
         | Request::DeclareAuthorizer { .. }
+        | Request::DeclareLogins { .. }
         | Request::ForgetTags(_) => Vec::new(),
     }
 }

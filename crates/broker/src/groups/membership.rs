@@ -17,10 +17,14 @@ impl Broker {
         joiner: Joiner<'_>,
     ) -> Result<JoinGroupResponse, GroupError> {
         self.authorize_group(caller, Operation::Read, &joiner.request.group_id)?;
-        if self.restricts(caller) {
-            let image = self.image();
-            let admit = |topic| self.authorize_in_group(caller, Operation::Describe, topic);
-            joiner.gated_topics(&image).try_for_each(admit)?;
+        // The coordinator itself assigns a range topic's partitions, so it must check the grant.
+        // To refuse only those names would tell which they are.
+        if self.restricts(caller)
+            && let Some(hidden) =
+                joiner.topics().find(|it| !self.shows_topic(caller, TopicKey::Name(it)))
+            && self.image().topics().any(|it| it.lineage().is_some())
+        {
+            self.authorize_in_group(caller, Operation::Describe, hidden)?;
         }
         let join =
             |coordinator: &mut Coordinator, now, ticket| coordinator.join(now, ticket, joiner);

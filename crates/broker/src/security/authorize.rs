@@ -53,9 +53,15 @@ impl Broker {
         needed.find(|operation| !self.allows(caller, (*operation, resource), Some(tags)))
     }
 
-    /// Whether Kafka's clients must say who they are, or are held to ACLs.
+    /// Whether Kafka's clients must say who they are, or are held to ACLs, on any node.
     pub fn guards_kafka(&self) -> bool {
-        self.enforcer.is_on() || self.settings().listeners.iter().any(|it| it.authenticates())
+        self.enforcer.is_on()
+            || self.has_logins()
+            || self.image().acls().nodes_with_logins().any(|node| node != self.id())
+    }
+
+    pub(super) fn has_logins(&self) -> bool {
+        self.settings().listeners.iter().any(|it| it.authenticates())
     }
 
     fn allows(

@@ -1,7 +1,8 @@
 //! The ACLs that this node enforces, kept in step with the metadata.
 //!
 //! Every node says in the metadata whether it has an authorizer. One that has none takes another's,
-//! so a setting that was forgotten on one node opens no door to the cluster.
+//! so a setting that was forgotten on one node opens no door to the cluster. It says too whether
+//! its clients log in, since any node's HTTP port answers for all of them.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -94,10 +95,9 @@ impl Broker {
         }
     }
 
-    /// Tells the cluster of this node's authorizer, and the log of whatever looks like a mistake.
-    pub(crate) async fn declare_authorizer(&self) {
+    /// Tells the cluster of this node's authorizer and logins, and the log of whatever looks like a mistake.
+    pub(crate) async fn declare_guards(&self) {
         let (mut images, mut warned) = (self.images(), None);
-        let (node, own) = (self.id(), self.settings().authorizer.as_ref());
         loop {
             let image = images.borrow_and_update().clone();
             let doubt = self.doubt_about_acls(&image);
@@ -105,15 +105,27 @@ impl Broker {
                 tracing::warn!("{doubt}");
             }
             warned = doubt;
-            let declared = image.acls().authorizers().find(|(it, _)| *it == node).map(|(_, it)| it);
-            if declared != own && image.feature_level() >= FeatureLevel(3) {
-                let declaration = Request::DeclareAuthorizer { node, authorizer: own.cloned() };
+            if let Some(declaration) = self.due_declaration(&image) {
                 if self.propose(declaration).await.is_err() {
                     tokio::time::sleep(RETRY_PAUSE).await;
                 }
             } else if images.changed().await.is_err() {
                 return;
             }
+        }
+    }
+
+    fn due_declaration(&self, image: &Image) -> Option<Request> {
+        let (node, acls) = (self.id(), image.acls());
+        let (own, has_logins) = (self.settings().authorizer.as_ref(), self.has_logins());
+        let declared = acls.authorizers().find(|(it, _)| *it == node).map(|(_, it)| it);
+        if image.feature_level() < FeatureLevel(3) {
+            None
+        } else if declared != own {
+            Some(Request::DeclareAuthorizer { node, authorizer: own.cloned() })
+        } else {
+            let is_stale = acls.nodes_with_logins().any(|it| it == node) != has_logins;
+            is_stale.then_some(Request::DeclareLogins { node, has_logins })
         }
     }
 
@@ -134,6 +146,12 @@ impl Broker {
             (Some(_), None) if image.feature_level() < FeatureLevel(3) => {
                 "No ACL can be stored, and nodes without an authorizer stay open, until \
                  `millrace cluster upgrade` has been run"
+                    .to_owned()
+            }
+            (None, None) if self.has_logins() && image.feature_level() < FeatureLevel(3) => {
+                "Every Kafka client that logs in may do anything, because no node has \
+                 authorizer.class.name. HTTP on loopback stays open on nodes without logins \
+                 until `millrace cluster upgrade` has been run"
                     .to_owned()
             }
             (None, None) if acls.count() > 0 => {

@@ -34,17 +34,12 @@ impl Joiner<'_> {
         refusal(if keeps_id { &self.request.member_id } else { "" }, error)
     }
 
-    /// The range topics and inlets that it subscribes to, whose partitions the coordinator would assign.
-    pub fn gated_topics<'a>(
-        &'a self,
-        image: &'a millrace_metadata::Image,
-    ) -> impl Iterator<Item = &'a str> {
+    /// The topics that it subscribes to, if it is a consumer.
+    pub fn topics(&self) -> impl Iterator<Item = &str> {
         let protocols = self.request.protocols.iter();
         let wishes =
             protocols.filter_map(|it| crate::consumer_protocol::Wish::read(&it.metadata).ok());
-        let is_gated =
-            move |name: &&str| image.topic(name).is_some_and(|it| super::gates::is_gated(it));
-        wishes.flat_map(|wish| wish.topics).filter(is_gated)
+        wishes.flat_map(|wish| wish.topics)
     }
 
     fn instance_id(&self) -> Option<&str> {

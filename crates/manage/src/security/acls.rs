@@ -106,6 +106,13 @@ fn stored(given: &Acl) -> Result<metadata::Acl, ApiError> {
             "The principal must be User:NAME or User:*, and the host an IP address, a CIDR range or *.",
         ));
     }
+    let is_wildcard = &*acl.name == "*" && acl.pattern == AclPattern::Literal;
+    if kind == AclResource::Topic && acl.name.contains('*') && !is_wildcard {
+        return Err(ApiError::bad_request(
+            "No topic has * in its name. For all that start alike, give that start with the pattern \
+             Prefixed. For all topics, give * alone with the pattern Literal.",
+        ));
+    }
     Ok(acl)
 }
 

@@ -29,6 +29,17 @@ impl Draft {
         Response::Done
     }
 
+    pub(super) fn declare_logins(
+        &mut self,
+        node: NodeId,
+        has_logins: bool,
+    ) -> Result<Response, Refusal> {
+        self.require(FeatureLevel(3))?;
+        self.image.node(node).ok_or(Refusal::UnknownNode(node))?;
+        self.emit(Record::LoginsDeclared { node, has_logins });
+        Ok(Response::Done)
+    }
+
     pub(super) fn declare_authorizer(
         &mut self,
         node: NodeId,

@@ -100,6 +100,7 @@ pub fn decide(
         Request::ChangeUsers(changes) => draft.change_users(changes)?,
         Request::CreateAcls(acls) => draft.create_acls(acls)?,
         Request::DeleteAcls(acls) => draft.delete_acls(acls),
+        Request::DeclareLogins { node, has_logins } => draft.declare_logins(node, has_logins)?,
         Request::DeclareAuthorizer { node, authorizer } => {
             draft.declare_authorizer(node, authorizer)?
         }

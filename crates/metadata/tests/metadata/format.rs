@@ -125,6 +125,7 @@ fn every_record() -> Vec<(Record, &'static [u8])> {
         (Record::AccessPolicySet { name: "p".into(), cedar: Some("c".into()) }, b"\x1a\x01p\x01\x01c"),
         (Record::AclCreated(crate::acls::acl("t")), b"\x1b\x01t\x03\x01\x06User:a\x01*\x02\x01"),
         (Record::AclDeleted(crate::acls::acl("t")), b"\x1c\x01t\x03\x01\x06User:a\x01*\x02\x01"),
+        (Record::LoginsDeclared { node, has_logins: true }, b"\x20\x02\x01"),
         (Record::AuthorizerDeclared { node, authorizer: Some(millrace_settings::Authorizer { super_users: ["r".into()].into(), allows_everyone: true }) }, b"\x1d\x02\x01\x01\x01r\x01"),
     ]
 }

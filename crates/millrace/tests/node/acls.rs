@@ -15,6 +15,7 @@ use millrace_harness::{
 const MILLRACE: &str = env!("CARGO_BIN_EXE_millrace");
 const TOPIC_DENIED: i16 = 29;
 const GROUP_DENIED: i16 = 30;
+const MEMBER_ID_REQUIRED: i16 = 79;
 
 fn start() -> (Guarded, Client) {
     let settings = [("offsets.topic.num.partitions", "1")];
@@ -123,7 +124,6 @@ fn an_inlet_is_authorized_as_its_topic_and_an_ordinary_namesake_is_not() {
         allow("alice", Op::Write, On::Topic("orders")),
         allow("alice", Op::Write, On::Topic("plain")),
         allow("bob", Op::All, On::Topic("inlet.")).with_resource_pattern_type(acls::PREFIXED),
-        allow("bob", Op::Read, On::Group("g")),
     ]);
     let (mut alice, mut bob) = (broker.user("alice"), broker.user("bob"));
     let write = |client: &mut Client, topic| client.offer(topic, 0, batch_of(&["a"])).error_code;
@@ -133,16 +133,36 @@ fn an_inlet_is_authorized_as_its_topic_and_an_ordinary_namesake_is_not() {
         ["inlet.salaries", "inlet.none"].map(|it| describe(&mut bob, it)),
         [TOPIC_DENIED; 2]
     );
+}
 
-    // The coordinator would put a range topic's partitions into a classic member's assignment.
-    let subscription = [&[0, 0, 0, 0, 0, 1, 0, 8][..], b"salaries", &[0xff; 4]].concat();
-    let protocol = JoinGroupRequestProtocol::default().with_name(text("range"));
-    let join = JoinGroupRequest::default()
-        .with_group_id(text("g"))
-        .with_session_timeout_ms(60_000)
-        .with_protocol_type(text("consumer"))
-        .with_protocols(vec![protocol.with_metadata(subscription.into())]);
-    assert_eq!(bob.call(5, &join).error_code, TOPIC_DENIED);
+#[test]
+fn a_classic_member_cannot_tell_which_hidden_name_is_a_range_topics() {
+    let (broker, mut admin) = start();
+    admin.create_topic("payments", 1, &[]);
+    admin.create_acls(&[
+        allow("bob", Op::Read, On::Group("g")),
+        allow("bob", Op::Read, On::Topic("his")),
+    ]);
+    let mut bob = broker.user("bob");
+    admin.call(12, &requests::metadata(&["__consumer_offsets"]));
+    let mut join = |topic: &str| {
+        let head = [0, 0, 0, 0, 0, 1, 0, topic.len() as u8];
+        let subscription = [&head[..], topic.as_bytes(), &[0xff; 4]].concat();
+        let protocol = JoinGroupRequestProtocol::default().with_name(text("range"));
+        let join = JoinGroupRequest::default()
+            .with_group_id(text("g"))
+            .with_session_timeout_ms(60_000)
+            .with_protocol_type(text("consumer"))
+            .with_protocols(vec![protocol.with_metadata(subscription.into())]);
+        bob.call(5, &join).error_code
+    };
+    // Without a range topic nothing is checked, as in Kafka.
+    wait_for(|| join("payments") == MEMBER_ID_REQUIRED);
+
+    admin.create(requests::creatable("salaries", 1, &[("partitioning", "range")]));
+    let hidden = ["salaries", "inlet.salaries", "payments", "absent"];
+    assert_eq!(hidden.map(&mut join), [TOPIC_DENIED; 4]);
+    assert_eq!(join("his"), MEMBER_ID_REQUIRED);
 }
 
 #[test]

@@ -202,9 +202,12 @@ fn a_request_for_protection_or_a_missing_feature_stops_the_start() {
 #[test]
 fn a_token_can_come_from_a_file_and_is_never_shown() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, "sesame\n").unwrap();
+    std::fs::write(&file, "\u{feff}sesame\r\n").unwrap();
     let from_file = load(format!("http.admin.token.file={}", file.path().display()));
     assert_eq!(from_file.http_admin_token.unwrap().reveal(), "sesame");
+
+    let secrets = load(format!("cluster.secret.file={}", file.path().display())).cluster.secrets;
+    assert_eq!(Vec::from_iter(secrets.iter().map(|it| it.reveal())), ["\u{feff}sesame", "sesame"]);
 
     let settings = load("http.admin.token=sesame");
     assert!(!format!("{settings:?} {:?}", settings.describe_node()).contains("sesame"));

@@ -55,6 +55,7 @@ fn a_protection_that_would_reach_nothing_stops_the_start() {
     assert_refused("http.ssl.client.auth=required", "http.ssl.keystore.location");
     assert_refused("listener.name.plantext.allow=10.0.0.0/8", "no listener has that name");
     assert_refused("listener.name.plaintext.allow=10.0.0.0/33", "listener.name.plaintext.allow");
+    assert_refused("listener.name.plaintext.allow= ", "remove the key to admit all");
     assert_refused("cluster.ssl.subjects=CN=node", "ssl.client.auth=required");
     assert_refused("ssl.engine.factory.class=Other", "does not provide");
     let sasl = "listeners=A://:1,C://:2\ncontroller.listener.names=C\n\

@@ -134,6 +134,8 @@ fn acls_are_managed_and_explained_over_http() {
         "host": "10.0.0.0/8", "permission": "Deny"});
     let nameless = json!({"principal": "ann", "operation": "Read", "resource": "Topic:t"});
     admin.send("POST /acls", json!({"acls": [allow, nameless]})).expect_problem(400, "User:");
+    let glob = json!({"principal": "User:*", "operation": "Read", "resource": "Topic:pay*"});
+    admin.send("POST /acls", json!({"acls": [glob]})).expect_problem(400, "Prefixed");
     assert_eq!(admin.get("/acls"), json!({"acls": []}));
     admin.send("POST /acls", json!({"acls": [allow, deny]})).expect(201);
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use millrace_harness::{Node, wait_for};
+use millrace_harness::{Cluster, Host, Node, PATIENT, wait_for};
 use serde_json::json;
 
 use super::{ADMIN_TOKEN, AUTHORIZER, BINARY, Bearer, each, start};
@@ -116,4 +116,23 @@ fn guesses_at_a_token_take_turns() {
         }
     });
     assert!(began.elapsed() >= Duration::from_millis(600));
+}
+
+#[test]
+fn logins_on_one_node_close_the_loopback_http_of_all() {
+    let mut cluster = Cluster::prepare(BINARY, &[(); 2].map(|()| Host::loopback()), PATIENT);
+    cluster.start_all();
+    let status = |node: &Node| Bearer::new(node, "").ask("GET /topics").status;
+    assert_eq!(status(&cluster[1]), 200);
+
+    let protocols = "listener.security.protocol.map";
+    cluster[2].set(protocols, "PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT");
+    cluster[2].restart();
+    wait_for(|| status(&cluster[1]) == 401);
+    cluster[1].restart();
+    assert_eq!(status(&cluster[1]), 401);
+
+    cluster[2].set(protocols, "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT");
+    cluster[2].restart();
+    wait_for(|| status(&cluster[2]) == 200);
 }
