@@ -97,6 +97,9 @@ impl Broker {
         if topic.log_config.internal {
             return Err(Error::InternalTopic);
         }
+        if topic.config.mirrored {
+            return Err(Error::Mirrored);
+        }
         // As in Kafka, this counts before anything else that is wrong with the batch.
         let is_transactional = BatchHeader::parse(&records).is_ok_and(|it| it.transactional);
         let enlistment =

@@ -29,6 +29,12 @@ pub enum Error {
     Inlet(Arc<str>),
     #[error("range topics take no transactional writes: use an idempotent producer")]
     RangeTransaction,
+    #[error(
+        "the topic mirrors another cluster's, and is read-only until its connector is promoted"
+    )]
+    Mirrored,
+    #[error("the topic is not mirrored, or its partition ends elsewhere")]
+    NotNextInMirror,
     #[error("the partition is sealed")]
     Sealed,
     /// Whoever reads takes it as an empty partition, which any node leads.
@@ -136,6 +142,7 @@ impl Error {
             Self::InternalTopic | Self::PastInlet(_) | Self::Sealed => {
                 ResponseError::InvalidTopicException
             }
+            Self::Mirrored | Self::NotNextInMirror => ResponseError::InvalidTopicException,
             // Every consumer reports this one and stops, which it does on no other.
             Self::Inlet(_) => ResponseError::TopicAuthorizationFailed,
             Self::Replica(Refusal::NotLeader | Refusal::Deposed) | Self::Released { .. } => {

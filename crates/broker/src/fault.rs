@@ -70,6 +70,7 @@ impl From<Error> for Fault {
             Error::DiskFull | Error::Controller(ProposeError::DiskFull) => FaultKind::DiskFull,
             Error::StoreFailed => FaultKind::Unavailable,
             Error::NoAuthorizer => FaultKind::Conflict,
+            Error::Mirrored | Error::NotNextInMirror => FaultKind::Conflict,
             Error::Damaged(_) => FaultKind::Damaged,
             Error::Replica(ReplicaRefusal::NotLeader | ReplicaRefusal::OffsetNotAvailable) => {
                 FaultKind::Moving

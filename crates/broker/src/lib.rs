@@ -54,7 +54,7 @@ pub use cloud::{OpenStore, open_stores};
 pub use enlisting::Enlistment;
 pub use error::{Error, StartError};
 pub use fault::{Fault, FaultKind};
-pub use forward::{DiskReport, Extent, Page, SettingReport};
+pub use forward::{DiskReport, Extent, Page, SettingReport, Stretch};
 pub use groups::{FetchedOffset, FetchedTopic, OffsetQuery, OffsetToCommit, Transaction};
 pub use inventory::{DirectoryContents, DirectoryReport};
 pub use liveness::{Unready, Unsafe};

@@ -48,8 +48,8 @@ impl Broker {
             return Err(Error::InternalTopic);
         }
         // A producer may add these to a transaction, but they take none of its writes. A marker would
-        // be routed as a message, or hold a gate shut.
-        if topic.metadata.is_routed(partition.index) {
+        // be routed as a message, hold a gate shut, or take an offset of the mirrored cluster's.
+        if topic.metadata.is_routed(partition.index) || topic.config.mirrored {
             return Ok(());
         }
         let now = self.now();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use millrace_access::Operation;
+use millrace_access::{Operation, Principal};
 use millrace_log::{Aborted, Aborts, Damage, Found, Isolation, Log, Read, ReadError, Stored};
 use millrace_replica::Refusal;
 use millrace_wire::{Batch, LeaderEpoch, Offset, PartitionId, PartitionIndex, Timestamp};
@@ -346,7 +346,9 @@ impl Broker {
                 Error::refuse_inlet(&topic.metadata)?;
                 if topic.log_config.internal {
                     return Err(Error::InternalTopic);
-                } else if topic.config.compact && !topic.config.delete {
+                } else if topic.config.mirrored && caller.principal != Principal::Node {
+                    return Err(Error::Mirrored);
+                } else if topic.config.compact && !topic.config.delete && !topic.config.mirrored {
                     return Err(Error::CompactedOnly);
                 } else if !(Offset(0)..=led.high_watermark).contains(&before) {
                     return Err(Error::OutOfRange { start: Offset(0), end: led.high_watermark });

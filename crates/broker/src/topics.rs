@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use millrace_access::{Operation, Resource};
+use millrace_access::{Operation, Principal, Resource};
 use millrace_metadata::{
     ConfigChange, Growth, NewTopic, RangeFault, Refusal, Request, Response, Topic, TopicDefaults,
     TopicRef, check_topic_name, is_internal_topic,
 };
 use millrace_quorum::ProposeError;
 use millrace_range::INLET_PREFIX;
-use millrace_settings::{Description, Source};
+use millrace_settings::{Description, MIRROR_KEY, Source};
 
 use crate::{Broker, Caller, Error, TopicKey};
 
@@ -98,7 +98,13 @@ impl Broker {
         validate_only: bool,
     ) -> Vec<TopicResult> {
         let (topics, refusals) = sift(topics.into_iter().map(|growth| {
-            self.authorize(caller, Operation::Alter, Resource::Topic(&growth.name)).map(|()| growth)
+            self.authorize(caller, Operation::Alter, Resource::Topic(&growth.name))?;
+            let topic = self.image().topic(&growth.name).cloned();
+            let is_mirrored = topic.is_some_and(|it| it.overrides.contains_key(MIRROR_KEY));
+            if is_mirrored && caller.principal != Principal::Node {
+                return Err(Error::Mirrored);
+            }
+            Ok(growth)
         }));
         let request = |topics| Request::GrowTopics { topics, validate_only };
         merge(refusals, self.decide(caller, topics, request).await)
@@ -111,10 +117,27 @@ impl Broker {
         validate_only: bool,
     ) -> Vec<TopicResult> {
         let (topics, refusals) = sift(topics.into_iter().map(|it| {
-            self.authorize(caller, Operation::AlterConfigs, Resource::Topic(&it.0)).map(|()| it)
+            self.authorize(caller, Operation::AlterConfigs, Resource::Topic(&it.0))?;
+            self.keep_mirror(caller, &it.0, &it.1).map(|()| it)
         }));
         let request = |topics| Request::ConfigureTopics { topics, validate_only };
         merge(refusals, self.decide(caller, topics, request).await)
+    }
+
+    /// Only the cluster makes a topic a mirror, and it ends being one only for who asks for that by name.
+    fn keep_mirror(&self, caller: &Caller, name: &str, change: &ConfigChange) -> Result<(), Error> {
+        let image = self.image();
+        let Some(topic) = image.topic(name).filter(|_| caller.principal != Principal::Node) else {
+            return Ok(());
+        };
+        match (topic.overrides.get(MIRROR_KEY), change.applied_to(&topic.overrides).get(MIRROR_KEY))
+        {
+            (Some(_), None) if matches!(change, ConfigChange::Replace(_)) => Err(Error::Mirrored),
+            (before, after @ Some(_)) if before != after => {
+                Err(Error::invalid(format!("only a connector sets {MIRROR_KEY}")))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The names are free as soon as this returns; the files go soon after.

@@ -10,6 +10,7 @@ mod address;
 mod allow;
 mod authorizer;
 mod changes;
+mod client;
 mod cloud;
 mod cluster;
 mod connections;
@@ -43,6 +44,7 @@ pub use address::Address;
 pub use allow::AllowList;
 pub use authorizer::Authorizer;
 pub use changes::check_node_overrides;
+pub use client::{Account, ClientSecurity};
 pub use cloud::{CloudConfig, CloudKeys, CloudSettings};
 pub use cluster::{ClusterSettings, Roles, Seed};
 pub use connections::{Capacity, ConnectionLimits};
@@ -64,6 +66,6 @@ pub use sources::{read_environment, read_properties};
 pub use throttle::{ThrottleSide, ThrottledReplicas};
 pub use tls::{ClientAuth, Material, TlsSettings};
 pub use topic::{
-    Compression, Durability, TopicConfig, check_internal_override, check_topic_overrides,
-    topic_key_type,
+    Compression, Durability, MIRROR_KEY, TopicConfig, check_internal_override,
+    check_topic_overrides, topic_key_type,
 };

@@ -25,6 +25,9 @@ const NOT_FOR_INTERNAL: &[(&Key, Option<&str>)] = &[
     (TIMESTAMP_TYPE, None),
 ];
 
+/// The key that marks a topic as a copy of another cluster's.
+pub const MIRROR_KEY: &str = MIRROR_SOURCE.name;
+
 /// What an `acks=all` answer waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Durability {
@@ -73,6 +76,8 @@ pub struct TopicConfig {
     pub durability: Durability,
     /// `message.order` is `normal`. A topic that is compacted by the node's default keeps its order.
     pub stand_ins: bool,
+    /// `mirror.source` is set.
+    pub mirrored: bool,
     /// Those of a range topic or its inlet, which the node's default never compacts.
     pub range: Option<RangeConfig>,
     /// Those of a cloud topic, which the node's default never compacts either.
@@ -91,6 +96,7 @@ impl TopicConfig {
             range,
             cloud,
             compact,
+            mirrored: !values.text(MIRROR_SOURCE).is_empty(),
             stand_ins: values.text(MESSAGE_ORDER) == "normal" && !compact,
             delete: values.list(CLEANUP_POLICY).any(|policy| policy == "delete"),
             retention_ms: values.optional(RETENTION_MS).filter(|ms| *ms >= 0),
@@ -246,6 +252,9 @@ fn check(values: &Values) -> Result<(), SettingError> {
     if values.text(MESSAGE_ORDER) == "normal" && is_compacted(values) {
         let reason = "cleanup.policy=compact needs each key to stay in one partition";
         return Err(values.invalid(MESSAGE_ORDER, reason));
+    }
+    if values.text(PARTITIONING) == "range" && !values.text(MIRROR_SOURCE).is_empty() {
+        return Err(values.invalid(PARTITIONING, "a mirrored topic has fixed partitions"));
     }
     range::check(values)?;
     crate::cloud::check(values)?;

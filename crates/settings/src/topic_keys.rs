@@ -91,6 +91,8 @@ keys! { TOPIC_KEYS:
         "`fsync` answers `acks=all` once the batch is on disk; `buffered` does not wait for that, like Kafka.";
     MESSAGE_ORDER = "message.order", OneOf(&["partition", "normal"]), "partition",
         "With `partition`, a partition without a leader takes no writes. With `normal`, a sibling takes them meanwhile, out of order.";
+    MIRROR_SOURCE = "mirror.source", crate::key::Kind::Text, "",
+        "Set by the connector that [mirrors](migrating.md) the topic, which is read-only meanwhile. It can only be removed.";
     PARTITIONING = "partitioning", OneOf(&["fixed", "range"]), "fixed",
         "`fixed` is Kafka's partitioning. With `range`, partitions [split and merge](range-topics.md).";
     RANGE_COOLDOWN_MS = "range.cooldown.ms", Int(100), "10000",

@@ -224,6 +224,13 @@ impl Batch {
         )
     }
 
+    /// A copy that belongs to no producer and no transaction. Its records are not touched.
+    pub fn anonymous(&self) -> Self {
+        let header =
+            BatchHeader { producer: None, routed: None, transactional: false, ..self.header() };
+        Self::sealed(self.bytes.to_vec(), &header)
+    }
+
     /// Makes a batch of `bytes`, which begin with room for `header`.
     pub(crate) fn sealed(mut bytes: Vec<u8>, header: &BatchHeader) -> Self {
         header.seal(&mut bytes);

@@ -103,6 +103,8 @@ at_coordinator! {
     Trace: group_activity() -> Activity = activity_here, Describe, screened by screen_activity, from level 3;
     /// Moves a cursor that is still at `from`, and evicts its reader. Says whether it is at `to` now.
     Skip: skip_message(partition: PartitionId, from: Option<Offset>, to: Offset) -> bool = skip_here, Read, reading [TopicKey::Id(partition.topic)], recorded by skipping(partition, to), from level 3;
+    /// Takes over the positions that the group has in the cluster whose topics are mirrored.
+    Mirror: mirror_cursors(positions: Vec<(PartitionId, Offset, String)>) -> () = mirror_cursors_here, Read, reading positions.iter().map(|it| TopicKey::Id(it.0.topic)), from level 3;
 }
 
 fn deletion(_: &Image, group: &str) -> Change {

@@ -13,6 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::RETRY_PAUSE;
 use super::groups::GroupJob;
+use super::mirror::Stretch;
 use super::operations::{Append, Await, Describe, FindTime, Operation, Read};
 use super::own::AppendOwn;
 use super::ranges::{Deliver, Survey};
@@ -44,6 +45,7 @@ pub(super) enum Request {
     Settings([Overrides; 2]),
     Question(crate::observe::Question),
     AppendAt(Job<super::own::AppendAt>),
+    Mirror(Job<Stretch>),
 }
 
 /// One operation on some partitions of a topic. It is answered with an outcome for each.
@@ -161,6 +163,7 @@ impl Broker {
                 Request::Append(job) => self.serve_job(stream, job).await?,
                 Request::AppendOwn(job) => self.serve_job(stream, job).await?,
                 Request::AppendAt(job) => self.serve_job(stream, job).await?,
+                Request::Mirror(job) => Box::pin(self.serve_job(stream, job)).await?,
                 Request::Trunk(opening) => return self.serve_trunk(stream, opening).await,
                 Request::Group(job) => Box::pin(self.serve_group_job(stream, job)).await?,
                 Request::Deliver(job) => self.serve_job(stream, job).await?,

@@ -7,6 +7,7 @@
 
 mod groups;
 mod link;
+mod mirror;
 mod nodes;
 mod operations;
 mod own;
@@ -27,6 +28,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 pub(crate) use self::link::Links;
 use self::link::{Job, Request, Step};
+pub use self::mirror::Stretch;
 pub use self::nodes::{DiskReport, SettingReport};
 use self::operations::{Append, Await, Describe, FindTime, Operation, Read};
 pub use self::operations::{Extent, Page};

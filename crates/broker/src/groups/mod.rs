@@ -4,6 +4,7 @@ mod admin;
 mod consumers;
 mod machine;
 mod membership;
+mod mirrored;
 mod offsets;
 mod pending;
 mod topics;

@@ -11,6 +11,7 @@ mod chores;
 mod following;
 mod hosted;
 mod leading;
+mod mirroring;
 mod ranges;
 mod serving;
 mod throttle;

@@ -126,12 +126,14 @@ fn batch_rules(config: &TopicConfig) -> BatchRules {
 
 fn log_config(config: &TopicConfig, topic: &Topic) -> LogConfig {
     let internal = topic.is_internal();
+    // A mirror starts where its source does.
+    let expires = config.delete && !config.mirrored;
     LogConfig {
         sync: internal || config.durability == Durability::Fsync,
         segment_bytes: config.segment_bytes.min(i32::MAX as u64) as u32,
         segment_ms: config.segment_ms,
-        retention_ms: config.retention_ms.filter(|_| config.delete),
-        retention_bytes: config.retention_bytes.filter(|_| config.delete),
+        retention_ms: config.retention_ms.filter(|_| expires),
+        retention_bytes: config.retention_bytes.filter(|_| expires),
         compaction: config.compact.then_some(Compaction {
             min_dirty_ratio: config.min_cleanable_dirty_ratio,
             min_lag_ms: config.min_compaction_lag_ms,

@@ -24,10 +24,11 @@ impl Difference {
 }
 
 const ANY_STEP: &[&str] = &[""];
-const OWN_TOPIC_CONFIGS: [&str; 10] = [
+const OWN_TOPIC_CONFIGS: [&str; 11] = [
     "[deletion.protection]",
     "[durability]",
     "[message.order]",
+    "[mirror.source]",
     "[partitioning]",
     "[range.cooldown.ms]",
     "[range.lanes]",
@@ -77,7 +78,7 @@ pub const INTENDED: &[Intended] = &[
         },
     },
     Intended {
-        what: "Topics have ten more configs.",
+        what: "Topics have eleven more configs.",
         steps: ANY_STEP,
         is: |it| it.kafka == "absent" && OWN_TOPIC_CONFIGS.iter().any(|key| it.path.ends_with(key)),
     },
