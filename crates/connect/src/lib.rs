@@ -1,1 +1,33 @@
 //! Connectors: topics to and from other systems.
+//!
+//! A type of connector is a [`Sink`] or a [`Source`], and a row in `kinds.rs`. Everything else is the
+//! runtime, which all types share. A message is delivered, filtered out, stored as a dead letter or
+//! reported as expired before a position passes it.
+//!
+//! Start reading at `sink.rs`, then `runtime/lane.rs`.
+
+mod config;
+mod context;
+mod dead_letters;
+mod elasticsearch;
+mod failure;
+mod filter;
+mod http;
+mod kinds;
+mod message;
+mod postgres;
+mod retry;
+mod secrets;
+mod sink;
+mod source;
+mod store;
+mod web;
+
+pub use config::{Config, Keys};
+pub use context::{Context, Reserved};
+pub use failure::{Failure, with_causes};
+pub use kinds::{KINDS, Kind, Plan};
+pub use message::{HeaderJson, Message, MessageJson, Payload};
+pub use sink::{Partition, Sink, WriteError, Writer};
+pub use source::{Progress, Source};
+pub use store::{Expired, State};

@@ -41,6 +41,7 @@ pub struct Settings {
     pub http_tls: Option<crate::TlsSettings>,
     pub http_allowed_hosts: Vec<String>,
     pub http_admin_token: Option<Secret>,
+    pub connector_allowed_hosts: Vec<String>,
 
     pub fleet: crate::FleetSettings,
 
@@ -187,6 +188,10 @@ impl Settings {
             http_tls: crate::TlsSettings::of_http(&values)?,
             http_allowed_hosts: values.list(HTTP_ALLOWED_HOSTS).map(str::to_owned).collect(),
             http_admin_token: admin_token(&values)?,
+            connector_allowed_hosts: values
+                .list(CONNECTOR_ALLOWED_HOSTS)
+                .map(str::to_owned)
+                .collect(),
 
             fleet: crate::FleetSettings::new(&values)?,
 

@@ -51,6 +51,7 @@ keys! { NODE_KEYS:
         "Names that requests may carry in `Host`, beside IP addresses, `localhost` and the listeners' hosts.";
     HTTP_ADMIN_TOKEN = "http.admin.token", Secret, "", "The administrator's token. When it is set, requests need it on loopback too.";
     HTTP_ADMIN_TOKEN_FILE = "http.admin.token.file", Text, "", "A file that holds `http.admin.token`.";
+    CONNECTOR_ALLOWED_HOSTS = "connector.allowed.hosts", List, "", "Each `HOST:PORT` that a connector may call when its author is no administrator.";
 
     AUTHORIZER_CLASS = "authorizer.class.name", Text, "",
         "`org.apache.kafka.metadata.authorizer.StandardAuthorizer` turns ACLs on, for every node of the cluster.";
