@@ -34,6 +34,8 @@ mod restore;
 mod segment;
 mod shelf;
 mod store;
+#[cfg(test)]
+mod tests;
 
 pub use cache::Cache;
 pub use manifest::{Manifest, Retention, Span};

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use millrace_metadata::{
     ClusterId, DirectoryId, Endpoint, FeatureLevel, FormatError, Incarnation, LogEnd, Node,
-    NodeState, Partition, PartitionEpoch, Partitioning, Policy, Reassignment, Record, RemovedTopic,
-    Role, Scope, Scram, Session, TagRevision, Tagged, Token, Topic, User, Verifier, decode, encode,
+    NodeState, ObjectName, Partition, PartitionEpoch, Partitioning, Policy, Reassignment, Record,
+    RemovedTopic, Role, Scope, Scram, Session, StoreSite, TagRevision, Tagged, Tier, TierRecord,
+    Token, Topic, User, Verifier, decode, encode,
 };
 use millrace_settings::{Address, Roles};
 use millrace_wire::{
@@ -41,6 +42,15 @@ fn user() -> User {
 
 fn every_record() -> Vec<(Record, &'static [u8])> {
     let (topic, node) = (TopicId(ID), NodeId(1));
+    let manifest = Some(ObjectName { epoch: LeaderEpoch(4), number: 5 });
+    let tier = Tier {
+        start: Offset(1),
+        end: Offset(2),
+        last_epoch: Some(LeaderEpoch(3)),
+        manifest,
+        bytes: 6,
+        max_timestamp: Timestamp(7),
+    };
     let configured = |scope| Record::Configured { scope, overrides: overrides(&[("k", "v")]) };
     let overrides = overrides(&[("k", "v")]);
     let partitions = vec![Partition {
@@ -117,6 +127,9 @@ fn every_record() -> Vec<(Record, &'static [u8])> {
         (Record::ReassignmentChanged { partition, reassignment }, b"\x14\x100123456789abcdef\x06\x01\x01\x02\x02\x04\x06"),
         (Record::ReplicaRetired { node, partition, epoch: LeaderEpoch(2) }, b"\x15\x02\x100123456789abcdef\x06\x04"),
         (Record::RetirementConfirmed { node, partition }, b"\x16\x02\x100123456789abcdef\x06"),
+        (Record::Tiers(TierRecord::Set { partition, tier: Some(tier) }), b"\x1f\x00\x100123456789abcdef\x06\x01\x02\x04\x01\x06\x01\x08\x05\x06\x0e"),
+        (Record::Tiers(TierRecord::StoreDeclared { node, site: Some(StoreSite { url: "u".into(), machine: Some("m".into()) }) }), b"\x1f\x01\x02\x01\x01u\x01\x01m"),
+        (Record::Tiers(TierRecord::Remains { topic, name: Some("t".into()) }), b"\x1f\x02\x100123456789abcdef\x01\x01t"),
         (Record::NodeRemoved { node }, b"\x17\x02"),
         (Record::UserChanged { name: "u".into(), user: None }, b"\x18\x01u\x00"),
         (Record::UserChanged { name: "u".into(), user: Some(Arc::new(user())) }, b"\x18\x01u\x01\x01\x01\x01s\x80\x20\x01k\x01v\x03\x00\x01\x02\x01\x01t0123456789abcdef0123456789abcdef\x02\x01\x04\x01\x010123456789abcdef0123456789abcdef\x06"),

@@ -23,6 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Cluster {
     pub network: SimNetwork,
+    pub store: Arc<crate::cloud::SimStore>,
     pub machines: BTreeMap<NodeId, Machine>,
     pub random: Random,
     pub now: Duration,
@@ -50,6 +51,7 @@ impl Cluster {
         let founders = (1..=voters).map(voter).collect::<Vec<_>>().join(",");
         let first = format!("127.0.0.1:{}", host(NodeId(1)));
         let mut machines = BTreeMap::new();
+        let store = Arc::<crate::cloud::SimStore>::default();
         for id in (1..=size).map(NodeId) {
             let listeners =
                 format!("PLAINTEXT://127.0.0.1:9092,CONTROLLER://127.0.0.1:{}", host(id));
@@ -77,10 +79,11 @@ impl Cluster {
             ];
             settings.extend(more(id));
             let (settings, _) = Settings::load(settings)?;
-            machines.insert(id, Machine::new(id, settings, random.random()));
+            machines.insert(id, Machine::new(id, settings, store.opener(), random.random()));
         }
         let mut cluster = Self {
             network: SimNetwork::new(random.random()),
+            store,
             machines,
             random,
             now: Duration::ZERO,

@@ -31,6 +31,8 @@ pub struct Machine {
     pub door: Door,
     pub is_paused: bool,
     pub settings: Settings,
+    /// The object store that all machines share.
+    open_store: millrace_broker::OpenStore,
     process: Option<Process>,
 }
 
@@ -61,9 +63,23 @@ pub fn host(node: NodeId) -> Host {
 }
 
 impl Machine {
-    pub fn new(id: NodeId, settings: Settings, seed: u64) -> Self {
+    pub fn new(
+        id: NodeId,
+        settings: Settings,
+        open_store: millrace_broker::OpenStore,
+        seed: u64,
+    ) -> Self {
         let (disk, door) = (SimDisk::new(seed), Door::default());
-        Self { id, disk, second_disk: None, door, is_paused: false, settings, process: None }
+        Self {
+            id,
+            disk,
+            second_disk: None,
+            open_store,
+            door,
+            is_paused: false,
+            settings,
+            process: None,
+        }
     }
 
     pub fn broker(&self) -> Option<Arc<Broker>> {
@@ -87,7 +103,7 @@ impl Machine {
             upkeep_runtime: runtime.handle().clone(),
             urgent_runtime: runtime.handle().clone(),
             cloud_runtime: runtime.handle().clone(),
-            open_store: millrace_broker::open_stores(&self.settings),
+            open_store: Arc::clone(&self.open_store),
             network: network.attach(host(self.id)),
         };
         let (stop, stopped) = oneshot::channel();

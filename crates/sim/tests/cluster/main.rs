@@ -7,6 +7,7 @@
 
 mod answers;
 mod clients;
+mod cloud;
 mod cluster;
 mod damage;
 mod disks;

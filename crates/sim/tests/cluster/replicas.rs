@@ -106,7 +106,14 @@ async fn read(
         let stable = log.stable(subject.id, extent.end).unwrap();
         ensure!(stable == extent.end, "{} has a transaction open at {stable}", subject.id);
         let found = subject.messages(read_all(&log, subject.id).await?.iter(), extent.start);
-        subject.history.lock().remains(&format!("node {node}"), found);
+        let (holder, mut history) = (format!("node {node}"), subject.history.lock());
+        if subject.kind.is_cloud() {
+            // The last reader has read what only the store has.
+            history.seek(&holder, extent.start.0);
+            found.into_iter().for_each(|(offset, message)| history.read(&holder, offset, message));
+        } else {
+            history.remains(&holder, found);
+        }
     }
     Ok(())
 }

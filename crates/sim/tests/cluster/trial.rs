@@ -55,7 +55,7 @@ impl Trial {
         self.add_client("the producer is done", subject, producer::produce);
         self.add_client("single writes have ended", subject, producer::scatter);
         self.add_client("the reader has ended", subject, reader::tail);
-        if subject.kind == Kind::Trimmed {
+        if matches!(subject.kind, Kind::Trimmed | Kind::CloudTrimmed) {
             self.add_client("deletions have ended", subject, admin::trim);
         } else if subject.kind == Kind::Demanding {
             self.add_client("changes have ended", subject, admin::vary_minimum);
@@ -178,6 +178,7 @@ impl Trial {
                     && !{ files }.any(|file| file.to_string_lossy().contains(&name))
             })?;
         }
+        crate::cloud::await_tidy_store(&mut self.cluster)?;
         replicas::inspect(&self.cluster, &self.subjects, self.damaged)
             .context("in the replicas")?;
         self.subjects.extend(gone);

@@ -56,7 +56,8 @@ pub async fn churn(mut client: Client, lasting: Arc<Subject>) -> Vec<Arc<Subject
     let mut gone: Vec<Arc<Subject>> = Vec::new();
     while !lasting.is_closing() {
         let deleted: Vec<_> = gone.iter().map(|subject| subject.id.topic).collect();
-        let subject = create(&mut client, "passing", Kind::Plain, (1, 3), &deleted).await.remove(0);
+        let kind = if lasting.kind.is_cloud() { Kind::Cloud } else { Kind::Plain };
+        let subject = create(&mut client, "passing", kind, (1, 3), &deleted).await.remove(0);
         let users = [
             tokio::spawn(producer::produce(client.fork(), Arc::clone(&subject))),
             tokio::spawn(reader::tail(client.fork(), Arc::clone(&subject))),

@@ -35,6 +35,10 @@ pub enum Kind {
     Sole,
     /// It is safe with two replicas.
     Wandering,
+    /// Its messages are soon only in the object store, as are those of the next two.
+    Cloud,
+    CloudTrimmed,
+    CloudExpiring,
 }
 
 impl Kind {
@@ -47,9 +51,22 @@ impl Kind {
         Self::Demanding,
     ];
 
+    pub const CLOUD: [Self; 3] = [Self::Cloud, Self::CloudTrimmed, Self::CloudExpiring];
+
+    pub fn is_cloud(self) -> bool {
+        Self::CLOUD.contains(&self)
+    }
+
     pub fn overrides(self) -> Vec<(&'static str, String)> {
         let segments = ("segment.ms", "500".into());
+        let cloud = |kind: Self| {
+            let more =
+                [("storage.engine", "cloud".to_owned()), ("local.retention.ms", "300".to_owned())];
+            [kind.overrides(), more.to_vec()].concat()
+        };
         match self {
+            Self::Cloud | Self::CloudTrimmed => cloud(Self::Trimmed),
+            Self::CloudExpiring => cloud(Self::Expiring),
             Self::Plain | Self::Demanding | Self::Sole => vec![],
             Self::Wandering => vec![("min.insync.replicas", "2".into())],
             Self::Buffered => vec![("durability", "buffered".into())],
@@ -163,7 +180,7 @@ impl Subject {
             let headers = [(&b"label"[..], Some(&label[..]))];
             batch.push(Timestamp(1 << 40), Some(&key.to_be_bytes()), value.as_deref(), &headers);
         }
-        if self.kind == Kind::Expiring {
+        if matches!(self.kind, Kind::Expiring | Kind::CloudExpiring) {
             let (this, messages) = (Arc::clone(self), messages.to_vec());
             tokio::spawn(async move {
                 // The clients' clock trails the nodes' by up to a step.
