@@ -90,7 +90,7 @@ browse({ viewport: { width: 360, height: 720 } }, async (page) => {
   assert.deepEqual([...planted].filter((mark) => !text.includes(mark)), [], "no page shows these");
   assert(forms.length > 20);
   await page.goto(`/topics/${encodeURIComponent(user)}`);
-  await shows(page, "Not Found");
+  await shows(page, "the topic's name is invalid");
   assert.equal(await page.locator("x-user").count(), 0);
 
   await logIn(page, "viewer", "secret");

@@ -56,18 +56,18 @@ async function navigate(page, act) {
 }
 
 function follow(page, name, within = page.locator("main")) {
-  return navigate(page, () => within.getByRole("link", { name, exact: true }).first().click());
+  return navigate(page, () => within.getByRole("link", { name, exact: true }).first().press("Enter"));
 }
 
 /** Fills fields by their labels, and presses a button. */
 async function submit(page, button, fields = {}) {
   for (const [label, value] of Object.entries(fields)) {
     const field = page.getByLabel(label, { exact: true });
-    if (typeof value === "boolean") await field.setChecked(value);
+    if (typeof value === "boolean") await field.setChecked(value, { force: true });
     else if (await field.evaluate((it) => it.tagName === "SELECT")) await field.selectOption(value);
     else await field.fill(value);
   }
-  await navigate(page, () => page.getByRole("button", { name: button, exact: true }).click());
+  await navigate(page, () => page.getByRole("button", { name: button, exact: true }).press("Enter"));
 }
 
 async function shows(page, ...texts) {

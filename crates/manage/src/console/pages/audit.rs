@@ -37,7 +37,7 @@ pub(super) async fn list(visit: Visit) -> Reply {
                     @for (_, label, tone) in KINDS.into_iter().filter(|kind| kind.0 == entry.kind) { (badge(tone, label)) }
                     @if entry.count > 1 { " ×" (count(entry.count)) }
                 }
-                td { b { (text(&entry.principal)) } p.faint { (text(&entry.host)) ", " (text(&entry.listener)) " of node " (entry.node) } }
+                td { b { (text(&entry.principal)) } p.faint { (text(&entry.host)) " to node " (entry.node) ", " (text(&entry.listener)) } }
                 td { (text(&entry.action)) }
                 td { (text(&entry.resource)) p.faint { (text(&entry.detail)) } }
             }

@@ -29,11 +29,10 @@ pub(super) async fn show(Named(name): Named, visit: Visit) -> Reply {
     let page = Page::new(&name).under("Groups", Link::to("/groups"));
     Ok(page.summary(summary).actions(actions).body(html! {
         dl.stats {
-            (stat("Lag (accumulated messages)", count(group.lag)))
+            (stat("Lag, in messages", count(group.lag)))
             (stat("Behind by", duration(group.lag_seconds)))
             (stat("Fell behind", maybe(history.behind_since.map(ago))))
             (stat("Consumers", count(group.consumers.len())))
-            (stat("Partitions", count(group.partitions.len())))
         }
         @if let [worst, others @ ..] = &group.diagnoses[..] {
             (incident(&visit, &group, worst))

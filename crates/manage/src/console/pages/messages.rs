@@ -20,8 +20,8 @@ use crate::model::{
     Topic,
 };
 
-/// How long one request of a tail waits for a message.
-const TAIL_WAIT_SECONDS: f64 = 20.0;
+/// How long one step of a tail waits for a message, and so how late it may notice a new partition.
+const TAIL_WAIT_SECONDS: f64 = 3.0;
 
 /// With `after`, this is a step of a tail: it waits for messages after those positions. The script
 /// takes the rows and the next step's address from the page.

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use millrace_harness::{Cluster, Node, PATIENT, wait_for};
+use millrace_harness::{BRISK, Cluster, Node, PATIENT, wait_for};
 use serde_json::json;
 
 use super::routes::{furnish, state};
@@ -153,6 +153,19 @@ fn a_session_holds_on_every_node_until_it_is_closed_or_its_token_is_revoked() {
     assert_eq!(by_token.get("/topics").status, 200);
     api.ask(&format!("DELETE /users/ana/tokens/{}", issued["id"].as_str().unwrap())).expect(204);
     wait_for(|| elsewhere[1].get("/topics").asks_to_log_in());
+}
+
+#[test]
+fn the_administrator_sees_on_the_overview_that_the_quorum_is_lost() {
+    let mut cluster = Cluster::start(BINARY, 3, &[BRISK, SECURED].concat());
+    Bearer::new(&cluster[1], ADMIN_TOKEN).send("PUT /groups/g", json!({})).expect(200);
+    cluster.servers_mut().skip(1).for_each(|server| server.kill());
+    let admin = Browser::log_in(&cluster[1], "", ADMIN_TOKEN);
+    wait_for(|| {
+        let shown = admin.get("/");
+        assert_eq!(shown.status, 200, "{shown:?}");
+        shown.html.contains("1 of 3") && shown.html.contains("quorum")
+    });
 }
 
 #[test]
