@@ -211,6 +211,7 @@ impl Broker {
         broker.spawn(|broker| async move { broker.end_orphans().await });
         broker.spawn(|broker| async move { broker.run_audit_writer().await });
         broker.spawn(|broker| async move { broker.sweep_group_tags().await });
+        broker.spawn(|broker| async move { broker.drive_tasks().await });
         broker.start_observing();
         Ok(broker)
     }

@@ -46,6 +46,8 @@ impl From<Error> for Fault {
                 Refusal::TopicExists(_)
                 | Refusal::NameCollision(_)
                 | Refusal::DeletionProtected(_) => FaultKind::Conflict,
+                Refusal::UnknownTask | Refusal::UnknownNode(_) => FaultKind::NotFound,
+                Refusal::TaskEnded(_) => FaultKind::Conflict,
                 Refusal::InternalTopic(_) => FaultKind::Forbidden,
                 Refusal::UnknownPolicy | Refusal::User(UserFault::Unknown | UserFault::NoToken) => {
                     FaultKind::NotFound

@@ -44,6 +44,7 @@ mod share;
 mod stand_in;
 mod tables;
 mod tags;
+mod tasks;
 mod topics;
 mod transactions;
 
@@ -58,6 +59,7 @@ pub use forward::{DiskReport, Extent, Page, SettingReport, Stretch};
 pub use groups::{FetchedOffset, FetchedTopic, OffsetQuery, OffsetToCommit, Transaction};
 pub use inventory::{DirectoryContents, DirectoryReport};
 pub use liveness::{Unready, Unsafe};
+pub use millrace_balance::Burden;
 pub use millrace_log::{Clock, Found, Isolation};
 pub use millrace_replica::Acks;
 pub use node::Node;

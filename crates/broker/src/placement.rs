@@ -56,8 +56,7 @@ impl Broker {
         // A node that is down never gains a vote, so this holds until the controller has decided.
         if self.voters().contains(&node) {
             return Err(Error::invalid(format!(
-                "node {node} has a vote in the quorum. It gives that up once it has been down for a \
-                 while, if another node with the controller role can take it"
+                "node {node} has a vote in the quorum. `millrace cluster remove {node}` takes it away"
             )));
         }
         Ok(self.administer(caller, Request::RemoveNode(node)).await.map(drop)?)

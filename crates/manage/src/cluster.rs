@@ -133,6 +133,7 @@ impl Session {
         Node {
             id: node.id.0,
             alive: disk_bytes.is_some(),
+            draining: broker.image().tasks().is_draining(node.id),
             rack: node.rack.clone(),
             endpoints: endpoints.collect(),
             leaders,

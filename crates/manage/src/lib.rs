@@ -29,6 +29,7 @@ mod routes;
 mod security;
 mod server;
 mod steering;
+mod tasks;
 mod topics;
 mod write;
 

@@ -116,6 +116,7 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
         .routes(routes!(consumers::send_heartbeat))
         .routes(routes!(consumers::put_cursors))
         .merge(crate::security::router())
+        .merge(crate::tasks::router())
         .split_for_parts();
     let (open, probes) = OpenApiRouter::new()
         .routes(routes!(live))

@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use millrace_access::{Operation, Resource};
 use millrace_broker::{Extent, Fault, Focus, TopicResult};
-use millrace_metadata::{self as metadata, ConfigChange, ConfigEdit, Growth, TopicRef};
+use millrace_metadata::{self as metadata, ConfigChange, ConfigEdit, Goal, Growth, TopicRef};
 use millrace_settings::topic_key_type;
 use millrace_wire::{NodeId, PartitionId};
 
@@ -44,7 +44,7 @@ pub(crate) async fn describe_topic(
     session.describe_topic(&name).await.map(Json)
 }
 
-/// Add partitions, or change settings or tags
+/// Add partitions, or change the replication factor, settings or tags
 ///
 /// The whole change is checked before any of it is made.
 #[utoipa::path(patch, path = "/api/v1/topics/{topic}", tag = "topics",
@@ -104,12 +104,15 @@ impl Session {
         };
         broker.authorize(caller, needed, Resource::Topic(name))?;
         let mut topic = self.topic(name).await?;
-        if replication_factor
-            .is_some_and(|wanted| usize::try_from(wanted) != Ok(topic.replication_factor()))
-        {
-            return Err(ApiError::bad_request(
-                "This version of Millrace cannot change a topic's replication_factor.",
-            ));
+        let resizing =
+            replication_factor.map(|wanted| u16::try_from(wanted).unwrap_or(0)).filter(|wanted| {
+                let differs =
+                    topic.placed().any(|(_, it)| it.replicas.len() != usize::from(*wanted));
+                differs || task_of(&broker.image(), name).is_some()
+            });
+        let resizing = resizing.map(|replicas| Goal::Resize { topic: name.to_owned(), replicas });
+        if let Some(goal) = &resizing {
+            broker.preview(caller, goal).await?;
         }
         let growth = partition_count
             .filter(|wanted| usize::try_from(*wanted) != Ok(topic.partitions.len()))
@@ -133,11 +136,17 @@ impl Session {
         if let Some(growth) = growth {
             topic = only(broker.grow_topics(caller, vec![growth], false).await)?;
         }
+        let mut task = None;
+        if let Some(goal) = resizing {
+            task = Some(broker.start_task(caller, goal, None).await?.to_string());
+        }
         // Last, since new tags may take away the right to the rest.
         if !tags.is_empty() {
             broker.tag_topic(caller, name, tags, false).await?;
         }
-        Ok(describe(self, &topic).await)
+        let described = describe(self, &topic).await;
+        // A short task may have ended by now.
+        Ok(Topic { task_id: task.or(described.task_id.clone()), ..described })
     }
 
     pub async fn delete_topic(&self, name: String) -> Result<(), ApiError> {
@@ -156,6 +165,12 @@ pub(crate) fn config_change(
         None => Err(ApiError::bad_request(format!("There is no setting {key} to reset."))),
     });
     Ok(ConfigChange::Edit(edits.collect::<Result<_, _>>()?))
+}
+
+/// The id of the last task that is to change the topic.
+fn task_of(image: &metadata::Image, name: &str) -> Option<String> {
+    let own = image.tasks().running().filter(|task| task.goal.topic() == Some(name));
+    own.last().map(|task| task.id.to_string())
 }
 
 /// The result of an operation that was given one topic.
@@ -214,6 +229,7 @@ async fn describe(session: &Session, topic: &metadata::Topic) -> Topic {
         tags: image.topic_tags(&topic.name).clone(),
         protected: topic.is_protected(),
         client_settings: client_settings(limit, broker.settings()),
+        task_id: task_of(&image, &topic.name),
         routing,
         partition_replicas: topic.partitions.iter().map(|partition| partition.replicas.len()).sum(),
         partitions: topic

@@ -41,6 +41,7 @@ pub struct Image {
     tags: OrdMap<Tagged, (Arc<Tags>, TagRevision)>,
     access_policies: AccessPolicies,
     users: Users,
+    tasks: crate::Tasks,
 }
 
 impl Image {
@@ -68,6 +69,11 @@ impl Image {
     /// The nodes that hold partitions and serve clients, alive or not, in order of id.
     pub fn brokers(&self) -> impl Iterator<Item = &Arc<Node>> {
         self.nodes().filter(|node| node.roles.broker)
+    }
+
+    /// The brokers that may be given new replicas.
+    pub fn hosts(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.brokers().filter(|node| !self.tasks.is_draining(node.id))
     }
 
     pub fn is_active(&self, id: NodeId) -> bool {
@@ -192,6 +198,10 @@ impl Image {
         &self.users
     }
 
+    pub fn tasks(&self) -> &crate::Tasks {
+        &self.tasks
+    }
+
     pub fn quotas(&self) -> &crate::Quotas {
         &self.quotas
     }
@@ -269,6 +279,7 @@ impl Image {
             }),
             Record::TopicRemoved(removed) => self.remove(removed),
             Record::RemovalConfirmed { topic, node } => self.confirm_removal(*topic, *node),
+            Record::Tasks(record) => self.tasks.apply(record),
             Record::QuotaSet { entity, limits } => self.quotas.set(entity, limits),
             Record::ProducerIdsAllocated { next } => self.next_producer_id = *next,
             Record::PolicyDeclared { node, policy } => {
@@ -365,6 +376,7 @@ impl Image {
             cedar: Some(Arc::clone(cedar)),
         }));
         records.extend(self.users.to_records());
+        records.extend(self.tasks.to_records());
         records
     }
 
@@ -447,6 +459,7 @@ impl Image {
 
     fn remove_node(&mut self, node: NodeId) {
         self.nodes.remove(&node);
+        self.tasks.forget_node(node);
         self.overrides.remove(&Scope::Node(node));
         self.moves.forget_node(node);
         self.tiers.forget_node(node);

@@ -19,6 +19,7 @@ mod recovery;
 mod refusal;
 mod request;
 mod tags;
+mod tasks;
 mod tiers;
 mod topic;
 mod users;
@@ -45,6 +46,10 @@ pub use request::{
     Request, Response, TopicDefaults, TopicOutcome, TopicRef,
 };
 pub use tags::{TagChange, TagFilter, TagRevision, Tagged, Tags};
+pub use tasks::{
+    Departure, Goal, MAX_RUNNING_TASKS, MAX_TASKS, Step, Task, TaskEvent, TaskId, TaskRecord,
+    TaskRequest, TaskState, Tasks, Work,
+};
 pub use tiers::{ObjectName, StoreSite, Tier, TierRecord, TierRequest, Tiers};
 pub use topic::{
     AUDIT_TOPIC, OFFSETS_TOPIC, Overrides, RemovedTopic, TABLE_TOPICS, TRANSACTIONS_TOPIC, Topic,

@@ -155,6 +155,8 @@ pub enum Record {
         node: NodeId,
         has_logins: bool,
     },
+    /// It needs level 3.
+    Tasks(crate::TaskRecord),
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

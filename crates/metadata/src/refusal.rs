@@ -88,6 +88,10 @@ pub enum Refusal {
         crate::MAX_ACL_CHANGES
     )]
     TooManyAcls,
+    #[error("there is no such task")]
+    UnknownTask,
+    #[error("task {0} has ended")]
+    TaskEnded(crate::TaskId),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -104,6 +108,8 @@ pub enum AssignmentFault {
     RepeatedNode(NodeId),
     #[error("a partition has {found} replica(s), where the others have {expected}")]
     Uneven { expected: usize, found: usize },
+    #[error("node {0} is being drained")]
+    Draining(NodeId),
 }
 
 impl Refusal {
@@ -116,14 +122,14 @@ impl Refusal {
             Self::InvalidPartitionCount(_) | Self::NotAnIncrease { .. } => {
                 ResponseError::InvalidPartitions
             }
-            Self::InvalidRequest(_) => ResponseError::InvalidRequest,
+            Self::InvalidRequest(_) | Self::TaskEnded(_) => ResponseError::InvalidRequest,
             Self::UnknownPartition => ResponseError::UnknownTopicOrPartition,
             Self::NoReassignment => ResponseError::NoReassignmentInProgress,
             Self::Resizing { .. } => ResponseError::InvalidReplicationFactor,
             Self::ElectionNotNeeded => ResponseError::ElectionNotNeeded,
             Self::PreferredOutOfSync => ResponseError::PreferredLeaderNotAvailable,
             Self::NoCandidate => ResponseError::EligibleLeadersNotAvailable,
-            Self::UnknownPolicy => ResponseError::ResourceNotFound,
+            Self::UnknownPolicy | Self::UnknownTask => ResponseError::ResourceNotFound,
             Self::UnknownNode(_) => ResponseError::BrokerIdNotRegistered,
             Self::TooManyNewPartitions
             | Self::TooManyConfiguredGroups

@@ -157,6 +157,7 @@ pub enum Request {
         node: NodeId,
         has_logins: bool,
     },
+    Tasks(crate::TaskRequest),
 }
 
 impl Request {
@@ -200,6 +201,7 @@ pub enum Response {
     ProducerIds(Range<ProducerId>),
     /// For each item of the request, in order.
     Outcomes(Vec<Result<(), Refusal>>),
+    Task(crate::TaskId),
 }
 
 /// An election that an administrator asks for.

@@ -100,6 +100,14 @@ impl Quorum {
         voting.map(|node| node.id).collect()
     }
 
+    /// Whether the node has a vote, or is in the middle of losing it.
+    pub fn may_need(&self, node: NodeId) -> bool {
+        let Some(id) = self.image().node(node).map(|node| raft::voter(node.directory)) else {
+            return false;
+        };
+        self.member.publisher.progress().borrow().voters.iter().any(|voters| voters.contains(&id))
+    }
+
     /// `None` if no leader answers.
     pub async fn census(&self) -> Option<Census> {
         census::ask(&self.member).await

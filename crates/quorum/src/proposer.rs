@@ -4,7 +4,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use millrace_metadata::{Decision, Image, Refusal, Request, Response, decide, encode};
+use millrace_metadata::{
+    Decision, Image, Refusal, Request, Response, TaskEvent, TaskRequest, decide, encode,
+};
 use millrace_peer::{Service, serve};
 use openraft::ReadPolicy;
 use openraft::impls::ProgressResponder;
@@ -128,6 +130,7 @@ async fn judge(member: &Member, proposal: Proposal) -> Verdict {
         Request::CreateTopics { .. } | Request::GrowTopics { .. } | Request::Reassign { .. } => {
             RESERVE_BYTES
         }
+        Request::Tasks(TaskRequest::Run(_, TaskEvent::Planned(_))) => RESERVE_BYTES,
         Request::RegisterNode(_)
         | Request::Activate { .. }
         | Request::HandOver { .. }

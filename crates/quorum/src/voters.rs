@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 
-use millrace_metadata::Image;
+use millrace_metadata::{Departure, Image};
 use openraft::ChangeMembers;
 use tokio::time::{Instant, timeout};
 
+use crate::elections;
 use crate::member::{Member, when};
 use crate::raft::{self, Metrics, Raft, VoterId};
 
@@ -18,8 +19,10 @@ struct Standing {
     id: VoterId,
     /// A node is registered with this directory.
     registered: bool,
-    /// That node has the controller role.
+    /// That node has the controller role, and is not resigning.
     may_vote: bool,
+    /// That node is being removed.
+    resigning: bool,
     /// It answers, and has all that is committed.
     ready: bool,
     absent: bool,
@@ -30,8 +33,11 @@ fn size_for(nodes: usize) -> usize {
     (nodes.clamp(1, 5) - 1) | 1
 }
 
-/// The number never shrinks: a voter stays until another can take its place.
+/// The number shrinks only when a voter resigns. Any other stays until another can take its place.
 fn choose(leader: VoterId, voters: &BTreeSet<VoterId>, members: &[Standing]) -> BTreeSet<VoterId> {
+    if members.iter().any(|member| member.resigning && voters.contains(&member.id)) {
+        return without_resigning(leader, voters, members).unwrap_or_else(|| voters.clone());
+    }
     let rank = |member: &Standing| match (voters.contains(&member.id), member) {
         _ if member.id == leader => Some(0),
         (true, Standing { may_vote: true, absent: false, .. }) => Some(1),
@@ -44,6 +50,24 @@ fn choose(leader: VoterId, voters: &BTreeSet<VoterId>, members: &[Standing]) -> 
     ranked.sort_unstable();
     let size = size_for(ranked.iter().filter(|(rank, _)| *rank < 4).count()).max(voters.len());
     ranked.into_iter().take(size).map(|(_, id)| id).collect()
+}
+
+/// As many as the nodes that stay call for, once a majority of those is ready. A leader that resigns
+/// stays beside them, until one of them has taken over.
+fn without_resigning(
+    leader: VoterId,
+    voters: &BTreeSet<VoterId>,
+    members: &[Standing],
+) -> Option<BTreeSet<VoterId>> {
+    let is_voter = |member: &Standing| voters.contains(&member.id);
+    let is_ready = |member: &Standing| member.ready || member.id == leader;
+    let mut staying =
+        Vec::from_iter(members.iter().filter(|it| it.may_vote && (is_voter(it) || !it.absent)));
+    staying.sort_unstable_by_key(|it| (it.id != leader, !is_ready(it), !is_voter(it), it.id));
+    staying.truncate(size_for(staying.len()));
+    let has_majority = 2 * staying.iter().filter(|it| is_ready(it)).count() > staying.len();
+    let is_fit = has_majority && staying.iter().all(|it| is_voter(it) || is_ready(it));
+    is_fit.then(|| staying.iter().map(|it| it.id).chain([leader]).collect())
 }
 
 /// Whether `voters` are as many as the image calls for, and all in it.
@@ -75,6 +99,8 @@ pub(crate) async fn keep(member: &Member, raft: &Raft) -> Infallible {
                 Ok(_) => tracing::debug!("changed the quorum's members"),
                 Err(error) => tracing::debug!(%error, "the quorum's members stay for now"),
             }
+        } else if members.iter().any(|it| it.resigning && it.id == metrics.id) {
+            elections::hand_over(member).await;
         }
         if members.len() == 1 && progress.borrow().members == 1 {
             let _ = progress.changed().await;
@@ -97,10 +123,13 @@ fn standings(
         let matched = metrics.replication.as_ref().and_then(|matched| *matched.get(&id)?);
         let heard = heard.entry(id).or_insert_with(Instant::now);
         *heard = acked.map_or(*heard, |age| (Instant::now() - age).max(*heard));
+        let resigning =
+            node.and_then(|node| image.tasks().departure(node.id)) == Some(Departure::Resigning);
         Standing {
             id,
             registered: node.is_some(),
-            may_vote: node.is_some_and(|node| node.roles.controller),
+            may_vote: node.is_some_and(|node| node.roles.controller) && !resigning,
+            resigning,
             ready: acked.is_some_and(|age| age < unit) && matched >= metrics.last_applied,
             absent: id != metrics.id && heard.elapsed() > ABSENT_TIMEOUTS * unit,
         }
@@ -129,13 +158,15 @@ fn next_change(
 mod tests {
     use super::*;
 
-    /// Node 1 leads. Each letter is a node: `r`eady, `l`agging, `a`bsent, `w`iped, or a `b`roker only.
+    /// Node 1 leads. Each letter is a node: `r`eady, `l`agging, `a`bsent, `w`iped, a `b`roker only,
+    /// or `x` for one that resigns.
     fn chosen(voters: &[VoterId], nodes: &str) -> Vec<VoterId> {
         let standing = |(id, letter)| Standing {
             id,
             registered: letter != 'w',
-            may_vote: !"wb".contains(letter),
-            ready: "rb".contains(letter),
+            may_vote: !"wbx".contains(letter),
+            resigning: letter == 'x',
+            ready: "rbx".contains(letter),
             absent: letter == 'a',
         };
         let members: Vec<_> = (1..).zip(nodes.chars()).map(standing).collect();
@@ -152,6 +183,22 @@ mod tests {
     fn only_a_controller_that_has_caught_up_gets_a_vote() {
         assert_eq!(chosen(&[1], "rrlba"), [1]);
         assert_eq!(chosen(&[1], "rlrbr"), [1, 3, 5]);
+    }
+
+    #[test]
+    fn a_voter_that_resigns_leaves_as_many_as_the_rest_call_for() {
+        assert_eq!(chosen(&[1, 2, 3, 4, 5], "rlrrx"), [1, 3, 4]);
+        assert_eq!(chosen(&[1, 2, 3], "rxrr"), [1, 3, 4]);
+        assert_eq!(chosen(&[1, 2, 3], "rxrl"), [1, 2, 3]);
+        assert_eq!(chosen(&[1, 2, 3], "rxra"), [1]);
+        assert_eq!(chosen(&[1, 2, 3], "rxll"), [1, 2, 3]);
+    }
+
+    #[test]
+    fn a_leader_that_resigns_first_finds_its_heirs() {
+        assert_eq!(chosen(&[1], "xr"), [1, 2]);
+        assert_eq!(chosen(&[1], "xl"), [1]);
+        assert_eq!(chosen(&[1, 2, 3], "xrrr"), [1, 2, 3, 4]);
     }
 
     #[test]

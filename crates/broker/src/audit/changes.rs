@@ -6,8 +6,8 @@ use std::mem;
 use millrace_access::audit::{AuditEntry, AuditKind};
 use millrace_access::{Principal, Resource};
 use millrace_metadata::{
-    Acl, ConfigChange, FeatureLevel, Image, NewTopic, Refusal, Request, Response, Scope, TopicRef,
-    UserChange,
+    Acl, ConfigChange, FeatureLevel, Image, NewTopic, Refusal, Request, Response, Scope,
+    TaskRequest, TopicRef, UserChange,
 };
 use millrace_quorum::ProposeError;
 use millrace_wire::{PartitionId, TopicId};
@@ -190,6 +190,7 @@ fn changes_in(request: &Request, image: &Image) -> Vec<Change> {
             each(partitions, |id| Change::of_partition("ElectLeader", image, *id, shown(election)))
         }
         Request::RemoveNode(id) => vec![Change::new("RemoveNode", format!("Node:{id}"), "")],
+        Request::Tasks(request) => Vec::from_iter(of_task(request)),
         Request::RaiseFeatureLevel => vec![Change::new("Upgrade", Resource::Cluster, "")],
         Request::ChangeUsers(users) => each(users, |(name, steps)| {
             let steps = Vec::from_iter(steps.iter().filter_map(step_of_user));
@@ -270,6 +271,21 @@ fn step_of_user(step: &UserChange) -> Option<String> {
         UserChange::AdmitPassword => "let the password open the console".to_owned(),
         UserChange::OpenSession(_) => "open a session".to_owned(),
         UserChange::CloseSession(_) => "close a session".to_owned(),
+    })
+}
+
+fn of_task(request: &TaskRequest) -> Option<Change> {
+    Some(match request {
+        TaskRequest::Start { goal, .. } => {
+            let resource = goal.topic().map_or(Resource::Cluster, Resource::Topic);
+            Change::new("StartTask", resource, shown(goal))
+        }
+        TaskRequest::Cancel(task) => Change::new("CancelTask", format!("Task:{task}"), ""),
+        TaskRequest::Throttle { task, bytes_per_second } => {
+            Change::new("ThrottleTask", format!("Task:{task}"), shown(bytes_per_second))
+        }
+        TaskRequest::Readmit(node) => Change::new("ReadmitNode", format!("Node:{node}"), ""),
+        TaskRequest::Run(..) => return None,
     })
 }
 

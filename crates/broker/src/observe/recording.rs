@@ -135,7 +135,7 @@ impl Broker {
     }
 
     /// For work that grows with the cluster, which must not hold up metadata and group timers.
-    async fn on_upkeep_thread<T: Send + 'static>(
+    pub(crate) async fn on_upkeep_thread<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Option<T> {

@@ -1,4 +1,5 @@
-//! Slows down what one link sends to replicas that are out of sync, as Kafka's throttles ask.
+//! Slows down what one link sends to replicas that are out of sync, as Kafka's throttles and the
+//! current task's ask.
 //!
 //! A rate holds for a whole node. Each link that it applies to takes an equal share, which every
 //! leader works out from the metadata, so nodes exchange nothing about it.
@@ -7,7 +8,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use millrace_metadata::Image;
+use millrace_metadata::{Image, Partition};
 use millrace_settings::ThrottleSide;
 use millrace_wire::{Batch, NodeId, PartitionId};
 use tokio::sync::watch;
@@ -18,12 +19,19 @@ type Link = (NodeId, NodeId);
 pub(crate) struct Throttle {
     link: Link,
     images: watch::Receiver<Arc<Image>>,
-    limits: [Limit; 2],
+    limits: [Limit; 4],
     /// Partitions with a push that waits for credit.
     held: Vec<PartitionId>,
 }
 
+#[derive(Clone, Copy)]
+enum Source {
+    Settings,
+    Task,
+}
+
 struct Limit {
+    source: Source,
     side: ThrottleSide,
     partitions: BTreeSet<PartitionId>,
     bytes_per_second: f64,
@@ -35,13 +43,21 @@ impl Throttle {
     /// `images` must not lag behind the replicas, or a new one would get a head start.
     pub fn new(link: Link, mut images: watch::Receiver<Arc<Image>>) -> Self {
         images.mark_changed();
-        let limit = |side| Limit {
+        let limit = |(source, side)| Limit {
+            source,
             side,
             partitions: BTreeSet::new(),
             bytes_per_second: 0.0,
             credit_bytes: 0.0,
         };
-        let limits = [ThrottleSide::Leader, ThrottleSide::Follower].map(limit);
+        let (leader, follower) = (ThrottleSide::Leader, ThrottleSide::Follower);
+        let limits = [
+            (Source::Settings, leader),
+            (Source::Settings, follower),
+            (Source::Task, leader),
+            (Source::Task, follower),
+        ]
+        .map(limit);
         Self { link, images, limits, held: Vec::new() }
     }
 
@@ -92,26 +108,56 @@ impl Limit {
         };
         let node = end_of(own);
         self.partitions.clear();
-        let rate = image.node_override(node, side.rate_key()).and_then(|it| it.parse::<f64>().ok());
-        let Some(rate) = rate else {
+        let covered = match self.source {
+            Source::Settings => by_settings(image, node, side),
+            Source::Task => by_task(image),
+        };
+        let Some((rate, copies)) = covered else {
             (self.bytes_per_second, self.credit_bytes) = (0.0, 0.0);
             return;
         };
         let mut sharing = BTreeSet::from([own]);
-        for topic in image.topics() {
-            let Some(listed) = side.replicas(&topic.overrides) else { continue };
-            for (id, partition) in topic.partitions_with_ids() {
-                let leader = partition.leader.filter(|_| listed.contains(id.index.0, node.0));
-                let lagging = partition.replicas.iter().filter(|it| !partition.isr.contains(it));
-                for link in lagging.filter_map(|follower| Some((leader?, *follower))) {
-                    if link == own {
-                        self.partitions.insert(id);
-                    } else if end_of(link) == node && image.is_alive(link.1) {
-                        sharing.insert(link);
-                    }
-                }
+        for (id, link) in copies {
+            if link == own {
+                self.partitions.insert(id);
+            } else if end_of(link) == node && image.is_alive(link.1) {
+                sharing.insert(link);
             }
         }
         self.bytes_per_second = rate / sharing.len() as f64;
     }
+}
+
+/// A rate, and the copying that it applies to.
+type Coverage = (f64, Vec<(PartitionId, Link)>);
+
+fn by_settings(image: &Image, node: NodeId, side: ThrottleSide) -> Option<Coverage> {
+    let (rate, mut copies) =
+        (image.node_override(node, side.rate_key())?.parse().ok()?, Vec::new());
+    for topic in image.topics() {
+        let Some(listed) = side.replicas(&topic.overrides) else { continue };
+        for (id, partition) in topic.partitions_with_ids() {
+            if listed.contains(id.index.0, node.0) {
+                copies.extend(lagging(partition).map(|link| (id, link)));
+            }
+        }
+    }
+    Some((rate, copies))
+}
+
+/// A replica that the partition had before is never held up: its lag is a risk.
+fn by_task(image: &Image) -> Option<Coverage> {
+    let task = image.tasks().current()?;
+    let (rate, mut copies) = (task.bytes_per_second? as f64, Vec::new());
+    for step in &task.moving {
+        let links = image.partition(step.partition).into_iter().flat_map(lagging);
+        let new = links.filter(|(_, follower)| !step.from.contains(follower));
+        copies.extend(new.map(|link| (step.partition, link)));
+    }
+    Some((rate, copies))
+}
+
+fn lagging(partition: &Partition) -> impl Iterator<Item = Link> {
+    let followers = partition.replicas.iter().filter(|it| !partition.isr.contains(it));
+    followers.filter_map(|follower| Some((partition.leader?, *follower)))
 }

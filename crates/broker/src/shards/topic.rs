@@ -68,7 +68,7 @@ impl Broker {
         (partition_count, replicas): (i32, i16),
         overrides: Overrides,
     ) -> Option<Arc<Topic>> {
-        let nodes = i16::try_from(self.image().brokers().count()).unwrap_or(i16::MAX);
+        let nodes = i16::try_from(self.image().hosts().count()).unwrap_or(i16::MAX);
         let defaults =
             TopicDefaults { partition_count, replication_factor: Some(replicas.min(nodes)) };
         let topics = vec![NewTopic { overrides, ..NewTopic::named(name) }];

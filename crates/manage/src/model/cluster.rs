@@ -24,6 +24,9 @@ pub struct Node {
     pub id: i32,
     /// Whether the quorum takes it for alive, and it answered just now.
     pub alive: bool,
+    /// Whether it is being drained, or has been, and so gets no new replicas.
+    #[serde(default)]
+    pub draining: bool,
     pub rack: Option<String>,
     /// Where Kafka clients reach it.
     #[serde(default)]

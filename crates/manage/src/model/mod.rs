@@ -10,6 +10,7 @@ mod observe;
 mod payload;
 mod quotas;
 mod ranges;
+mod tasks;
 mod topics;
 
 pub use access::{
@@ -41,6 +42,10 @@ pub use ranges::{
     Children, Conversion, Converted, HotKey, KeyRange, Merge, Overload, Producer, Routing, Split,
 };
 use serde::{Deserialize, Deserializer, Serialize};
+pub use tasks::{
+    Burden, Pace, Plan, PlannedMove, PlannedNode, ReplicaChange, Started, Task, TaskChange,
+    TaskKind, TaskPage, TaskState,
+};
 pub use topics::{
     ClientSetting, ConfigValue, NewTopic, PageQuery, Partition, PartitionState, TagPage, TagTotal,
     Topic, TopicChange, TopicPage, TopicSummary, Traffic, Usage,

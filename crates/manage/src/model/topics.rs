@@ -53,7 +53,7 @@ pub struct TopicChange {
     /// Can only grow. Keys then map to other partitions than before.
     #[schema(minimum = 1)]
     pub partition_count: Option<i32>,
-    /// Must be the present number: one node holds one replica.
+    /// Another number starts a task, whose id is in the answer.
     #[schema(minimum = 1)]
     pub replication_factor: Option<i16>,
     /// Null returns a setting to its default.
@@ -79,6 +79,9 @@ pub struct Topic {
     pub partition_replicas: usize,
     /// A range topic's sealed ones are among them.
     pub partitions: Vec<Partition>,
+    /// The task that is changing its replication factor, if one is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_id: Option<String>,
     /// Only a range topic has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub routing: Option<Routing>,

@@ -29,6 +29,6 @@ pub(crate) fn router() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(audit::read_audit_log))
 }
 
-fn calendar(time: Timestamp) -> jiff::Timestamp {
+pub(crate) fn calendar(time: Timestamp) -> jiff::Timestamp {
     jiff::Timestamp::from_millisecond(time.0).unwrap_or_default()
 }

@@ -11,6 +11,7 @@ mod quotas;
 mod ranges;
 mod reassignments;
 mod tags;
+mod tasks;
 mod tiers;
 mod topics;
 mod users;
@@ -98,6 +99,7 @@ pub fn decide(
         Request::Tiers(request) => draft.change_tiers(request)?,
         Request::RemoveNode(node) => draft.remove_node(node)?,
         Request::ChangeUsers(changes) => draft.change_users(changes)?,
+        Request::Tasks(request) => draft.change_tasks(request)?,
         Request::CreateAcls(acls) => draft.create_acls(acls)?,
         Request::DeleteAcls(acls) => draft.delete_acls(acls),
         Request::DeclareLogins { node, has_logins } => draft.declare_logins(node, has_logins)?,

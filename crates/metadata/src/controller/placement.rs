@@ -13,7 +13,7 @@ impl Draft {
     /// minimum ISR rises only once the new replicas have caught up: see `isr.rs`.
     pub(super) fn widen_internal_topics(&mut self) {
         let image = self.image.clone();
-        let ring = alternating_racks(image.brokers().filter(|node| node.is_active()));
+        let ring = alternating_racks(image.hosts().filter(|node| node.is_active()));
         let wanted = ring.len().min(image.policy().internal_replicas.into());
         let internal = image.topics().filter(|topic| topic.is_internal());
         let narrow = internal.flat_map(|topic| topic.partitions_with_ids()).filter(|(id, it)| {
@@ -44,9 +44,9 @@ pub(super) fn spread(
     count: usize,
     replicas: usize,
 ) -> Result<Vec<Replicas>, Refusal> {
-    let mut ring = alternating_racks(image.brokers().filter(|node| node.is_active()));
+    let mut ring = alternating_racks(image.hosts().filter(|node| node.is_active()));
     if replicas > ring.len() {
-        ring = alternating_racks(image.brokers());
+        ring = alternating_racks(image.hosts());
     }
     if replicas > ring.len() {
         let (wanted, nodes) = (replicas as i64, ring.len());
@@ -90,11 +90,13 @@ fn best_addition(image: &Image, chosen: &[NodeId], others: &[&Node]) -> Option<N
     unused.min_by_key(|node| (!node.is_active(), on_its_rack(node))).map(|node| node.id)
 }
 
-/// Checks each list. All must have `replicas` members, or else as many as the first.
+/// Checks each list. All must have `replicas` members, or else as many as the first. Of the nodes that
+/// are being drained, they may name only the `present` ones.
 pub(super) fn assigned(
     image: &Image,
     lists: Vec<Vec<NodeId>>,
     replicas: Option<usize>,
+    present: &[NodeId],
 ) -> Result<Vec<Replicas>, AssignmentFault> {
     let expected = replicas.or(lists.first().map(Vec::len)).unwrap_or(0);
     let partition = |nodes: Vec<NodeId>| {
@@ -103,6 +105,9 @@ pub(super) fn assigned(
                 .node(*node)
                 .filter(|node| node.roles.broker)
                 .ok_or(AssignmentFault::UnknownNode(*node))?;
+            if image.tasks().is_draining(*node) && !present.contains(node) {
+                return Err(AssignmentFault::Draining(*node));
+            }
             if nodes[..at].contains(node) {
                 return Err(AssignmentFault::RepeatedNode(*node));
             }

@@ -24,7 +24,7 @@ impl Draft {
         Ok(Response::Outcomes(outcomes))
     }
 
-    fn aim(
+    pub(super) fn aim(
         &mut self,
         id: PartitionId,
         target: Option<Vec<NodeId>>,
@@ -35,7 +35,7 @@ impl Draft {
         let (original, aimed_at) =
             ongoing.map_or((replicas, replicas), |it| (&it.original, &it.target));
         let target = match target {
-            Some(nodes) => placement::assigned(&self.image, vec![nodes], None)?.remove(0),
+            Some(nodes) => placement::assigned(&self.image, vec![nodes], None, replicas)?.remove(0),
             None if ongoing.is_none() => return Err(Refusal::NoReassignment),
             None => original.clone(),
         };
@@ -83,7 +83,7 @@ impl Draft {
         }
     }
 
-    fn advance_reassignments(&mut self, mut ids: Vec<PartitionId>) {
+    pub(super) fn advance_reassignments(&mut self, mut ids: Vec<PartitionId>) {
         ids.sort_unstable();
         ids.dedup();
         let before = self.image.clone();

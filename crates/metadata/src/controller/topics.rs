@@ -39,7 +39,7 @@ impl Draft {
         } else if new.partition_count.is_some() || new.replication_factor.is_some() {
             return Err(Refusal::AssignmentsWithCounts);
         } else {
-            placement::assigned(&self.image, in_index_order(new.assignments)?, None)?
+            placement::assigned(&self.image, in_index_order(new.assignments)?, None, &[])?
         };
         let partitions = self.empty_partitions(placed, &new.overrides);
         let count = partitions.len();
@@ -59,7 +59,7 @@ impl Draft {
     }
 
     fn spread(&self, new: &NewTopic, defaults: TopicDefaults) -> Result<Vec<Replicas>, Refusal> {
-        let nodes = self.image.brokers().count();
+        let nodes = self.image.hosts().count();
         let replicas = match new.replication_factor.or(defaults.replication_factor) {
             Some(wanted) if wanted < 1 => {
                 return Err(Refusal::InvalidReplicationFactor { wanted: wanted.into(), nodes });
@@ -99,7 +99,7 @@ impl Draft {
         let placed = match growth.assignments {
             None => placement::spread(&self.image, added, replicas)?,
             Some(lists) if lists.len() == added => {
-                placement::assigned(&self.image, lists, Some(replicas))?
+                placement::assigned(&self.image, lists, Some(replicas), &[])?
             }
             Some(lists) => Err(AssignmentFault::Count { added, assigned: lists.len() })?,
         };

@@ -32,6 +32,7 @@ fn sample(route: &str) -> (&'static str, Value) {
         "POST /topics/{topic}/convert" => json!({"confirm": true}),
         "POST /topics/{topic}/messages" => json!({"messages": [{"value": "v"}]}),
         "POST /topics/{topic}/partitions/{partition}/merge" => json!({"with": 1}),
+        "POST /topics/{topic}/replicas" => json!({"replication_factor": 2}),
         "POST /users" => json!({"name": "{user}", "roles": ["admin"]}),
         "PUT /groups/{group}" => json!({"order": false, "tags": {}}),
         "PUT /groups/{group}/cursors" => json!({"consumer": "{name}", "session": "s",
