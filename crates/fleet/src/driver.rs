@@ -29,6 +29,12 @@ impl InstanceId {
 #[error("{0}")]
 pub struct DriverError(pub String);
 
+impl From<std::io::Error> for DriverError {
+    fn from(error: std::io::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
 pub type Driven<'a, T> = BoxFuture<'a, Result<T, DriverError>>;
 
 /// Who is to reach an instance.
@@ -89,7 +95,7 @@ impl Workload {
             hash.update((text.len() as u64).to_be_bytes());
             hash.update(text);
         }
-        hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+        crate::hex(&hash.finalize()[..8])
     }
 
     /// The settings and the secrets, as a file for `millrace serve`.
@@ -117,6 +123,11 @@ pub enum Presence {
 }
 
 pub trait Driver: Send + Sync {
+    /// Whether its brokers are out of reach of other machines, so that no other node can take them over.
+    fn is_local(&self) -> bool {
+        false
+    }
+
     /// The names of the builds that it can run. The first is the fleet's own, and the default.
     fn versions(&self) -> Driven<'_, Vec<String>>;
 

@@ -100,6 +100,7 @@ impl Session {
             controller: broker.controller().map(|node| node.0),
             voters: broker.voters().iter().map(|node| node.0).collect(),
             feature_level: image.feature_level().0,
+            supported_feature_level: image.nodes().map(|node| node.supports.0).min(),
         })
     }
 

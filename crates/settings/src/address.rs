@@ -20,7 +20,7 @@ impl Address {
         Some(Self { host: plausible.then(|| host.to_owned())?, port: port.parse().ok()? })
     }
 
-    pub(crate) fn is_every_interface(&self) -> bool {
+    pub fn is_every_interface(&self) -> bool {
         self.host.is_empty() || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
     }
 

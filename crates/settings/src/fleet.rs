@@ -28,7 +28,7 @@ pub struct FleetSettings {
 }
 
 impl FleetSettings {
-    pub(crate) fn new(values: &Values) -> Result<Self, SettingError> {
+    pub(crate) fn new(values: &Values, log_dirs: &[PathBuf]) -> Result<Self, SettingError> {
         values.check_below(FLEET_FIRST_PORT, FLEET_LAST_PORT)?;
         let address = |key: &Key| {
             let address = Address::parse(&format!("{}:0", values.text(key)));
@@ -44,7 +44,9 @@ impl FleetSettings {
             max_instances: values.get(FLEET_MAX_INSTANCES),
             max_brokers: values.get(FLEET_MAX_BROKERS),
             start_timeout: values.millis(FLEET_START_TIMEOUT_MS),
-            directory: values.text(FLEET_DIRECTORY).into(),
+            directory: values
+                .optional(FLEET_DIRECTORY)
+                .unwrap_or_else(|| log_dirs[0].join("instances")),
             versions_directory: values.optional(FLEET_VERSIONS_DIRECTORY),
             ports: values.get(FLEET_FIRST_PORT)..=values.get(FLEET_LAST_PORT),
             private_host: private.host,

@@ -193,7 +193,7 @@ impl Settings {
                 .map(str::to_owned)
                 .collect(),
 
-            fleet: crate::FleetSettings::new(&values)?,
+            fleet: crate::FleetSettings::new(&values, &log_dirs(&values)?)?,
 
             history_interval: values.millis(HISTORY_INTERVAL_MS),
             logs_json: values.text(LOGGING_FORMAT) == "json",

@@ -68,8 +68,8 @@ keys! { NODE_KEYS:
         "The most brokers of all instances together.";
     FLEET_START_TIMEOUT_MS = "fleet.start.timeout.ms", Int(1000), "300000",
         "How long a broker may take to be ready on a new version before the update is rolled back.";
-    FLEET_DIRECTORY = "fleet.directory", Text, "./millrace-instances",
-        "Where brokers that are local processes keep their settings, logs and data.";
+    FLEET_DIRECTORY = "fleet.directory", Text, "",
+        "Where brokers that are local processes keep their settings, logs and data. By default `instances` in the first data directory.";
     FLEET_VERSIONS_DIRECTORY = "fleet.versions.directory", Text, "",
         "Each executable in it is a version that such brokers can run, named as its file.";
     FLEET_FIRST_PORT = "fleet.port.min", Between(1024, 65535), "20000",

@@ -17,6 +17,8 @@ pub struct Cluster {
     pub voters: Vec<i32>,
     /// Says which formats the cluster uses. Releases that support it can be mixed.
     pub feature_level: u16,
+    /// The highest that every node supports, which an upgrade would raise it to.
+    pub supported_feature_level: Option<u16>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
