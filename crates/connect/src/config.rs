@@ -100,7 +100,13 @@ impl Checked {
         if dead_letter_topic.as_ref().is_some_and(|name| topics.contains(name)) {
             return Err("dead_letter_topic must not be among the topics".to_owned());
         }
-        let (filter, decode) = (take(&mut own, "filter")?, take(&mut own, "decode")?);
+        let (filter, decode): (Option<Filter>, Option<Decode>) =
+            (take(&mut own, "filter")?, take(&mut own, "decode")?);
+        if kind.name == "kafka-source" && (filter.is_some() || dead_letter_topic.is_some()) {
+            return Err(
+                "a mirror copies whole batches: it has no filter or dead_letter_topic".into()
+            );
+        }
         let tls = take(&mut own, "tls")?.map(Tls::settings).transpose()?;
         let plan =
             (kind.check)(Config { own, has_tls: tls.is_some(), tls: tls.unwrap_or_default() })?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Config, Sink, Source, elasticsearch, http, postgres};
+use crate::{Config, Sink, Source, elasticsearch, http, kafka, postgres};
 
 pub struct Kind {
     pub name: &'static str,
@@ -34,6 +34,11 @@ pub const KINDS: &[Kind] = &[
         name: "postgres-sink",
         example: r#"{"topics": ["orders"], "url": "postgres://example.com/shop", "table": "orders"}"#,
         check: postgres::check,
+    },
+    Kind {
+        name: "kafka-source",
+        example: r#"{"bootstrap": "kafka.example.com:9092", "topics": ["orders.*"]}"#,
+        check: kafka::check,
     },
 ];
 

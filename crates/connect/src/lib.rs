@@ -13,6 +13,7 @@ mod elasticsearch;
 mod failure;
 mod filter;
 mod http;
+mod kafka;
 mod kinds;
 mod message;
 mod postgres;

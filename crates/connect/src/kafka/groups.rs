@@ -1,0 +1,101 @@
+//! Copies the positions of the source's groups on mirrored topics.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::messages::list_groups_response::ListedGroup;
+use kafka_protocol::messages::{ListGroupsRequest, OffsetFetchRequest};
+use millrace_broker::{Broker, Caller};
+use millrace_wire::{Offset, PartitionId};
+use regex::RegexSet;
+
+use super::findings::Findings;
+use super::link::accepted;
+use super::remote::{Pair, Remote};
+use super::topics::extents;
+use crate::Failure;
+
+/// Each copy and its end, by topic and index.
+type Copies = BTreeMap<(String, i32), (PartitionId, Result<Offset, Failure>)>;
+
+pub async fn reconcile(
+    broker: &Broker,
+    remote: &mut Remote,
+    selected: &RegexSet,
+    pairs: &[Pair],
+    findings: &mut Findings,
+) -> Result<(), Failure> {
+    let mut copies = Copies::new();
+    let found = extents(broker, pairs).await;
+    for (pair, extent) in pairs.iter().zip(found) {
+        let key = (pair.topic.to_string(), pair.here.index.0);
+        copies.insert(key, (pair.here, extent.map(|it| it.latest)));
+    }
+    for coordinator in Vec::from_iter(remote.brokers.keys().copied()) {
+        let listed = remote.call(coordinator, &ListGroupsRequest::default()).await?;
+        accepted(listed.error_code, "to list its groups")?;
+        for group in listed.groups {
+            let name = group.group_id.as_str();
+            if !selected.is_match(name) {
+                continue;
+            }
+            if group.protocol_type.as_str() == "share" {
+                findings
+                    .note(format!("group {name} is a share group, whose progress is not copied"));
+                continue;
+            }
+            match copy(broker, remote, coordinator, &group, &copies).await {
+                Ok(false) => {}
+                Ok(true) => {
+                    findings.groups += 1;
+                    if !["", "Empty", "Dead"].contains(&group.group_state.as_str()) {
+                        findings.note(format!("group {name} still has consumers at the source"));
+                    }
+                }
+                Err(why) => findings.problem(format!("group {name}: {why}")),
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Says whether the group has positions on mirrored topics.
+async fn copy(
+    broker: &Broker,
+    remote: &mut Remote,
+    coordinator: i32,
+    group: &ListedGroup,
+    copies: &Copies,
+) -> Result<bool, Failure> {
+    let request = OffsetFetchRequest::default()
+        .with_group_id(group.group_id.clone())
+        .with_topics(None)
+        .with_require_stable(true);
+    let answer = remote.call(coordinator, &request).await?;
+    accepted(answer.error_code, "its positions")?;
+    let (mut positions, mut outcome) = (Vec::new(), Ok(true));
+    for topic in &answer.topics {
+        for it in &topic.partitions {
+            let key = (topic.name.to_string(), it.partition_index);
+            let Some((id, end)) = copies.get(&key) else { continue };
+            match accepted(it.error_code, "a position").and(end.clone()) {
+                // Beyond the end, a consumer that came early would be reset.
+                Ok(end) if it.committed_offset >= 0 => {
+                    let metadata = it.metadata.as_deref().unwrap_or_default().to_owned();
+                    positions.push((*id, Offset(it.committed_offset).min(end), metadata));
+                }
+                Ok(_) => {}
+                Err(why) => outcome = Err(why),
+            }
+        }
+    }
+    if positions.is_empty() {
+        return outcome.map(|_| false);
+    }
+    let copied = broker.mirror_cursors(&Caller::node(), group.group_id.as_str(), positions).await;
+    copied.map_err(|why| {
+        Failure::retry(format!(
+            "its positions cannot be set, as while it has consumers here: {why}"
+        ))
+    })?;
+    outcome
+}
