@@ -13,6 +13,7 @@ mod dev;
 mod group;
 mod heap;
 mod listing;
+mod logging;
 mod message;
 mod observe;
 mod output;

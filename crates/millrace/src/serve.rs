@@ -1,6 +1,6 @@
 //! `millrace serve`: from settings to a running node, and back down on a signal.
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::{env, fs, panic, process};
@@ -14,7 +14,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
-use crate::{heap, key_value, output};
+use crate::{heap, key_value, logging, output};
 
 /// What macOS allows a process whose hard limit is "unlimited".
 const OPEN_FILES_WHEN_UNLIMITED: u64 = 10_240;
@@ -54,7 +54,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
     let level = args.log_level;
     let (settings, notices) = load_settings(args)?;
-    start_logging(level, settings.logs_json);
+    logging::start(level, settings.logs_json);
     for notice in notices {
         if notice.is_warning() { tracing::warn!("{notice}") } else { tracing::info!("{notice}") }
     }
@@ -141,25 +141,6 @@ fn stop_with_standard_input() {
         _ = io::copy(&mut io::stdin(), &mut io::sink());
         _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::TERM);
     });
-}
-
-fn start_logging(level: LevelFilter, as_json: bool) {
-    use tracing_subscriber::prelude::*;
-
-    // Libraries narrate their normal work at `info`; only their trouble is an operator's business.
-    let libraries = if level > LevelFilter::INFO { level } else { level.min(LevelFilter::WARN) };
-    let targets = tracing_subscriber::filter::Targets::new()
-        .with_target("millrace", level)
-        // It reports every message to a node that is down. The quorum says what matters of that.
-        .with_target("openraft", if level > LevelFilter::INFO { level } else { LevelFilter::OFF })
-        .with_default(libraries);
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal() && !as_json)
-        .with_target(false)
-        .log_internal_errors(false);
-    let lines = if as_json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
-    tracing_subscriber::registry().with(lines).with(targets).init();
 }
 
 fn raise_open_file_limit() {

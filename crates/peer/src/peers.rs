@@ -230,7 +230,7 @@ impl Shared {
             // Port probes hang up, and a node that is joining is called a little early.
             let routine = matches!(error, PeerError::Io(_) | PeerError::NoCluster);
             if !routine && Instant::now() >= next_warning {
-                tracing::warn!("Refused a node-to-node connection from {from}: {error}");
+                tracing::warn!(target: "millrace::refusal", "Refused a node-to-node connection from {from}: {error}");
                 next_warning = Instant::now() + WARNING_INTERVAL;
             }
         }

@@ -95,7 +95,10 @@ pub(super) async fn serve(
         Close::Left | Close::Idle | Close::Stopping | Close::CutOff | Close::Io(_) => {
             tracing::debug!("closing a connection: {close}")
         }
-        _ => tracing::warn!("closing the connection from {}: {close}", connection.caller.host),
+        _ => {
+            let host = connection.caller.host;
+            tracing::warn!(target: "millrace::refusal", "closing the connection from {host}: {close}")
+        }
     }
     // Writes that have their offsets are answered, so that the client need not send them again.
     if !matches!(close, Close::Io(_) | Close::Stalled) && connection.outbox.is_empty() {

@@ -141,7 +141,7 @@ async fn serve(
                 Some(Err(why))
                     if matches!(why.kind(), ErrorKind::InvalidData | ErrorKind::Other) =>
                 {
-                    tracing::info!("TLS with {} failed: {why}", caller.host);
+                    tracing::info!(target: "millrace::refusal", "TLS with {} failed: {why}", caller.host);
                     let (mechanism, reason) = (MECHANISM.to_owned(), why.to_string());
                     let event = AuditEvent::LoginFailed { mechanism, user: String::new(), reason };
                     return broker.audit(&caller, event);
