@@ -58,10 +58,11 @@ impl Context {
         self.troubles.send_if_modified(|all| all.remove(&part).is_some());
     }
 
-    /// Keeps one of the troubles in the table under the name `worker`, where any node's status finds it.
-    pub(crate) async fn report_troubles(&self, worker: &str) {
+    /// Keeps one of the troubles in the table, where any node's status finds it.
+    pub(crate) async fn report_troubles(&self) {
+        let node = self.broker().id();
         let (mut troubles, key) =
-            (self.troubles.subscribe(), self.definition.note(&format!("{TROUBLE}{worker}")));
+            (self.troubles.subscribe(), self.definition.note(&format!("{TROUBLE}{node}")));
         loop {
             let trouble = troubles.borrow_and_update().values().next().cloned();
             let stored = self.change(|rows, now| {

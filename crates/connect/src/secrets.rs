@@ -88,7 +88,7 @@ pub(crate) fn addresses(keys: &Keys) -> impl Iterator<Item = &str> {
 }
 
 /// The configuration as anybody is shown it.
-pub(crate) fn shown(keys: &Keys) -> Keys {
+pub fn shown(keys: &Keys) -> Keys {
     let mut keys = keys.clone();
     if let Some(credentials) = keys.get_mut("credentials") {
         *credentials = HIDDEN.into();

@@ -1,8 +1,10 @@
 //! What a type of sink provides. The runtime reads, decodes, filters, retries and keeps positions.
 
+use std::fmt;
+use std::sync::Arc;
+
 use futures_util::future::BoxFuture;
 use millrace_wire::{Offset, PartitionId};
-use std::sync::Arc;
 use tokio::time::Instant;
 
 use crate::{Context, Failure, Message};
@@ -49,6 +51,12 @@ pub trait Writer: Send {
 pub struct Partition {
     pub id: PartitionId,
     pub topic: Arc<str>,
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.topic, self.id.index)
+    }
 }
 
 #[derive(Debug)]

@@ -15,7 +15,7 @@ const DEFINITIONS: &str = "connector/";
 pub(crate) const EPOCH: &str = "epoch";
 /// What a source saved.
 pub(crate) const SAVED: &str = "saved";
-/// Before each worker's name: why it is retrying.
+/// Before each node's id: why it is retrying.
 pub(crate) const TROUBLE: &str = "trouble/";
 /// Before each partition: its [`Expired`].
 pub(crate) const EXPIRED: &str = "expired/";

@@ -7,6 +7,7 @@
 //! Start reading at `routes`. [`model`] is the JSON, which the command line shares.
 
 mod cluster;
+mod connectors;
 mod console;
 mod consumers;
 mod diagnosis;

@@ -115,6 +115,7 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
         .routes(routes!(consumers::remove_consumer))
         .routes(routes!(consumers::send_heartbeat))
         .routes(routes!(consumers::put_cursors))
+        .merge(crate::connectors::router())
         .merge(crate::security::router())
         .merge(crate::tasks::router())
         .split_for_parts();

@@ -7,6 +7,7 @@ mod audit;
 mod check;
 mod client;
 mod cluster;
+mod connector;
 mod consume;
 mod consume_group;
 mod dev;
@@ -69,6 +70,9 @@ enum Command {
     /// List, describe, create, alter, reset and delete groups
     #[command(subcommand)]
     Group(group::Verb),
+    /// Move messages between topics and other systems
+    #[command(subcommand)]
+    Connector(connector::Verb),
     /// Manage users, their roles, passwords and tokens
     #[command(subcommand)]
     User(user::Verb),
@@ -138,6 +142,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Produce(args) => block_on(produce::run(&client()?, args)),
         Command::Consume(args) => block_on(consume::run(&client()?, args)),
         Command::Topic(verb) => block_on(topic::run(&client()?, verb)),
+        Command::Connector(verb) => block_on(connector::run(&client()?, verb)),
         Command::User(verb) => block_on(user::run(&client()?, verb)),
         Command::Policy(verb) => block_on(policy::run(&client()?, verb)),
         Command::Acl(verb) => block_on(acl::run(&client()?, verb)),

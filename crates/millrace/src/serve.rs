@@ -78,6 +78,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             return Ok(());
         }
     };
+    let connectors = millrace_connect::Runtime::start(node.broker().clone())?;
     let served = async {
         let broker = node.broker().clone();
         tokio::spawn(heap::follow_load(move || broker.disk_bytes()));
@@ -91,7 +92,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let served = served.await;
 
     tracing::info!("Stopping");
-    http.stop().await;
+    tokio::join!(http.stop(), connectors.stop());
     let clean = node.stop().await;
     served?;
     ensure!(clean, "the node did not stop cleanly; the log above says why");

@@ -18,6 +18,13 @@ permit (
   resource is Subject
 );
 
+// A connector also needs the rights to its topics, and an address that an administrator has allowed.
+permit (
+  principal in Role::"operator",
+  action in [Action::"Create", Action::"Alter", Action::"Delete"],
+  resource is Connector
+);
+
 // Only at creation: changing tags later could lift a forbid that rests on them.
 permit (principal in Role::"operator", action == Action::"Tag", resource)
 when { context.creating };

@@ -20,6 +20,7 @@ const NAVIGATION: &[(&str, &[Entry])] = &[
             ("Overview", "/", Icon::Pulse, None),
             ("Topics", "/topics", Icon::Topic, None),
             ("Groups", "/groups", Icon::Group, None),
+            ("Connectors", "/connectors", Icon::Send, None),
             ("Tags", "/tags", Icon::Tag, None),
         ],
     ),

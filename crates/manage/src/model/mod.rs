@@ -2,6 +2,7 @@
 
 mod access;
 mod cluster;
+mod connectors;
 mod diagnosis;
 mod groups;
 mod identities;
@@ -18,6 +19,10 @@ pub use access::{
     NewAcls,
 };
 pub use cluster::{Cluster, Disk, Endpoint, Node, Setting, Settings, SettingsChange};
+pub use connectors::{
+    Connector, ConnectorChange, ConnectorPage, ConnectorState, ExpiredOffsets, NewConnector,
+    Promotion,
+};
 pub use diagnosis::{Cause, Diagnosis, Rebalance};
 pub use groups::{
     ConsumerSession, Cursor, CursorUpdate, Cursors, End, Group, GroupConsumer, GroupOrder,

@@ -94,6 +94,11 @@ impl<'a> Field<'a> {
         Self { control: Control::Check, ..self }
     }
 
+    /// In place of what the form has.
+    pub fn showing(self, value: &'a str) -> Self {
+        Self { value, ..self }
+    }
+
     pub fn hint(self, hint: &'a str) -> Self {
         Self { hint: Some(hint), ..self }
     }

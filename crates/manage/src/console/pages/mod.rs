@@ -4,6 +4,7 @@ mod access;
 mod acls;
 mod audit;
 mod charts;
+mod connectors;
 mod group;
 mod group_forms;
 mod incident;
@@ -63,6 +64,13 @@ pub(super) fn router() -> Router<Arc<Api>> {
         .route("/groups/{name}/reset", form(group_forms::reset))
         .route("/groups/{name}/settings", form(group_forms::configure))
         .route("/groups/{name}/delete", form(group_forms::delete))
+        .route("/connectors", get(connectors::list))
+        .route("/new/connector", form(connectors::create))
+        .route("/connectors/{name}", get(connectors::show))
+        .route("/connectors/{name}/edit", form(connectors::edit))
+        .route("/connectors/{name}/pause", form(connectors::pause))
+        .route("/connectors/{name}/resume", form(connectors::resume))
+        .route("/connectors/{name}/delete", form(connectors::delete))
         .route("/nodes", get(nodes::list))
         .route("/nodes/{id}", get(nodes::show))
         .route("/settings", get(settings::of_nodes))

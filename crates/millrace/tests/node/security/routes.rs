@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{ADMIN_TOKEN, AUTHORIZER, BINARY, Bearer, SECURED};
 
 /// Routes that answer every user, with only what that user may know.
-const FILTERED: &[&str] = &["GET /topics", "GET /groups", "GET /tags"];
+const FILTERED: &[&str] = &["GET /topics", "GET /groups", "GET /tags", "GET /connectors"];
 const PROBES: &[&str] = &["GET /health/live", "GET /health/ready", "GET /health/safe-to-stop"];
 
 /// The query and body of a request that is valid but for its caller. A route that needs neither needs
@@ -21,6 +21,9 @@ fn sample(route: &str) -> (&'static str, Value) {
         }
         "PATCH /topics/{topic}" => json!({"partition_count": 5, "tags": {"team": "other"}}),
         "PATCH /users/{user}" => json!({"roles": ["admin"], "password": "mine"}),
+        "PATCH /connectors/{connector}" => json!({"config": {"decode": "none"}}),
+        "POST /connectors" => json!({"name": "{connector}", "type": "http-sink",
+            "config": {"topics": ["{topic}"], "url": "http://127.0.0.1:0"}}),
         "POST /acls" => {
             json!({"acls": [{"principal": "User:*", "operation": "All", "resource": "Cluster"}]})
         }
@@ -46,8 +49,8 @@ fn sample(route: &str) -> (&'static str, Value) {
 
 /// With the stem `hidden`, the names are those of [`furnish`].
 fn fill(text: &str, stem: &str) -> String {
-    let named =
-        ["topic", "group", "name", "user", "policy", "id"].map(|it| (it, format!("{stem}-{it}")));
+    let named = ["topic", "connector", "group", "name", "user", "policy", "id"]
+        .map(|it| (it, format!("{stem}-{it}")));
     let numbered = [("partition", "0".to_owned()), ("node", "1".to_owned())];
     let replace = |text: String, (variable, value): (&str, String)| {
         text.replace(&format!("{{{variable}}}"), &value)
@@ -135,7 +138,7 @@ fn attempt(caller: &Bearer, (route, whole): &(String, String), stem: &str) -> (u
 fn is_for_administrators(route: &str) -> bool {
     let (method, path) = route.split_once(" /").unwrap();
     match path.split('/').next().unwrap() {
-        "topics" | "groups" => false,
+        "connectors" | "topics" | "groups" => false,
         "users" | "policies" | "acls" | "audit" | "access" => true,
         _ => method != "GET",
     }
