@@ -16,7 +16,7 @@ use crate::model::{End, Group, GroupConsumer, GroupPartition, GroupSettings, Top
 use crate::routes::Session;
 use crate::{diagnosis, lag};
 
-const MAX_TIMEOUT_SECONDS: u32 = 3600;
+pub(crate) const MAX_TIMEOUT_SECONDS: u32 = 3600;
 /// How many of a group's topics are asked about at once.
 const PARALLEL_TOPICS: usize = 32;
 

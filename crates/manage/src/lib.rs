@@ -6,6 +6,7 @@
 //!
 //! Start reading at `routes`. [`model`] is the JSON, which the command line shares.
 
+mod backup;
 mod cluster;
 mod connectors;
 mod console;

@@ -118,6 +118,7 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
         .merge(crate::connectors::router())
         .merge(crate::security::router())
         .merge(crate::tasks::router())
+        .merge(crate::backup::router())
         .split_for_parts();
     let (open, probes) = OpenApiRouter::new()
         .routes(routes!(live))

@@ -70,7 +70,7 @@ impl Moves {
     }
 
     /// How many replicas a new partition of `topic` gets.
-    pub(crate) fn replication_factor(&self, topic: &Topic) -> usize {
+    pub fn replication_factor(&self, topic: &Topic) -> usize {
         topic.placed().next().map_or(0, |(id, first)| self.settled_count(id, first))
     }
 

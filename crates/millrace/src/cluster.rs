@@ -15,6 +15,10 @@ pub enum Verb {
     Check,
     /// Show settings, or change them at run time
     Settings(settings::Args),
+    #[command(flatten)]
+    Task(crate::task::ClusterVerb),
+    #[command(flatten)]
+    Saving(crate::backup::Verb),
     /// Once every node runs a new release, use its formats. This rules out a rollback
     Upgrade,
     /// Run a cluster on this machine, on loopback, until interrupted
@@ -48,7 +52,7 @@ pub async fn describe(client: &Client) -> anyhow::Result<()> {
             node.endpoints.iter().map(|it| format!("{}://{}:{}", it.listener, it.host, it.port));
         [
             node.id.to_string(),
-            state.into(),
+            format!("{state}{}", if node.draining { ", draining" } else { "" }),
             if cluster.voters.contains(&node.id) { "yes" } else { "no" }.into(),
             node.leaders.to_string(),
             node.replicas.to_string(),

@@ -4,6 +4,7 @@
 
 mod acl;
 mod audit;
+mod backup;
 mod check;
 mod client;
 mod cluster;
@@ -25,6 +26,7 @@ mod ranges;
 mod serve;
 mod settings;
 mod steer;
+mod task;
 mod topic;
 mod user;
 
@@ -94,9 +96,12 @@ enum Command {
     /// List, set and delete client quotas
     #[command(subcommand)]
     Quota(quota::Verb),
-    /// Describe the cluster, or run one on this machine
+    /// Describe, rebalance or back up the cluster, or run one on this machine
     #[command(subcommand)]
     Cluster(cluster::Verb),
+    /// Follow, throttle and cancel rebalances, drains and other long work
+    #[command(subcommand)]
+    Task(task::Verb),
     /// Load any Kafka-compatible cluster, and print throughput and latency
     Bench(Box<millrace_load::Args>),
     /// Print a completion script for a shell
@@ -161,6 +166,11 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Cluster(cluster::Verb::Check) => {
             block_on(check::run(&client()?, &cli.client.connector()?))
         }
+        Command::Task(verb) => block_on(task::run(&client()?, verb)),
+        Command::Cluster(cluster::Verb::Task(verb)) => {
+            block_on(task::run_on_cluster(&client()?, verb))
+        }
+        Command::Cluster(cluster::Verb::Saving(verb)) => block_on(backup::run(&client()?, verb)),
         Command::Cluster(cluster::Verb::Upgrade) => block_on(cluster::upgrade(&client()?)),
         Command::Cluster(cluster::Verb::Dev(args)) => block_on(dev::run(args)),
         Command::Bench(args) => Ok(millrace_load::run(&args)?),

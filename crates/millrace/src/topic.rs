@@ -45,6 +45,16 @@ pub enum Verb {
         #[arg(long, value_name = "KEY")]
         untag: Vec<String>,
     },
+    /// Change the number of replicas of each partition, and show the progress
+    Replicas {
+        /// The topic's name
+        #[arg(value_parser = topic_name)]
+        name: String,
+        /// The new replication factor
+        count: u16,
+        #[command(flatten)]
+        options: crate::task::Options,
+    },
     /// Refuse every attempt to delete a topic
     Protect {
         /// The topic's name
@@ -128,6 +138,9 @@ pub async fn run(client: &Client, verb: Verb) -> anyhow::Result<()> {
             let request = client.request(Method::PATCH, &["topics", &name]).json(&change);
             report(client, "Altered", &client.call(request).await?, advises)
         }
+        Verb::Replicas { name, count, options } => {
+            crate::task::change_replicas(client, &name, count, options).await
+        }
         Verb::Protect { name, off } => {
             let config = [("deletion.protection".to_owned(), Some(ConfigValue::Flag(!off)))].into();
             let change = TopicChange { config, ..TopicChange::default() };
@@ -170,6 +183,11 @@ fn report(client: &Client, done: &str, topic: &Topic, advises: bool) -> anyhow::
         topic.routing.as_ref().map(|it| format!(" Kafka producers write to {}.", it.inlet));
     let (name, advice) = (&topic.name, advice.unwrap_or_default());
     output::line(format_args!("{done} topic {name}, with {partitions}.{advice}"))?;
+    if let Some(id) = &topic.task_id {
+        output::line(format_args!(
+            "Task {id} changes its replicas. `millrace task wait {id}` follows it."
+        ))?;
+    }
     if advises { client_settings(&topic.client_settings) } else { Ok(()) }
 }
 

@@ -28,6 +28,7 @@ const NAVIGATION: &[(&str, &[Entry])] = &[
         "Cluster",
         &[
             ("Nodes", "/nodes", Icon::Node, Some(Operation::Describe)),
+            ("Tasks", "/tasks", Icon::Play, Some(Operation::Describe)),
             ("Risks", "/risks", Icon::Warning, Some(Operation::Describe)),
             ("Settings", "/settings", Icon::Sliders, Some(Operation::DescribeConfigs)),
             ("Quotas", "/quotas", Icon::Gauge, Some(Operation::DescribeConfigs)),

@@ -1,6 +1,7 @@
 //! The JSON that the API takes and gives. Requests refuse fields that they do not know.
 
 mod access;
+mod backup;
 mod cluster;
 mod connectors;
 mod diagnosis;
@@ -17,6 +18,10 @@ mod topics;
 pub use access::{
     Access, AccessQuery, Acl, AclPage, AclQuery, AuditEntry, AuditKind, AuditPage, AuditQuery,
     NewAcls,
+};
+pub use backup::{
+    BACKUP_FORMAT, Backup, BackupEntry, BackupOutcomes, BackupRestoration, EntryOutcome, Restored,
+    SavedCursor, SavedToken, SavedVerifier,
 };
 pub use cluster::{Cluster, Disk, Endpoint, Node, Setting, Settings, SettingsChange};
 pub use connectors::{

@@ -17,6 +17,7 @@ mod overview;
 mod quotas;
 mod reshaping;
 mod settings;
+mod tasks;
 mod topic;
 mod topic_forms;
 mod users;
@@ -47,6 +48,7 @@ pub(super) fn router() -> Router<Arc<Api>> {
         .route("/topics/{name}/settings", get(settings::of_topic))
         .route("/topics/{name}/settings/edit", form(settings::edit_of_topic))
         .route("/topics/{name}/grow", form(topic_forms::grow))
+        .route("/topics/{name}/replicas", form(tasks::replicas))
         .route("/topics/{name}/tags", form(topic_forms::tag))
         .route("/topics/{name}/protect", form(topic_forms::protect))
         .route("/topics/{name}/delete", form(topic_forms::delete))
@@ -73,6 +75,14 @@ pub(super) fn router() -> Router<Arc<Api>> {
         .route("/connectors/{name}/delete", form(connectors::delete))
         .route("/nodes", get(nodes::list))
         .route("/nodes/{id}", get(nodes::show))
+        .route("/nodes/{id}/drain", form(tasks::drain))
+        .route("/nodes/{id}/readmit", form(tasks::readmit))
+        .route("/nodes/{id}/remove", form(tasks::remove))
+        .route("/tasks", get(tasks::list))
+        .route("/new/rebalance", form(tasks::rebalance))
+        .route("/tasks/{name}", get(tasks::show))
+        .route("/tasks/{name}/throttle", form(tasks::throttle))
+        .route("/tasks/{name}/cancel", form(tasks::cancel))
         .route("/settings", get(settings::of_nodes))
         .route("/settings/edit", form(settings::edit_of_nodes))
         .route("/quotas", get(quotas::list))

@@ -2,8 +2,9 @@
 
 use axum::http::StatusCode;
 use maud::{Markup, html};
+use millrace_access::{Operation, Resource};
 
-use super::{Reply, charts};
+use super::{Reply, charts, tasks};
 use crate::console::kit::*;
 use crate::console::link::Link;
 use crate::console::page::Page;
@@ -42,7 +43,7 @@ pub(super) async fn list(visit: Visit) -> Reply {
         figure("Out"),
     ];
     let summary = html! { span { "Cluster " code { (cluster.id) } ", at feature level " (cluster.feature_level) } };
-    Ok(Page::new("Nodes").summary(summary).body(html! {
+    Ok(Page::new("Nodes").summary(summary).actions(tasks::rebalance_button(&visit)).body(html! {
         section.card { (table(&columns, rows, html! {})) }
         (charts::period(&visit.form))
         div.charts { (charts::traffic(&history)) (charts::stored(&history)) }
@@ -52,6 +53,7 @@ pub(super) async fn list(visit: Visit) -> Reply {
 fn marks(cluster: &Cluster, node: &Node) -> Markup {
     html! {
         @if node.alive { (badge(Tone::Good, "Up")) } @else { (badge(Tone::Bad, "Down")) }
+        @if node.draining { (badge(Tone::Warn, if node.replicas == 0 { "Drained" } else { "Draining" })) }
         @if cluster.controller == Some(node.id) {
             (badge(Tone::Info, "Controller"))
         } @else if cluster.voters.contains(&node.id) {
@@ -77,7 +79,18 @@ pub(super) async fn show(Segments(id): Segments<i32>, visit: Visit) -> Reply {
         }
     };
     let no_endpoints = empty(Icon::Node, "No endpoints", "This node serves no Kafka clients.");
-    let actions = html! { @if node.alive { (button(Icon::Sliders, "Settings", Link::to("/settings").with("node", id))) } };
+    let actions = html! {
+        @if node.alive { (button(Icon::Sliders, "Settings", Link::to("/settings").with("node", id))) }
+        @if cluster.nodes.len() > 1 && visit.may(Operation::Alter, Resource::Cluster) {
+            @let here = Link::to("/nodes").join(id);
+            @if node.draining {
+                (button(Icon::Rewind, "Readmit…", here.join("readmit")))
+            } @else {
+                (button(Icon::Send, "Drain…", here.join("drain")))
+            }
+            (button(Icon::Exit, "Remove…", here.join("remove")))
+        }
+    };
     let page = Page::new(format!("Node {id}")).under("Nodes", Link::to("/nodes"));
     Ok(page.summary(marks(&cluster, node)).actions(actions).body(html! {
         (disks(&node.disks))

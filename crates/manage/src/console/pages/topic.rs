@@ -85,6 +85,7 @@ pub(super) async fn partitions(Named(name): Named, visit: Visit) -> Reply {
         figure("Out"),
     ];
     let actions = html! {
+        @if may_alter { (button(Icon::Node, "Replicas…", Link::topic(&name).join("replicas"))) }
         @if may_alter && topic.routing.is_none() {
             (button(Icon::Plus, "Add partitions…", Link::topic(&name).join("grow")))
             @if !is_compacted { (button(Icon::Split, "Convert to ranges…", Link::topic(&name).join("convert"))) }

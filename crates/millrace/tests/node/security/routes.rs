@@ -31,6 +31,10 @@ fn sample(route: &str) -> (&'static str, Value) {
         "POST /groups/{group}/consumers/{name}/heartbeat" => json!({"session": "s"}),
         "POST /groups/{group}/reset" => json!({"topic": "{topic}", "to": "latest", "force": true}),
         "POST /groups/{group}/skip" => json!({"topic": "{topic}", "partition": 0}),
+        "POST /cluster/restore" => {
+            json!({"overwrite": true, "backup": {"format": 1, "cluster": "c",
+            "taken": "2027-01-01T00:00:00Z", "entries": [{"kind": "policy", "name": "{policy}", "cedar": ""}]}})
+        }
         "POST /topics" => json!({"name": "{topic}", "tags": {"team": "other"}}),
         "POST /topics/{topic}/convert" => json!({"confirm": true}),
         "POST /topics/{topic}/messages" => json!({"messages": [{"value": "v"}]}),
