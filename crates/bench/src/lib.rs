@@ -5,6 +5,7 @@
 #![cfg(target_os = "linux")]
 
 mod catch_up;
+mod cloud;
 mod cluster;
 mod direct;
 mod figures;
@@ -45,6 +46,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if let Some(time) = options.quotas {
         return throttled::run(&options, time);
+    }
+    if let Some(bytes) = options.cloud {
+        return cloud::run(&options, bytes);
     }
     if let Some(time) = options.soak {
         return soak::run(&options, time);

@@ -37,6 +37,11 @@ pub struct Options {
     #[arg(long, value_name = "TOPICS", num_args = 0..=1, default_missing_value = "10000",
           value_parser = value_parser!(u32).range(10..), conflicts_with_all = ["cases", "nodes", "systems", "soak"])]
     pub(crate) operating: Option<u32>,
+    /// Instead, fill a cloud partition of this size on SeaweedFS, move it, and read it from there. It needs
+    /// `scripts/install-peers seaweedfs`, and twice as much free space
+    #[arg(long, value_name = "SIZE", num_args = 0..=1, default_missing_value = "5GB",
+          value_parser = size::<u64>, conflicts_with_all = ["cases", "nodes", "systems", "soak"])]
+    pub(crate) cloud: Option<u64>,
     /// The systems to run, separated by commas
     #[arg(long, short, value_delimiter = ',', default_value = "kafka,millrace,limit")]
     pub(crate) systems: Vec<System>,

@@ -84,16 +84,27 @@ pub(crate) fn spans_from(spans: &[Span], offset: Offset) -> &[Span] {
 }
 
 impl Manifest {
+    fn spans(&self) -> impl Iterator<Item = &Span> {
+        self.pages.iter().chain(&self.recent)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.spans().fold(0, |sum, it| it.bytes.saturating_add(sum))
+    }
+
+    pub fn last_stored(&self) -> Option<Timestamp> {
+        self.spans().last().map(|it| it.last_stored)
+    }
+
     /// What the quorum is to record of it.
     pub fn tier(&self, name: ObjectName) -> Tier {
-        let spans = || self.pages.iter().chain(&self.recent);
         Tier {
             start: self.offsets.start,
             end: self.offsets.end,
             last_epoch: self.epochs.last().map(|(epoch, _)| *epoch),
             manifest: Some(name),
-            bytes: spans().fold(0, |sum, it| it.bytes.saturating_add(sum)),
-            max_timestamp: spans().map(|it| it.max_timestamp).max().unwrap_or(Timestamp::NONE),
+            bytes: self.bytes(),
+            max_timestamp: self.spans().map(|it| it.max_timestamp).max().unwrap_or(Timestamp::NONE),
         }
     }
 

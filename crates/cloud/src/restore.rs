@@ -57,7 +57,7 @@ impl Backup {
 
     pub fn partition_count(&self) -> usize {
         let count = |(index, holding): (&PartitionIndex, &Holding)| {
-            holding.manifest.partition_count.max(index.0 as usize + 1)
+            holding.manifest.partition_count.min(MAX_NEW_PARTITIONS).max(index.0 as usize + 1)
         };
         self.partitions.iter().map(count).max().unwrap_or(0)
     }
@@ -87,21 +87,21 @@ impl Holding {
         self.objects.len()
     }
 
-    /// Copies the object of this number, unless `target` is known to have its key.
+    /// Copies the object of this number, unless its key is `present`. Says whether it did.
     pub async fn copy(
         &self,
         number: usize,
         target: &Shelf,
         present: &BTreeSet<String>,
         budget: &Budget,
-    ) -> Result<(), CloudError> {
+    ) -> Result<bool, CloudError> {
         let object = self.objects[number];
         if present.contains(&target.key(object)) {
-            return Ok(());
+            return Ok(false);
         }
         let bytes = self.shelf.store.get(self.shelf.key(object), 0, None).await?;
         let _charge = budget.charge(bytes.len());
-        target.store.put(target.key(object), vec![bytes]).await
+        target.store.put(target.key(object), vec![bytes]).await.map(|()| true)
     }
 
     /// Stores the manifest of the copies. The old cluster's producers mean nothing in the new one.

@@ -27,6 +27,7 @@ mod openapi;
 mod quotas;
 mod ranges;
 mod read;
+mod restore;
 mod routes;
 mod security;
 mod server;

@@ -104,6 +104,7 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
         .routes(routes!(ranges::split_partition))
         .routes(routes!(ranges::merge_partitions))
         .routes(routes!(ranges::convert_topic))
+        .routes(routes!(crate::restore::restore_topic))
         .routes(routes!(read::read_messages, write::write_messages))
         .routes(routes!(lists::list_groups_of_topic))
         .routes(routes!(lists::list_groups))

@@ -7,7 +7,7 @@ use imbl::OrdMap;
 use millrace_wire::{LeaderEpoch, NodeId, Offset, PartitionId, PartitionIndex, Timestamp, TopicId};
 use serde::{Deserialize, Serialize};
 
-use crate::{Image, NewTopic, Record, TopicDefaults};
+use crate::{Image, NewTopic, Record, Task, TaskId, TopicDefaults};
 
 /// Tells apart all the objects of one kind that a partition ever has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -90,9 +90,9 @@ pub enum TierRequest {
         topics: Vec<TopicId>,
         partitions: Vec<PartitionId>,
     },
-    /// Creates the topic whose objects were copied under `id`.
+    /// Ends the task, and creates the topic whose objects it has copied.
     Restore {
-        id: TopicId,
+        task: TaskId,
         topic: NewTopic,
         defaults: TopicDefaults,
         tiers: Vec<(PartitionIndex, Tier)>,
@@ -175,6 +175,12 @@ impl Tiers {
 }
 
 impl Image {
+    /// The id of the topic that a restore makes. Its objects are copied before the topic exists.
+    pub fn restored_by(&self, task: &Task) -> TopicId {
+        let own = (u128::from(task.started.0.cast_unsigned()) << 64) | u128::from(task.id.0);
+        TopicId(uuid::Uuid::from_u128(self.cluster_id().0.as_u128() ^ own))
+    }
+
     /// Why what one broker uploads might be out of another's reach, if it might.
     pub fn store_fault(&self) -> Option<String> {
         let mut sites = self.brokers().map(|node| (node.id, self.tiers().site(node.id)));

@@ -94,6 +94,8 @@ fn plan(args: &Args, events: &mpsc::UnboundedSender<(u16, Event)>) -> anyhow::Re
     let http = addresses(args.http_port, count, "--http-port")?;
     let peers = addresses(args.peer_port, count, "--peer-port")?;
     let voters: Vec<_> = (1..).zip(&peers).map(|(id, (at, _))| format!("{id}@{at}")).collect();
+    let store = millrace_cloud::Location::Directory(std::path::absolute(args.dir.join("cloud"))?);
+    let store = [("cloud.url".to_owned(), store.to_string())];
     let node = |id: u16| {
         let at = usize::from(id - 1);
         let own = [
@@ -109,8 +111,10 @@ fn plan(args: &Args, events: &mpsc::UnboundedSender<(u16, Event)>) -> anyhow::Re
             bail!("{key} cannot be overridden: cluster dev sets it for each node");
         }
         let own = own.map(|(key, value)| (key.to_owned(), value));
-        let (settings, log) =
-            ([&args.overrides[..], &own].concat(), args.dir.join(format!("node-{id}.log")));
+        let (settings, log) = (
+            [&store[..], &args.overrides[..], &own].concat(),
+            args.dir.join(format!("node-{id}.log")),
+        );
         Ok(Node { id, settings, log, events: events.clone(), process: None, kafka_address: None })
     };
     (1..=count).map(node).collect()

@@ -70,6 +70,15 @@ pub enum Verb {
         #[arg(value_parser = topic_name)]
         name: String,
     },
+    /// Bring a cloud topic back from the object store of another cluster
+    Restore {
+        /// The topic's name
+        #[arg(value_parser = topic_name)]
+        name: String,
+        /// That cluster's cloud.url, or the folder NAME/ID of one topic below it
+        #[arg(long, value_name = "URL")]
+        from: String,
+    },
     #[command(flatten)]
     Range(ranges::Verb),
 }
@@ -99,6 +108,12 @@ impl Shape {
 pub async fn run(client: &Client, verb: Verb) -> anyhow::Result<()> {
     match verb {
         Verb::List(filter) => list(client, filter).await,
+        Verb::Restore { name, from } => {
+            let body = millrace_manage::model::TopicRestore { url: from };
+            let request = client.request(Method::POST, &["topics", &name, "restore"]).json(&body);
+            let started: millrace_manage::model::Started = client.call(request).await?;
+            crate::task::follow(client, &started.task_id).await
+        }
         Verb::Range(verb) => ranges::run(client, verb).await,
         Verb::Describe { name, all } => {
             let topic = client.topic(&name).await?;

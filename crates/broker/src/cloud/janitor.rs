@@ -43,9 +43,13 @@ impl Broker {
         }
     }
 
+    pub(super) fn is_first_broker(&self, image: &Image) -> bool {
+        image.brokers().find(|node| node.is_active()).is_some_and(|node| node.id == self.id())
+    }
+
     /// None, unless this is the first active broker.
     fn abandoned(&self, image: &Image) -> BTreeMap<Owner, String> {
-        if image.brokers().find(|node| node.is_active()).is_none_or(|node| node.id != self.id()) {
+        if !self.is_first_broker(image) {
             return BTreeMap::new();
         }
         let topics = image.tiers().remains().iter();

@@ -8,6 +8,7 @@ mod janitor;
 mod keeper;
 mod reading;
 mod rebase;
+mod restore;
 mod retention;
 mod site;
 mod upload;
@@ -108,7 +109,7 @@ impl Broker {
                 biased;
                 broker.keep_store_declared(),
                 broker.run_keepers(),
-                broker.run_janitor(),
+                broker.run_janitor(), broker.run_restores(),
                 broker.cloud.cache.shed(),
             );
         });

@@ -58,7 +58,7 @@ pub use tasks::{
 };
 pub use topics::{
     ClientSetting, ConfigValue, NewTopic, PageQuery, Partition, PartitionState, TagPage, TagTotal,
-    Topic, TopicChange, TopicPage, TopicSummary, Traffic, Usage,
+    Topic, TopicChange, TopicPage, TopicRestore, TopicSummary, Traffic, Usage,
 };
 use utoipa::ToSchema;
 

@@ -219,3 +219,10 @@ pub struct TagTotal {
     #[serde(flatten)]
     pub usage: Usage,
 }
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TopicRestore {
+    /// The `cloud.url` of the cluster that had the topic, or the folder `NAME/ID` of one topic below that.
+    pub url: String,
+}

@@ -248,6 +248,7 @@ impl Draft {
             self.end_steps(&mut task);
             self.undo(std::mem::take(&mut task.moving));
         }
+        self.note_copies(&task);
         let (goal, is_done) = (task.goal.clone(), state == TaskState::Done);
         self.store(Task { state, hindrance: None, ..task });
         let Some(node) = goal.node().and_then(|id| self.image.node(id)).cloned() else {

@@ -7,8 +7,8 @@ use millrace_wire::{LeaderEpoch, PartitionId, PartitionIndex, TopicId};
 
 use super::Draft;
 use crate::{
-    FeatureLevel, NewTopic, Overrides, Partition, Record, Refusal, Response, Tier, TierRecord,
-    TierRequest, Topic, TopicDefaults,
+    FeatureLevel, Goal, NewTopic, Overrides, Partition, Record, Refusal, Response, Task, TaskEvent,
+    TaskRequest, Tier, TierRecord, TierRequest, Topic, TopicDefaults, check_topic_name,
 };
 
 impl Draft {
@@ -43,8 +43,11 @@ impl Draft {
                     }
                 }
             }
-            TierRequest::Restore { id, topic, defaults, tiers } => {
+            TierRequest::Restore { task, topic, defaults, tiers } => {
+                let known = self.image.tasks().get(task).filter(|it| it.is_running());
+                let id = self.image.restored_by(known.ok_or(Refusal::TaskEnded(task))?);
                 self.restore_tiers(id, topic, defaults, tiers)?;
+                self.change_tasks(TaskRequest::Run(task, TaskEvent::Ended(Ok(()))))?;
             }
         }
         Ok(Response::Done)
@@ -76,11 +79,8 @@ impl Draft {
         defaults: TopicDefaults,
         tiers: Vec<(PartitionIndex, Tier)>,
     ) -> Result<(), Refusal> {
-        if !self.image.tiers().remains().contains_key(&id) {
-            return Err(Refusal::InvalidRequest("the restore has ended".into()));
-        }
         self.create(topic, defaults, &mut || id.0)?;
-        self.emit(Record::Tiers(TierRecord::Remains { topic: id, name: None }));
+
         let tiers: Vec<_> = tiers
             .into_iter()
             .map(|(index, tier)| (PartitionId { topic: id, index }, tier))
@@ -119,6 +119,20 @@ impl Draft {
             ))
         };
         self.image.store_fault().map(refusal).map_or(Ok(()), Err)
+    }
+
+    /// For a task that is ending. A restore that has made no topic may have copied objects.
+    pub(super) fn note_copies(&mut self, task: &Task) {
+        let id = self.image.restored_by(task);
+        if let Goal::Restore { topic, .. } = &task.goal
+            && check_topic_name(topic).is_ok()
+            && self.image.topic_by_id(id).is_none()
+        {
+            self.emit(Record::Tiers(TierRecord::Remains {
+                topic: id,
+                name: Some(topic.as_str().into()),
+            }));
+        }
     }
 
     /// For a topic that is being deleted.

@@ -12,5 +12,6 @@ mod ranges;
 mod reassignments;
 mod scenario;
 mod tags;
+mod tiers;
 mod topics;
 mod users;

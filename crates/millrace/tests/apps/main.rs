@@ -1,5 +1,6 @@
 //! Applications too large to install for every run. `scripts/test APP` installs and tests one.
 
+mod cloud;
 mod debezium;
 mod flink;
 mod postgres;

@@ -5,6 +5,7 @@
 mod acls;
 mod bench;
 mod cli;
+mod cloud;
 mod configs;
 mod crash;
 mod dev;

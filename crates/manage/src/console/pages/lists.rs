@@ -37,6 +37,9 @@ pub(super) async fn topics(visit: Visit) -> Reply {
     // A policy may allow only some names, so the one that was searched for is the one to ask about.
     let name = query.search.as_deref();
     let actions = html! {
+        @if visit.may(Operation::Alter, Resource::Cluster) {
+            (button(Icon::Rewind, "Restore topic", Link::to("/restore")))
+        }
         @if visit.may(Operation::Create, Resource::Topic(name.unwrap_or_default())) {
             (primary_button(Icon::Plus, "Create topic", Link::to("/new/topic").with_some("name", name)))
         }

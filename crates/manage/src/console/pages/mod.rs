@@ -42,6 +42,7 @@ pub(super) fn router() -> Router<Arc<Api>> {
         .route("/tags", get(lists::tags))
         .route("/topics", get(lists::topics))
         .route("/new/topic", form(topic_forms::create))
+        .route("/restore", form(topic_forms::restore))
         .route("/topics/{name}", get(topic::partitions))
         .route("/topics/{name}/groups", get(topic::groups))
         .route("/topics/{name}/traffic", get(topic::traffic))

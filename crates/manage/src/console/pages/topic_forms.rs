@@ -13,11 +13,12 @@ use crate::console::link::{Done, Link, Named};
 use crate::console::page::Page;
 use crate::console::visit::Visit;
 use crate::error::ApiError;
-use crate::model::{ConfigValue, NewTopic, TopicChange};
+use crate::model::{ConfigValue, NewTopic, TopicChange, TopicRestore};
 
 pub(super) async fn create(visit: Visit) -> Reply<Response> {
     let form = &visit.form;
     let kinds = [("", "Fixed, as in Kafka"), ("range", "Ranges, which split and merge")];
+    let engines = [("", "Local disks"), ("cloud", "Cloud: older messages in an object store")];
     let fields = html! {
         (form.field("name", "Name").required().focused().hint("Letters, digits, dots, hyphens and underscores."))
         div.pair {
@@ -25,6 +26,7 @@ pub(super) async fn create(visit: Visit) -> Reply<Response> {
             (form.field("replicas", "Replicas").number().example("The cluster's default"))
         }
         (form.field("partitioning", "Partitioning").choice(kinds))
+        (form.field("engine", "Storage").choice(engines))
         (form.field("settings", "Settings").area(3).example("retention.ms=604800000").hint("One key=value on each line."))
         (form.tags_field())
     };
@@ -34,6 +36,7 @@ pub(super) async fn create(visit: Visit) -> Reply<Response> {
         .answer(page, async {
             let mut config = form.pairs("settings", '=')?;
             config.extend(form.text("partitioning").map(|kind| ("partitioning".to_owned(), kind)));
+            config.extend(form.text("engine").map(|engine| ("storage.engine".to_owned(), engine)));
             let new = NewTopic {
                 name: form.need("name")?,
                 partition_count: form.parse("partitions")?,
@@ -48,6 +51,26 @@ pub(super) async fn create(visit: Visit) -> Reply<Response> {
             let link = Link::topic(&topic.name);
             Ok(if topic.client_settings.is_empty() { link } else { link.join("settings") }
                 .after(Done::Created))
+        })
+        .await
+}
+
+pub(super) async fn restore(visit: Visit) -> Reply<Response> {
+    visit.require(Operation::Alter, Resource::Cluster)?;
+    let form = &visit.form;
+    let fields = html! {
+        p { "This copies the uploaded messages of a cloud topic, with their offsets. The topic appears when all are there." }
+        (form.field("name", "Name").required().focused())
+        (form.field("url", "Store").required().example("s3://bucket/prefix").hint("The cloud.url of the cluster that had the topic."))
+    };
+    let page = Page::new("Restore a topic").under("Topics", Link::to("/topics"));
+    let page = page.body(save_form(fields, "Restore", Link::to("/topics")));
+    visit
+        .answer(page, async {
+            let name: String = form.need("name")?;
+            let started =
+                visit.restore_topic(&name, TopicRestore { url: form.need("url")? }).await?;
+            Ok(Link::to("/tasks").join(&started.task_id))
         })
         .await
 }

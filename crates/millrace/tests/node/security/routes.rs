@@ -37,6 +37,7 @@ fn sample(route: &str) -> (&'static str, Value) {
         }
         "POST /topics" => json!({"name": "{topic}", "tags": {"team": "other"}}),
         "POST /topics/{topic}/convert" => json!({"confirm": true}),
+        "POST /topics/{topic}/restore" => json!({"url": "file:///absent"}),
         "POST /topics/{topic}/messages" => json!({"messages": [{"value": "v"}]}),
         "POST /topics/{topic}/partitions/{partition}/merge" => json!({"with": 1}),
         "POST /topics/{topic}/replicas" => json!({"replication_factor": 2}),
@@ -142,7 +143,8 @@ fn attempt(caller: &Bearer, (route, whole): &(String, String), stem: &str) -> (u
 fn is_for_administrators(route: &str) -> bool {
     let (method, path) = route.split_once(" /").unwrap();
     match path.split('/').next().unwrap() {
-        "connectors" | "topics" | "groups" => false,
+        "connectors" | "topics" if path.ends_with("/restore") => true,
+        "topics" | "groups" => false,
         "users" | "policies" | "acls" | "audit" | "access" => true,
         _ => method != "GET",
     }

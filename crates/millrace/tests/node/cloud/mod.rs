@@ -1,0 +1,122 @@
+//! Cloud storage, with a directory as the store.
+
+mod life;
+mod reading;
+mod restoring;
+
+use std::fs;
+
+use kafka_protocol::ResponseError;
+use millrace_harness::{Cluster, Node, PATIENT, requests, wait_for};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use self::life::*;
+use crate::http_client::Http;
+
+fn url_of(directory: &std::path::Path) -> String {
+    format!("file://{}", directory.display())
+}
+
+fn keys(directory: &std::path::Path) -> Vec<String> {
+    keys_in(&url_of(directory), &Default::default())
+}
+
+#[test]
+fn a_topic_is_uploaded_moved_without_a_copy_trimmed_and_deleted() {
+    let store = TempDir::new().unwrap();
+    live(&[("cloud.url", url_of(store.path()).as_str())], || keys(store.path()));
+}
+
+#[test]
+fn a_sole_node_needs_no_setting_and_a_local_topic_can_change_its_engine_one_way() {
+    let mut node = Node::start(BINARY, &[OFTEN]);
+    let topic = node.client().create_topic("events", 1, &COLD[1..]);
+    write(&mut node.client(), &topic, 0..30);
+    assert_eq!(delete_below(&mut node.client(), &topic, 15), 15);
+    let http = Http::of(&node);
+    let change = |config: Value| http.send("PATCH", "/topics/events", json!({"config": config}));
+    change(json!({"remote.storage.enable": "true"})).expect(200);
+    change(json!({"remote.storage.enable": "false"})).expect_problem(400, "cannot be undone");
+    change(json!({"cleanup.policy": "compact"})).expect_problem(400, "storage.engine=local");
+    await_cold(&mut node.client(), &topic, 30);
+    node.kill();
+    node.restart();
+    wait_for(|| offset_at(&mut node.client(), &topic, requests::LATEST) == 30);
+    assert_holds(&mut node.client(), &topic, 15..30);
+}
+
+#[test]
+fn nodes_that_share_no_store_refuse_a_cloud_topic() {
+    let cluster = Cluster::start(BINARY, 2, PATIENT);
+    let topic = json!({"name": "events", "config": {"storage.engine": "cloud"}});
+    Http::of(&cluster[1]).post("/topics", topic).expect_problem(400, "has no cloud.url");
+}
+
+#[test]
+fn retention_covers_both_tiers() {
+    let node = Node::start(BINARY, &[OFTEN]);
+    let limits = [("retention.bytes", "2000000"), ("segment.bytes", "1048576")];
+    let mut client = node.client();
+    let topic = client.create_topic("events", 1, &[COLD, &limits].concat());
+    write(&mut client, &topic, 0..100);
+    await_cold(&mut client, &topic, 100);
+    // A segment has one or two batches of 500 kB.
+    wait_for(|| client.start_offset(&topic, 0) >= 50);
+    assert!(client.start_offset(&topic, 0) <= 60);
+    let behind = client.call(12, &requests::fetch(&topic, 0, 49)).responses.remove(0);
+    assert_eq!(behind.partitions[0].error_code, ResponseError::OffsetOutOfRange.code());
+
+    Http::of(&node)
+        .send("PATCH", "/topics/events", json!({"config": {"retention.ms": "1"}}))
+        .expect(200);
+    wait_for(|| client.start_offset(&topic, 0) == 100);
+    wait_for(|| keys(&node.data_dir().join("cloud")).len() == 1);
+}
+
+#[test]
+fn a_full_disk_drops_uploaded_copies_and_no_message() {
+    for policy in ["reject", "delete-oldest"] {
+        let node = Node::start(
+            BINARY,
+            &[("disk.capacity.bytes", "8000000"), ("disk.full.policy", policy)],
+        );
+        let mut client = node.client();
+        let topic = client.create_topic("events", 1, &[("storage.engine", "cloud")]);
+        for first in (0..300).step_by(10) {
+            let batch = millrace_harness::batch_of(&Vec::from_iter((first..first + 10).map(value)));
+            wait_for(|| client.offer(&topic, 0, batch.clone()).error_code == 0);
+        }
+        assert_holds(&mut client, &topic, 0..300);
+    }
+}
+
+#[test]
+fn a_missing_object_fails_its_readers_and_no_others() {
+    let node = Node::start(BINARY, &[OFTEN]);
+    let mut client = node.client();
+    let (cold, hot) = (client.create_topic("events", 1, COLD), client.create_topic("hot", 1, &[]));
+    write(&mut client, &cold, 0..10);
+    write(&mut client, &hot, 0..10);
+    await_cold(&mut client, &cold, 10);
+    let store = node.data_dir().join("cloud");
+    let segment = store.join(keys(&store).iter().find(|key| key.ends_with(".segment")).unwrap());
+    let saved = fs::read(&segment).unwrap();
+    fs::remove_file(&segment).unwrap();
+
+    let mut both = requests::fetch(&cold, 0, 0);
+    both.topics.extend(requests::fetch(&hot, 0, 0).topics);
+    wait_for(|| {
+        let answers = client.call(12, &both).responses;
+        let [cold, hot] = [0, 1].map(|at| &answers[at].partitions[0]);
+        assert!(
+            cold.records.as_ref().unwrap().is_empty() && !hot.records.as_ref().unwrap().is_empty()
+        );
+        cold.error_code == ResponseError::KafkaStorageError.code()
+    });
+    assert!(node.log().contains("is missing"), "{}", node.log_tail());
+    fs::write(&segment, saved).unwrap();
+    wait_for(|| {
+        Http::of(&node).get("/topics/events/messages?partition=0&offset=0&limit=1").status == 200
+    });
+}

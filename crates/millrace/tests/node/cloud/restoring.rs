@@ -1,0 +1,74 @@
+//! A topic comes back from its manifests, in a cluster that never knew it.
+
+use std::process::Command;
+
+use millrace_harness::{Cluster, Node, PATIENT, requests, wait_for, wait_for_some};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::life::*;
+use super::{keys, url_of};
+use crate::http_client::Http;
+
+fn restore(http: &Http, name: &str, url: &str) -> Value {
+    let started = http.post(&format!("/topics/{name}/restore"), json!({"url": url})).expect(202);
+    let path = format!("/tasks/{}", started["task_id"].as_str().unwrap());
+    wait_for_some(|| Some(http.get(&path).expect(200)).filter(|task| task["state"] != "running"))
+}
+
+#[test]
+fn a_topic_keeps_its_offsets_takes_writes_and_leaves_the_original_alone() {
+    let (old, new) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let url = url_of(old.path());
+    let mut node = Node::start(BINARY, &[OFTEN, ("cloud.url", url.as_str())]);
+    let original = node.client().create_topic("events", 2, COLD);
+    node.stop();
+    node.restart();
+    wait_for(|| offset_at(&mut node.client(), &original, requests::LATEST) == 0);
+    assert_eq!(node.client().produce(&original, 0, &[value(0)]), 0);
+    assert_eq!(delete_below(&mut node.client(), &original, 1), 1);
+    write(&mut node.client(), &original, 1..31);
+    await_cold(&mut node.client(), &original, 31);
+    let epoch = node.client().partitions("events")[0].leader_epoch;
+    node.kill();
+    let before = keys(old.path());
+
+    let own = url_of(new.path());
+    let cluster =
+        Cluster::start(BINARY, 2, &[PATIENT, &[OFTEN, ("cloud.url", own.as_str())]].concat());
+    let http = Http::of(&cluster[1]);
+    assert_eq!(restore(&http, "events", &url)["state"], "done");
+    let partitions = cluster.wait_until_in_sync("events");
+    assert!(partitions.len() == 2 && partitions[0].leader_epoch > epoch);
+    let topic = cluster[1].client().find_topic("events").unwrap();
+    let mut client = cluster[cluster.leader(&topic, 0)].client();
+    write(&mut client, &topic, 31..41);
+    assert_holds(&mut client, &topic, 1..41);
+    http.post("/topics/events/restore", json!({"url": url})).expect_problem(409, "already exists");
+
+    let folder = format!("{url}/events/{}", original.id);
+    let mut command = Command::new(BINARY);
+    command
+        .args(["topic", "restore", "copy", "--from", &folder])
+        .env("MILLRACE_URL", cluster[1].http_url());
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let copy = cluster[1].client().find_topic("copy").unwrap();
+    assert_holds(&mut cluster[cluster.leader(&copy, 0)].client(), &copy, 1..31);
+
+    [topic, copy].iter().for_each(|topic| cluster[1].client().delete_topic(topic));
+    wait_for(|| keys(new.path()).is_empty());
+    assert_eq!(keys(old.path()).len(), before.len());
+}
+
+#[test]
+fn a_restore_that_cannot_be_done_says_why() {
+    let (node, empty) = (Node::start(BINARY, &[]), TempDir::new().unwrap());
+    let http = Http::of(&node);
+    for (url, words) in [("bucket", "expected a URL"), ("file:///no/such/directory", "cannot open")]
+    {
+        http.post("/topics/events/restore", json!({"url": url})).expect_problem(400, words);
+    }
+    let task = restore(&http, "events", &url_of(empty.path()));
+    assert!(task["state"] == "failed" && task.to_string().contains("no manifest"), "{task}");
+}
