@@ -87,7 +87,7 @@ fn needs(method: &str, path: &[&str], body: &[u8]) -> Option<&'static [Operation
             _,
             ["topics" | "quotas"]
             | ["topics" | "groups" | "tasks", _]
-            | ["topics", _, "convert"]
+            | ["topics", _, "convert" | "replicas"]
             | ["topics", _, "partitions", _, "split" | "merge"]
             | ["cluster", "settings" | "rebalance" | "upgrade"]
             | ["nodes", _, "settings"],

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use millrace_broker::{Fault, FaultKind};
 use millrace_settings::Address;
-use reqwest::{Client, Method, RequestBuilder, StatusCode};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -46,6 +46,8 @@ pub(crate) struct Cluster {
 struct Node {
     id: i32,
     replicas: usize,
+    #[serde(default)]
+    draining: bool,
 }
 
 impl Cluster {
@@ -80,7 +82,13 @@ impl Remote<'_> {
             task_id: String,
         }
         let paths = match goal {
-            Goal::Rebalance => vec!["cluster/rebalance".to_owned()],
+            Goal::Rebalance => {
+                // Their drain was given up, since the traffic was raised again.
+                for node in self.cluster().await?.nodes.iter().filter(|node| node.draining) {
+                    send(self.request(Method::DELETE, &format!("nodes/{}/drain", node.id))).await?;
+                }
+                vec!["cluster/rebalance".to_owned()]
+            }
             Goal::Drain { first, last } => {
                 (first..=last).map(|id| format!("nodes/{id}/drain")).collect()
             }
@@ -121,13 +129,17 @@ impl Remote<'_> {
 }
 
 async fn answer<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Fault> {
+    send(request).await?.json().await.map_err(no_answer)
+}
+
+async fn send(request: RequestBuilder) -> Result<Response, Fault> {
     #[derive(Deserialize)]
     struct Problem {
         detail: String,
     }
     let response = request.send().await.map_err(no_answer)?;
     let kind = match response.status() {
-        status if status.is_success() => return response.json().await.map_err(no_answer),
+        status if status.is_success() => return Ok(response),
         StatusCode::NOT_FOUND => FaultKind::NotFound,
         status if status.is_client_error() => FaultKind::Conflict,
         _ => FaultKind::Unavailable,

@@ -16,6 +16,7 @@ mod error;
 mod extract;
 mod groups;
 mod guard;
+mod instances;
 mod lag;
 mod lists;
 mod login;

@@ -11,6 +11,7 @@ use axum::response::Response;
 use axum::routing::get;
 use axum::{Extension, Json, Router};
 use millrace_broker::{Broker, Caller};
+use millrace_fleet::Fleet;
 use millrace_metadata::Topic;
 use millrace_settings::Settings;
 use serde::Serialize;
@@ -35,6 +36,8 @@ pub(crate) struct Api {
     hosts: Hosts,
     /// Empty while the node starts.
     pub backend: OnceLock<Backend>,
+    /// Empty without `--fleet`.
+    pub fleet: OnceLock<Arc<Fleet>>,
     pub stopping: CancellationToken,
     pub body_room: Arc<Semaphore>,
     pub answer_room: Arc<Semaphore>,
@@ -47,6 +50,7 @@ impl Api {
         Self {
             hosts: Hosts::new(settings),
             backend: OnceLock::new(),
+            fleet: OnceLock::new(),
             stopping: CancellationToken::new(),
             body_room: Arc::new(Semaphore::new(ROOM_BYTES)),
             answer_room: Arc::new(Semaphore::new(ROOM_BYTES)),
@@ -117,6 +121,7 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
         .routes(routes!(consumers::send_heartbeat))
         .routes(routes!(consumers::put_cursors))
         .merge(crate::connectors::router())
+        .merge(crate::instances::router())
         .merge(crate::security::router())
         .merge(crate::tasks::router())
         .merge(crate::backup::router())

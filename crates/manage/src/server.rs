@@ -13,6 +13,7 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use millrace_broker::Broker;
+use millrace_fleet::Fleet;
 use millrace_settings::{Address, Settings};
 use millrace_tls::{Certificates, TlsStream};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -78,6 +79,11 @@ impl HttpServer {
     /// `http://HOST:PORT`, or the same with `https`.
     pub fn url(&self) -> String {
         format!("{}://{}", if self.certificates.is_some() { "https" } else { "http" }, self.address)
+    }
+
+    /// Lets the API create and change instances. It comes before [`Self::serve`].
+    pub fn offer_instances(&self, fleet: Arc<Fleet>) {
+        self.api.fleet.get_or_init(|| fleet);
     }
 
     /// Opens the API on a node that has started.

@@ -26,6 +26,9 @@ pub struct Args {
     /// A node's HTTP address [default: MILLRACE_URL, or http://127.0.0.1:9644]. A token comes from MILLRACE_TOKEN
     #[arg(long, global = true)]
     pub url: Option<String>,
+    /// Act on this instance of the fleet at --url
+    #[arg(long = "instance", global = true, value_name = "NAME", value_parser = path_segment)]
+    pub within: Option<String>,
     /// The certificates to trust for TLS [default: MILLRACE_CA, or the operating system's]
     #[arg(long, global = true, value_name = "FILE")]
     ca: Option<PathBuf>,
@@ -64,6 +67,7 @@ pub struct Client {
     http: reqwest::Client,
     base: Url,
     token: Option<String>,
+    instance: Option<String>,
     /// Whether results are printed as JSON.
     pub json: bool,
 }
@@ -104,14 +108,21 @@ impl Client {
             .timeout(ANSWER_TIMEOUT)
             .pool_idle_timeout(IDLE_TIMEOUT)
             .build()?;
-        Ok(Self { http, base, token: variable("MILLRACE_TOKEN"), json: args.json })
+        Ok(Self {
+            http,
+            base,
+            instance: args.within.clone(),
+            token: variable("MILLRACE_TOKEN"),
+            json: args.json,
+        })
     }
 
     /// Starts a request for `path`, which lies under `/api/v1`.
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(["api", "v1"]).extend(path);
+            let instance = self.instance.iter().flat_map(|name| ["instances", name.as_str()]);
+            segments.pop_if_empty().extend(["api", "v1"]).extend(instance).extend(path);
         }
         let request = self.http.request(method, url);
         match &self.token {

@@ -14,6 +14,7 @@ mod consume_group;
 mod dev;
 mod group;
 mod heap;
+mod instance;
 mod listing;
 mod logging;
 mod message;
@@ -102,6 +103,9 @@ enum Command {
     /// Follow, throttle and cancel rebalances, drains and other long work
     #[command(subcommand)]
     Task(task::Verb),
+    /// List, describe, create, alter, upgrade and delete the instances of a fleet
+    #[command(subcommand)]
+    Instance(instance::Verb),
     /// Load any Kafka-compatible cluster, and print throughput and latency
     Bench(Box<millrace_load::Args>),
     /// Print a completion script for a shell
@@ -130,10 +134,10 @@ fn run(cli: Cli) -> anyhow::Result<()> {
     let client = || client::Client::new(&cli.client);
     match cli.command {
         Command::Serve(_) | Command::Bench(_) | Command::Cluster(cluster::Verb::Dev(_))
-            if cli.client.url.is_some() =>
+            if cli.client.url.is_some() || cli.client.within.is_some() =>
         {
             anyhow::bail!(
-                "--url is for client commands; serve takes http.listener, cluster dev --http-port, and bench --bootstrap-server"
+                "--url is for client commands, as is --instance; serve takes http.listener, cluster dev --http-port, and bench --bootstrap-server"
             )
         }
         Command::Serve(_) | Command::Bench(_) | Command::Cluster(cluster::Verb::Dev(_))
@@ -148,6 +152,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Consume(args) => block_on(consume::run(&client()?, args)),
         Command::Topic(verb) => block_on(topic::run(&client()?, verb)),
         Command::Connector(verb) => block_on(connector::run(&client()?, verb)),
+        Command::Instance(verb) => block_on(instance::run(&client()?, verb)),
         Command::User(verb) => block_on(user::run(&client()?, verb)),
         Command::Policy(verb) => block_on(policy::run(&client()?, verb)),
         Command::Acl(verb) => block_on(acl::run(&client()?, verb)),

@@ -3,11 +3,13 @@
 use std::io;
 use std::path::PathBuf;
 use std::pin::pin;
+use std::sync::Arc;
 use std::{env, fs, panic, process};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use millrace_broker::Node;
+use millrace_fleet::Fleet;
 use millrace_manage::HttpServer;
 use millrace_settings::{Notice, Settings, read_environment, read_properties};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -38,7 +40,7 @@ pub struct Args {
     /// After a majority of the voters is lost for good, go on from this node's metadata. N counts the cluster's recoveries, so each is done only once
     #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "1", value_parser = clap::value_parser!(u32).range(1..))]
     recover_quorum: Option<u32>,
-    /// Refused: this version manages no other clusters
+    /// Also manage other clusters, called instances
     #[arg(long)]
     fleet: bool,
     /// Stop when standard input closes, as it does however the parent process ends
@@ -52,7 +54,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     if args.supervised {
         stop_with_standard_input();
     }
-    let level = args.log_level;
+    let (level, is_fleet) = (args.log_level, args.fleet);
     let (settings, notices) = load_settings(args)?;
     logging::start(level, settings.logs_json);
     for notice in notices {
@@ -82,10 +84,16 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let served = async {
         let broker = node.broker().clone();
         tokio::spawn(heap::follow_load(move || broker.disk_bytes()));
+        let mut fleet = None;
+        if is_fleet {
+            let opened = Arc::new(Fleet::open(node.broker().clone()).await?);
+            http.offer_instances(fleet.insert(opened).clone());
+        }
         http.serve(node.broker().clone())?;
         announce(&node, &http);
         tokio::select! {
             () = signalled => anyhow::Ok(()),
+            Some(()) = async { fleet.as_ref()?.run().await; Some(()) } => Ok(()),
             expulsion = node.broker().expelled() => Err(expulsion.into()),
         }
     };
@@ -101,11 +109,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn load_settings(args: Args) -> anyhow::Result<(Settings, Vec<Notice>)> {
-    if args.fleet {
-        bail!(
-            "--fleet asks for managed instances, which this version of Millrace does not provide"
-        );
-    }
     let mut pairs = Vec::new();
     if let Some(path) = &args.file {
         let read = || anyhow::Ok(read_properties(&fs::read(path)?)?);

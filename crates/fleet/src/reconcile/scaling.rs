@@ -57,7 +57,8 @@ pub(super) fn spread(Record { spec, progress, .. }: &mut Record) -> Option<Step>
     is_due.then_some(Step::Begin(Goal::Rebalance))
 }
 
-pub(super) fn drain(Record { spec, progress, .. }: &Record) -> Option<Step> {
+pub(super) fn drain(Record { spec, progress, .. }: &mut Record) -> Option<Step> {
     let (first, last) = (spec.brokers + 1, progress.brokers);
+    progress.needs_rebalance |= first <= last;
     (first <= last).then_some(Step::Begin(Goal::Drain { first, last }))
 }

@@ -34,6 +34,7 @@ const NAVIGATION: &[(&str, &[Entry])] = &[
             ("Quotas", "/quotas", Icon::Gauge, Some(Operation::DescribeConfigs)),
         ],
     ),
+    ("Fleet", &[("Instances", "/instances", Icon::Node, None)]),
     (
         "Security",
         &[

@@ -42,6 +42,10 @@ pub use messages::{
     Acks, Header, MAX_MESSAGES_PER_REQUEST, Message, MessagePage, MessageQuery, NewMessage,
     NewMessages, Position, Positions, Stored,
 };
+pub use millrace_fleet::model::{
+    DiskFullPolicy, Instance, InstanceChange, InstancePage, InstanceState, InstanceUpgrade,
+    Network, NewInstance, Versions,
+};
 pub use observe::{
     BusyClient, BusyKey, ClusterTraffic, History, HistoryPoint, HistoryQuery, NodeRates,
     PartitionRates, Risk, Risks, TopicRates, TopicTraffic, TrafficQuery,

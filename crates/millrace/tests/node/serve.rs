@@ -74,7 +74,7 @@ fn what_cannot_be_served_stops_the_start_by_name_and_leaves_no_data() {
         ("--override listeners=SASL_SSL://127.0.0.1:0", "SASL_SSL"),
         ("--override authorizer.class.name=x", "authorizer.class.name"),
         ("--join nowhere", "cluster.join"),
-        ("--fleet", "--fleet"),
+        ("--fleet --override fleet.private.host=0.0.0.0", "fleet.private.host"),
     ] {
         let output = serve(&dir).args(arguments.split(' ')).output().unwrap();
         let error = String::from_utf8_lossy(&output.stderr);

@@ -8,6 +8,8 @@ mod connectors;
 mod group;
 mod group_forms;
 mod incident;
+mod instance_forms;
+mod instances;
 mod lineage;
 mod lists;
 mod message;
@@ -74,6 +76,13 @@ pub(super) fn router() -> Router<Arc<Api>> {
         .route("/connectors/{name}/pause", form(connectors::pause))
         .route("/connectors/{name}/resume", form(connectors::resume))
         .route("/connectors/{name}/delete", form(connectors::delete))
+        .route("/instances", get(instances::list))
+        .route("/new/instance", form(instance_forms::create))
+        .route("/instances/{name}", get(instances::show))
+        .route("/instances/{name}/edit", form(instance_forms::edit))
+        .route("/instances/{name}/tags", form(instance_forms::tag))
+        .route("/instances/{name}/upgrade", form(instance_forms::upgrade))
+        .route("/instances/{name}/delete", form(instance_forms::delete))
         .route("/nodes", get(nodes::list))
         .route("/nodes/{id}", get(nodes::show))
         .route("/nodes/{id}/drain", form(tasks::drain))

@@ -6,17 +6,26 @@ use millrace_harness::{BRISK, Cluster, Node, PATIENT, wait_for};
 use serde_json::json;
 
 use super::routes::{furnish, state};
-use super::{ADMIN_TOKEN, AUTHORIZER, BINARY, Bearer, SECURED, start};
+use super::{ADMIN_TOKEN, AUTHORIZER, BINARY, Bearer, SECURED, instances, start};
 use crate::http_client::Http;
 
 /// The table of pages itself, so that none can be left out here.
 const ROUTER: &str = include_str!("../../../../manage/src/console/pages/mod.rs");
 /// Pages that every user may open: lists of what that user may know, and empty forms.
-const OPEN: &[&str] = &["/", "/topics", "/groups", "/tags", "/new/topic", "/new/group"];
+const OPEN: &[&str] = &[
+    "/",
+    "/topics",
+    "/groups",
+    "/tags",
+    "/new/topic",
+    "/new/group",
+    "/instances",
+    "/new/instance",
+];
 /// What any page needs in its address, and any form in its body.
 const QUERY: &str = "topic=hidden-topic&partition=0&offset=0&to=latest&id=x&user=hidden-user&action=Read\
     &principal=User:hidden-user&operation=Read&resource=Topic:t&pattern=Literal&host=*&permission=Allow";
-const BODY: &str = "name=fresh&partitions=5&tags=team:other&protected=true&confirmation=hidden-topic\
+const BODY: &str = "name=fresh&traffic=1&partitions=5&tags=team:other&protected=true&confirmation=hidden-topic\
     &with=1&value=1&force=true&admin=true&writes=1&cedar=permit(principal,action,resource);";
 
 struct Browser {
@@ -81,6 +90,7 @@ fn pages() -> Vec<(&'static str, String, bool)> {
         let (name, key) = match route.split('/').nth(1).unwrap() {
             "topics" => ("hidden-topic", "retention.ms"),
             "groups" => ("hidden-group", ""),
+            "instances" => ("hidden-instance", ""),
             "users" => ("hidden-user", ""),
             "policies" => ("hidden-policy", ""),
             _ => ("", "log.retention.ms"),
@@ -93,12 +103,14 @@ fn pages() -> Vec<(&'static str, String, bool)> {
 
 #[test]
 fn every_page_and_form_refuses_a_stranger_a_user_without_the_grant_and_another_site() {
-    let (node, api) = start(&[AUTHORIZER, ("node.id", "1")]);
+    let (fleet, api) = instances::start(&[AUTHORIZER, ("node.id", "1")]);
+    api.send("POST /instances", instances::idle("hidden-instance")).expect(201);
+    let node = &fleet.node;
     furnish(&api);
     let [nobody, viewer] = [("nobody", &[][..]), ("viewer", &["viewer"])]
-        .map(|(name, roles)| Browser::log_in(&node, "", &api.create_user(name, roles).token));
-    let admin = Browser::log_in(&node, "", ADMIN_TOKEN);
-    let strangers = ["", "millrace_session=guess"].map(|cookie| Browser::new(&node, cookie));
+        .map(|(name, roles)| Browser::log_in(node, "", &api.create_user(name, roles).token));
+    let admin = Browser::log_in(node, "", ADMIN_TOKEN);
+    let strangers = ["", "millrace_session=guess"].map(|cookie| Browser::new(node, cookie));
     let (before, pages) = (state(&api), pages());
     assert!(pages.len() > 50);
 

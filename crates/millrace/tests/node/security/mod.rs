@@ -3,6 +3,7 @@
 mod audit;
 mod commands;
 mod console;
+mod instances;
 mod policies;
 mod routes;
 mod traffic;

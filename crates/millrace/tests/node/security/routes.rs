@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::{ADMIN_TOKEN, AUTHORIZER, BINARY, Bearer, SECURED};
 
 /// Routes that answer every user, with only what that user may know.
-const FILTERED: &[&str] = &["GET /topics", "GET /groups", "GET /tags", "GET /connectors"];
+const FILTERED: &[&str] =
+    &["GET /topics", "GET /groups", "GET /tags", "GET /instances", "GET /connectors"];
 const PROBES: &[&str] = &["GET /health/live", "GET /health/ready", "GET /health/safe-to-stop"];
 
 /// The query and body of a request that is valid but for its caller. A route that needs neither needs
@@ -35,6 +36,7 @@ fn sample(route: &str) -> (&'static str, Value) {
             json!({"overwrite": true, "backup": {"format": 1, "cluster": "c",
             "taken": "2027-01-01T00:00:00Z", "entries": [{"kind": "policy", "name": "{policy}", "cedar": ""}]}})
         }
+        "POST /instances" => json!({"name": "{name}", "traffic_mb_per_second": 1}),
         "POST /topics" => json!({"name": "{topic}", "tags": {"team": "other"}}),
         "POST /topics/{topic}/convert" => json!({"confirm": true}),
         "POST /topics/{topic}/restore" => json!({"url": "file:///absent"}),

@@ -9,6 +9,7 @@ pub mod broker;
 mod compacted;
 mod faults;
 mod groups;
+mod instances;
 mod logins;
 mod producing;
 mod program;

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::OffsetFetchRequest;
-use millrace_harness::{Cluster, PATIENCE, Topic, text, wait_for, wait_for_some};
+use millrace_harness::{Client, Cluster, PATIENCE, Topic, requests, text, wait_for, wait_for_some};
 use millrace_history::{History, Message};
 use serde_json::json;
 
@@ -47,7 +47,18 @@ impl Traffic {
     pub fn start(cluster: &Cluster) -> Self {
         let topic = cluster.create_topic(TOPIC, PARTITIONS as i32, &[]);
         let libraries = [("java", java()), ("librdkafka", librdkafka()), ("franz-go", franz_go())];
-        let users = libraries.map(|(name, library)| User::start(name, &library, cluster)).into();
+        Self::on(topic, &cluster.bootstrap(), &libraries)
+    }
+
+    /// For a cluster that the harness does not run.
+    pub fn at(bootstrap: &str, libraries: &[(&'static str, Library)]) -> Self {
+        let mut client = Client::connect(bootstrap.split(',').next().expect("an address"));
+        let topic = requests::creatable(TOPIC, PARTITIONS as i32, &[]).with_replication_factor(3);
+        Self::on(client.create(topic), bootstrap, libraries)
+    }
+
+    fn on(topic: Topic, bootstrap: &str, libraries: &[(&'static str, Library)]) -> Self {
+        let users = libraries.iter().map(|(name, it)| User::start(name, it, bootstrap)).collect();
         let mut traffic =
             Self { topic, users, histories: Default::default(), next: 0, pace: FIRST_PACE };
         traffic.flows("at the start");
@@ -105,10 +116,9 @@ impl Traffic {
         }
     }
 
-    /// Expects every message to be acknowledged, read and committed. Then kills and restarts all
-    /// nodes, so that replicas answer from their disks, and checks the history against each.
+    /// Expects every message to be acknowledged and read. Gives each partition's end offset.
     #[track_caller]
-    pub fn check(mut self, cluster: &mut Cluster) {
+    fn drain(&mut self) -> i64 {
         let end = self.next as i64 * self.users.len() as i64;
         for user in &mut self.users {
             let lines = user.producer.finish();
@@ -121,6 +131,35 @@ impl Traffic {
                 user.take(lines, &mut self.histories);
                 user.positions.iter().all(|&position| position >= end)
             });
+        }
+        end
+    }
+
+    /// Checks the history against what each partition's leader holds. `brokers` are the nodes from 1 up.
+    #[track_caller]
+    pub fn check_leaders(mut self, brokers: &mut [Client]) {
+        let end = self.drain();
+        for (partition, history) in (0..).zip(&mut self.histories) {
+            // Where it leads by preference, it stays.
+            let leader = wait_for_some(|| {
+                let it = brokers[0].partitions(TOPIC).remove(partition as usize);
+                (it.leader_id == it.replica_nodes[0]).then_some(it.leader_id.0)
+            });
+            let held = brokers[leader as usize - 1].fetch_all(&self.topic, partition);
+            assert_eq!(held.len() as i64, end);
+            let held =
+                held.into_iter().map(|it| (it.offset, message_in(&it.value.expect("a value"))));
+            history.remains("the leader", held);
+            history.check().unwrap_or_else(|wrong| panic!("partition {partition}: {wrong}"));
+        }
+    }
+
+    /// Expects every message to be acknowledged, read and committed. Then kills and restarts all
+    /// nodes, so that replicas answer from their disks, and checks the history against each.
+    #[track_caller]
+    pub fn check(mut self, cluster: &mut Cluster) {
+        let end = self.drain();
+        for user in &mut self.users {
             wait_for(|| committed(cluster, user.name) == Some(user.positions.to_vec()));
             let lines = user.consumer.finish();
             user.take(lines, &mut self.histories);
@@ -145,9 +184,9 @@ impl Traffic {
 }
 
 impl User {
-    fn start(name: &'static str, library: &Library, cluster: &Cluster) -> Self {
+    fn start(name: &'static str, library: &Library, bootstrap: &str) -> Self {
         let options = json!({
-            "bootstrap": cluster.bootstrap(), "topic": TOPIC, "group": name, "faults": true
+            "bootstrap": bootstrap, "topic": TOPIC, "group": name, "faults": true
         });
         let start = |command: &str, options: &serde_json::Value| {
             let mut program = (library.command)();
