@@ -1,19 +1,19 @@
 //! A PostgreSQL server of the test's own, on loopback, with logical decoding.
 
-use std::os::unix::fs::chown;
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use millrace_harness::{Port, Process, wait_for};
+use millrace_harness::{Credential, Port, Process, wait_for};
 use tempfile::TempDir;
 
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65534;
 
 pub struct Postgres {
-    _server: Process,
+    server: Process,
     port: Port,
     dir: TempDir,
 }
@@ -27,14 +27,41 @@ impl Postgres {
         let options = ["--auth=trust", "--username=postgres", "--encoding=UTF8", "--no-locale"];
         run(program("initdb", dir.path()).args(options).args(["--no-sync", "data"]));
 
-        let mut server = program("postgres", dir.path());
-        server.args(["-D", "data", "-h", "127.0.0.1", "-p", &port.address().port().to_string()]);
-        server.args(["--wal_level=logical", "--unix_socket_directories="]).stderr(Stdio::null());
-        // In the data directory, so that nothing outlives a kill.
-        server.arg("--dynamic_shared_memory_type=mmap");
-        let postgres = Self { _server: Process::spawn(&mut server), port, dir };
-        wait_for(|| postgres.psql("select").output().expect("psql").status.success());
+        let mut postgres = Self { server: serve(&port, &dir), port, dir };
+        postgres.recover();
         postgres
+    }
+
+    /// Ends it without a checkpoint or a word to its clients.
+    pub fn crash(&mut self) {
+        run(program("pg_ctl", self.dir.path()).args(["stop", "-D", "data", "-m", "immediate"]));
+        self.server.wait();
+    }
+
+    /// Starts it unless it runs, and waits until it answers.
+    pub fn recover(&mut self) {
+        if self.server.exit_status().is_some() {
+            self.server = serve(&self.port, &self.dir);
+        }
+        wait_for(|| self.psql("select").output().expect("psql").status.success());
+    }
+
+    /// From now on `user` needs TLS and its password.
+    pub fn guard(&self, user: &str, own: &Credential) {
+        let data = self.dir.path().join("data");
+        for (name, source) in [("server.crt", &own.certificate_file), ("server.key", &own.key_file)] {
+            let file = data.join(name);
+            fs::copy(source, &file).expect("a copy");
+            fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).expect("a private file");
+            if is_root() {
+                chown(&file, Some(NOBODY), Some(NOBODY)).expect("a new owner");
+            }
+        }
+        let rules = format!("host all postgres 127.0.0.1/32 trust\nhostssl all {user} 127.0.0.1/32 scram-sha-256\n");
+        fs::write(data.join("pg_hba.conf"), rules).expect("new rules");
+        self.execute("alter system set ssl = on");
+        self.execute("select pg_reload_conf()");
+        wait_for(|| self.execute("show ssl") == "on\n");
     }
 
     pub fn port(&self) -> u16 {
@@ -55,6 +82,14 @@ impl Postgres {
     }
 }
 
+fn serve(port: &Port, dir: &TempDir) -> Process {
+    let mut server = program("postgres", dir.path());
+    server.args(["-D", "data", "-h", "127.0.0.1", "-p", &port.address().port().to_string()]);
+    server.args(["--wal_level=logical", "--unix_socket_directories="]).stderr(Stdio::null());
+    // In the data directory, so that nothing outlives a kill.
+    Process::spawn(server.arg("--dynamic_shared_memory_type=mmap"))
+}
+
 fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
@@ -66,7 +101,7 @@ fn program(name: &str, directory: &Path) -> Command {
     let mut places = env::split_paths(&path).chain(debian.map(|it| it.path().join("bin")));
     let place = places.find(|place| place.join(name).exists());
     let mut command =
-        Command::new(place.expect("PostgreSQL: run scripts/test debezium").join(name));
+        Command::new(place.expect("PostgreSQL: run scripts/install-peers postgres").join(name));
     command.env_clear().current_dir(directory);
     if is_root() {
         command.uid(NOBODY).gid(NOBODY);

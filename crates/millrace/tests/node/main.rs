@@ -7,6 +7,7 @@ mod bench;
 mod cli;
 mod cloud;
 mod configs;
+mod connectors;
 mod crash;
 mod dev;
 mod disk_full;

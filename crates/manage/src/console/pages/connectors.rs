@@ -152,8 +152,9 @@ pub(super) async fn create(visit: Visit) -> Reply<Response> {
     visit
         .answer(page.body(save_form(fields, "Create the connector", Link::to(LIST))), async {
             let (name, tags) = (form.need::<String>("name")?, form.pairs("tags", ':')?);
-            let (config, tags) = (posted_config(form)?, tags.into_iter().collect());
-            visit.connectors().create(&name, kind.name, config, tags).await?;
+            let tags = BTreeMap::from_iter(tags);
+            visit.broker.authorize_new(&visit.caller, Resource::Connector(&name), &tags)?;
+            visit.connectors().create(&name, kind.name, posted_config(form)?, tags).await?;
             Ok(link(&name).after(Done::Created))
         })
         .await

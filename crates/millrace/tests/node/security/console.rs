@@ -18,7 +18,7 @@ const OPEN: &[&str] = &[
     "/groups",
     "/tags",
     "/new/topic",
-    "/new/group",
+    "/new/group", "/connectors", "/new/connector",
     "/instances",
     "/new/instance",
 ];
@@ -91,6 +91,7 @@ fn pages() -> Vec<(&'static str, String, bool)> {
             "topics" => ("hidden-topic", "retention.ms"),
             "groups" => ("hidden-group", ""),
             "instances" => ("hidden-instance", ""),
+            "connectors" => ("hidden-connector", ""),
             "users" => ("hidden-user", ""),
             "policies" => ("hidden-policy", ""),
             _ => ("", "log.retention.ms"),

@@ -2,6 +2,7 @@
 
 mod audit;
 mod commands;
+mod connectors;
 mod console;
 mod instances;
 mod policies;

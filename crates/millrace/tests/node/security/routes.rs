@@ -71,6 +71,8 @@ pub(super) fn furnish(admin: &Bearer) {
     let acl =
         json!({"principal": "User:hidden-user", "operation": "Read", "resource": "Topic:secret"});
     let forbid = r#"forbid (principal, action, resource) when { resource.name like "secret-*" };"#;
+    let connector = |name: &str| json!({"name": name, "type": "http-sink", "tags": tags,
+        "config": {"topics": ["hidden-empty"], "url": "http://127.0.0.1:0"}});
     for (request, body) in [
         (
             "POST /topics",
@@ -90,6 +92,9 @@ pub(super) fn furnish(admin: &Bearer) {
             "POST /groups/hidden-group/consumers",
             json!({"name": "hidden-name", "topics": ["hidden-topic"]}),
         ),
+        ("POST /topics", json!({"name": "hidden-empty"})),
+        ("POST /connectors", connector("hidden-connector")),
+        ("POST /connectors", connector("secret-connector")),
         ("POST /users", json!({"name": "hidden-user"})),
         ("POST /users", json!({"name": "secret-user"})),
         ("PUT /policies/hidden-policy", json!({"cedar": forbid})),

@@ -1,7 +1,7 @@
 //! Transactions from end to end, on one real node and on three.
 
 mod failover;
-pub mod producer;
+pub pub mod producer;
 mod reading;
 
 use kafka_protocol::ResponseError::*;

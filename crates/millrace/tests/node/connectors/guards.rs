@@ -1,0 +1,58 @@
+//! Credentials, and where a node may be made to call.
+
+use std::fs;
+
+use millrace_harness::Authority;
+use serde_json::json;
+
+use super::{Receiver, start};
+
+#[test]
+fn credentials_reach_the_target_over_tls_and_are_shown_nowhere() {
+    let ((node, api, _), authority) = (start(1), Authority::new());
+    let (receiver, own) = (Receiver::start(Some(&authority)), authority.issue("sink"));
+    let [ca, certificate, key] =
+        [authority.ca_file(), own.certificate_file, own.key_file].map(|it| fs::read_to_string(it).unwrap());
+    let url = receiver.url.replace("://", "://ann:hunter1@") + "/in?code=hunter2";
+    let credentials = json!({"headers": {"X-Key": "hunter3"}});
+    receiver.answer(|_| "401 No".into());
+    api.write_values(&["a"]);
+    let created = api.create("http-sink", json!({"url": url, "credentials": credentials}));
+    let untrusted = api.error("running");
+    assert!(untrusted.contains("UnknownIssuer"), "{untrusted}");
+
+    api.change(json!({"tls": {"ca": ca, "certificate": certificate, "key": key}}));
+    let refused = api.error("failed");
+    assert!(refused.contains("401") && refused.contains("x-key: ********"), "{refused}");
+    let basic = "YW5uOmh1bnRlcjE=";
+    for sent in ["POST /in?code=hunter2 ", "x-key: hunter3", basic] {
+        assert!(receiver.heads()[0].contains(sent), "{:?}", receiver.heads());
+    }
+    let pages = ["GET /api/v1/connectors", "GET /connectors/c", "GET /connectors/c/edit"];
+    let pages = pages.map(|it| api.0.raw(it, &[], "").expect(200).to_string());
+    for text in [created.to_string(), untrusted, node.log()].iter().chain(&pages) {
+        assert!(!["hunter", basic, "PRIVATE KEY"].iter().any(|it| text.contains(it)), "{text}");
+    }
+    api.0.get("/topics/__millrace_connectors/messages?offset=0").expect(403);
+    let reader = json!({"name": "d", "type": "http-sink",
+        "config": {"topics": ["__millrace_connectors"], "url": receiver.url}});
+    api.0.post("/connectors", reader).expect_problem(400, "internal");
+
+    receiver.answer(|_| "200 OK".into());
+    api.ask_to("resume");
+    api.drain();
+    assert_eq!(receiver.values(), ["a"]);
+}
+
+#[test]
+fn neither_a_redirect_nor_a_change_takes_credentials_elsewhere() {
+    let ((_node, api, receiver), elsewhere) = (start(1), Receiver::start(None));
+    let redirect = format!("307 Moved\r\nlocation: {}", elsewhere.url);
+    receiver.answer(move |_| redirect.clone());
+    api.write_values(&["a"]);
+    api.create("http-sink", json!({"url": receiver.url, "credentials": {"token": "hunter1"}}));
+    assert!(api.error("failed").contains("redirects are not followed"));
+    let moved = api.0.send("PATCH", "/connectors/c", json!({"config": {"url": elsewhere.url}}));
+    moved.expect_problem(400, "give credentials again");
+    assert!(elsewhere.heads().is_empty());
+}
