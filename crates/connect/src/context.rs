@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use millrace_broker::{Broker, Caller, RowEdit, Rows, Table};
 use millrace_budget::{Budget, Charge};
+use millrace_registry::Registry;
 use millrace_wire::PartitionId;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -27,6 +28,7 @@ pub struct Context {
     caller: Caller,
     /// The part of the node's memory that all connectors may take together.
     share: Budget,
+    pub(crate) registry: Registry,
     pub(crate) definition: Arc<Definition>,
     pub(crate) checked: Arc<Checked>,
     pub(crate) troubles: watch::Sender<Troubles>,
@@ -53,6 +55,7 @@ impl Context {
         Ok(Self {
             broker: Arc::clone(broker),
             caller: Caller::node(),
+            registry: Registry::new(Arc::clone(broker)),
             share: share.clone(),
             checked: Arc::new(Checked::new(&definition.kind, &definition.config)?),
             definition: Arc::new(definition),

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use millrace_broker::{Isolation, Page};
 use millrace_wire::{BatchError, Offset};
 
+use super::decoder::Decoder;
 use crate::store::{self, EXPIRED, Expired};
 use crate::{Context, Failure, Message, Partition, Reserved};
 
@@ -43,15 +44,18 @@ impl Chunk {
         }
         let (unpacked, mut end) =
             unpack(page).map_err(|why| Failure::Fatal(unreadable(why.to_string())))?;
-        let (mut messages, bad, mut weight) = (Vec::new(), Vec::new(), 0);
-        for message in unpacked {
+        let (mut messages, mut bad, mut weight) = (Vec::new(), Vec::new(), 0);
+        let mut decoder = Decoder::new(context);
+        for mut message in unpacked {
             // Decoding may have made the others much larger.
             if weight >= 2 * CHUNK_BYTES {
                 end = message.offset;
                 break;
             }
-            if !context.admits(&message) {
-                continue;
+            match decoder.decode(&mut message).await? {
+                Some(why) => bad.push((message.offset, why)),
+                None if !context.admits(&message) => continue,
+                None => {}
             }
             weight += message.weight();
             messages.push(message);

@@ -5,6 +5,7 @@
 
 mod bell;
 mod chunk;
+mod decoder;
 mod delivery;
 mod lane;
 mod member;

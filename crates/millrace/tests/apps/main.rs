@@ -8,6 +8,7 @@ mod flink;
 #[expect(dead_code, reason = "the tests of the node use the rest")]
 #[path = "../node/http_client.rs"]
 mod http_client;
+mod opensearch;
 mod postgres;
 mod postgres_sink;
 #[path = "../peers/connect/worker.rs"]

@@ -10,7 +10,7 @@ use millrace_harness::{Credential, Port, Process, wait_for};
 use tempfile::TempDir;
 
 /// PostgreSQL refuses to run as root.
-const NOBODY: u32 = 65534;
+pub const NOBODY: u32 = 65534;
 
 pub struct Postgres {
     server: Process,
@@ -49,7 +49,8 @@ impl Postgres {
     /// From now on `user` needs TLS and its password.
     pub fn guard(&self, user: &str, own: &Credential) {
         let data = self.dir.path().join("data");
-        for (name, source) in [("server.crt", &own.certificate_file), ("server.key", &own.key_file)] {
+        for (name, source) in [("server.crt", &own.certificate_file), ("server.key", &own.key_file)]
+        {
             let file = data.join(name);
             fs::copy(source, &file).expect("a copy");
             fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).expect("a private file");
@@ -57,7 +58,9 @@ impl Postgres {
                 chown(&file, Some(NOBODY), Some(NOBODY)).expect("a new owner");
             }
         }
-        let rules = format!("host all postgres 127.0.0.1/32 trust\nhostssl all {user} 127.0.0.1/32 scram-sha-256\n");
+        let rules = format!(
+            "host all postgres 127.0.0.1/32 trust\nhostssl all {user} 127.0.0.1/32 scram-sha-256\n"
+        );
         fs::write(data.join("pg_hba.conf"), rules).expect("new rules");
         self.execute("alter system set ssl = on");
         self.execute("select pg_reload_conf()");
@@ -90,7 +93,7 @@ fn serve(port: &Port, dir: &TempDir) -> Process {
     Process::spawn(server.arg("--dynamic_shared_memory_type=mmap"))
 }
 
-fn is_root() -> bool {
+pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
@@ -102,6 +105,11 @@ fn program(name: &str, directory: &Path) -> Command {
     let place = places.find(|place| place.join(name).exists());
     let mut command =
         Command::new(place.expect("PostgreSQL: run scripts/install-peers postgres").join(name));
+    unprivileged(&mut command, directory);
+    command
+}
+
+pub fn unprivileged<'a>(command: &'a mut Command, directory: &Path) -> &'a mut Command {
     command.env_clear().current_dir(directory);
     if is_root() {
         command.uid(NOBODY).gid(NOBODY);

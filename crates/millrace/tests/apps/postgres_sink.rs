@@ -14,14 +14,17 @@ fn url(postgres: &Postgres, login: &str) -> String {
 
 #[test]
 fn each_message_is_one_row_although_nodes_die_or_freeze_and_the_database_crashes() {
-    let (mut postgres, mut cluster) = (Postgres::start(), Cluster::start(BINARY, 3, &[BRISK, SMALL].concat()));
+    let (mut postgres, mut cluster) =
+        (Postgres::start(), Cluster::start(BINARY, 3, &[BRISK, SMALL].concat()));
     let api = Api::of(&cluster[1]);
     api.create_topics(6);
     api.create("postgres-sink", json!({"url": url(&postgres, "postgres"), "table": "sunk"}));
     api.wait_for_nodes(&[1, 2, 3]);
     let write = |rounds: usize| {
         for _ in 0..rounds {
-            api.write((0..600).map(|n| json!({"partition": n % 6, "value": json!({"n": n}).to_string()})));
+            api.write(
+                (0..600).map(|n| json!({"partition": n % 6, "value": json!({"n": n}).to_string()})),
+            );
         }
     };
     write(5);
@@ -70,12 +73,16 @@ fn a_writer_that_was_overtaken_stores_nothing() {
     postgres.execute("update millrace_positions set epoch = epoch + 1, next_offset = 2");
     api.write_values(&["b", "c"]);
     api.drain();
-    assert_eq!(postgres.execute("select _offset, _value from sunk order by 1"), "0|\"a\"\n2|\"c\"\n");
+    assert_eq!(
+        postgres.execute("select _offset, _value from sunk order by 1"),
+        "0|\"a\"\n2|\"c\"\n"
+    );
 }
 
 #[test]
 fn fields_fill_columns_and_hostile_names_stay_data_over_tls_with_a_password() {
-    let (postgres, authority, node) = (Postgres::start(), Authority::new(), Node::start(BINARY, SMALL));
+    let (postgres, authority, node) =
+        (Postgres::start(), Authority::new(), Node::start(BINARY, SMALL));
     let (api, table) = (Api::of(&node), r#"t"; drop table kept; --"#);
     let quoted = r#""t""; drop table kept; --""#;
     postgres.execute(&format!(
@@ -98,21 +105,28 @@ fn fields_fill_columns_and_hostile_names_stay_data_over_tls_with_a_password() {
     ];
     api.write(values.map(|value| json!({"key": "k\0", "value": value})));
     let tls = json!({"ca": fs::read_to_string(authority.ca_file()).expect("a certificate")});
-    api.create("postgres-sink", json!({"url": url(&postgres, "ann:hunter1"), "table": table, "tls": tls}));
+    api.create(
+        "postgres-sink",
+        json!({"url": url(&postgres, "ann:hunter1"), "table": table, "tls": tls}),
+    );
     let error = api.error("failed");
     assert!(error.contains("password authentication failed"), "{error}");
 
     api.change(json!({"credentials": {"password": "hunter2"}}));
     api.ask_to("resume");
     let error = api.error("failed");
-    assert!(error.contains("offset 1 of t-0 is bad") && error.contains("check constraint"), "{error}");
+    assert!(
+        error.contains("offset 1 of t-0 is bad") && error.contains("check constraint"),
+        "{error}"
+    );
     wait_for(|| postgres.execute(&format!("select count(*) from {quoted}")) == "1\n");
 
     api.change(json!({"dead_letter_topic": "dead"}));
     api.ask_to("resume");
     assert!(!api.drain().to_string().contains("hunter") && !node.log().contains("hunter"));
     assert_eq!(
-        postgres.execute(&format!(r#"select _offset, "a"");--", n, colour from {quoted} order by id"#)),
+        postgres
+            .execute(&format!(r#"select _offset, "a"");--", n, colour from {quoted} order by id"#)),
         "0|'); drop table kept; --|12345678901234567890.123456789|red\n2||2|blue\n7||3|red\n"
     );
     let offset = |letter: &Value| letter["millrace.offset"].as_str().expect("an offset").to_owned();

@@ -1,7 +1,9 @@
 //! What reaches a sink, and what becomes of the rest.
 
 use kafka_protocol::messages::DeleteRecordsRequest;
-use kafka_protocol::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
+use kafka_protocol::messages::delete_records_request::{
+    DeleteRecordsPartition, DeleteRecordsTopic,
+};
 use millrace_harness::{Cluster, Node, text, wait_for};
 use serde_json::json;
 
@@ -16,7 +18,8 @@ fn a_sink_starts_at_the_beginning_and_filters_pauses_resumes_and_goes() {
     api.write([first, json!({"value": "drop"}), json!({"value": null})]);
     api.create("http-sink", json!({"url": receiver.url, "filter": {"value": "^keep"}}));
     let group = api.drain()["group"].as_str().unwrap().to_owned();
-    let mut stored = api.0.get("/topics/t/messages?offset=0&limit=1").expect(200)["messages"][0].take();
+    let mut stored =
+        api.0.get("/topics/t/messages?offset=0&limit=1").expect(200)["messages"][0].take();
     stored["topic"] = json!("t");
     assert_eq!(receiver.messages(), [stored]);
 
@@ -48,7 +51,10 @@ fn an_outage_is_retried_and_a_bad_message_stops_the_sink_until_it_has_dead_lette
 
     receiver.answer(|body| if body.contains("bad") { "422 No" } else { "200 OK" }.into());
     let error = api.error("failed");
-    assert!(error.contains("offset 2 of t-0 is bad") && error.contains("dead_letter_topic"), "{error}");
+    assert!(
+        error.contains("offset 2 of t-0 is bad") && error.contains("dead_letter_topic"),
+        "{error}"
+    );
     api.status(|it| it["lag"] == 4);
     assert_eq!(receiver.values(), ["a", "b"]);
 
@@ -67,8 +73,10 @@ fn what_was_deleted_before_its_delivery_is_reported() {
     let (node, api, receiver) = start(1);
     let delete_before = |offset| {
         let partition = DeleteRecordsPartition::default().with_offset(offset);
-        let topic = DeleteRecordsTopic::default().with_name(text("t")).with_partitions(vec![partition]);
-        let request = DeleteRecordsRequest::default().with_topics(vec![topic]).with_timeout_ms(60_000);
+        let topic =
+            DeleteRecordsTopic::default().with_name(text("t")).with_partitions(vec![partition]);
+        let request =
+            DeleteRecordsRequest::default().with_topics(vec![topic]).with_timeout_ms(60_000);
         assert_eq!(node.client().call(2, &request).topics[0].partitions[0].error_code, 0);
     };
     api.write_values(&["before its time"]);
@@ -86,8 +94,13 @@ fn what_was_deleted_before_its_delivery_is_reported() {
 
 #[test]
 fn only_committed_messages_are_delivered() {
-    let cluster = Cluster::start(BINARY, 1, &[SMALL, &[("transaction.state.log.num.partitions", "1")]].concat());
-    let (topic, api, receiver) = (cluster.create_topic("t", 1, &[]), Api::of(&cluster[1]), Receiver::start(None));
+    let cluster = Cluster::start(
+        BINARY,
+        1,
+        &[SMALL, &[("transaction.state.log.num.partitions", "1")]].concat(),
+    );
+    let (topic, api, receiver) =
+        (cluster.create_topic("t", 1, &[]), Api::of(&cluster[1]), Receiver::start(None));
     api.create("http-sink", to(&receiver));
     let mut producer = Producer::start(&cluster, "p", Protocol::Second);
     for (value, commits) in [("aborted", false), ("committed", true)] {
@@ -105,7 +118,8 @@ fn the_children_of_a_split_wait_for_their_parent() {
     let (api, receiver) = (Api::of(&node), Receiver::start(None));
     let topic = json!({"name": "t", "partition_count": 1, "config": {"partitioning": "range"}});
     api.0.post("/topics", topic).expect(201);
-    let write = |value: &str| api.write((0..20).map(|key| json!({"key": key.to_string(), "value": value})));
+    let write =
+        |value: &str| api.write((0..20).map(|key| json!({"key": key.to_string(), "value": value})));
     receiver.answer(|body| if body.contains("parent") { "503 Down" } else { "200 OK" }.into());
     write("parent");
     api.create("http-sink", to(&receiver));
@@ -118,4 +132,30 @@ fn the_children_of_a_split_wait_for_their_parent() {
     wait_for(|| receiver.values().len() == 40);
     assert_eq!(receiver.values(), [["parent"; 20], ["child"; 20]].concat());
     assert_eq!(api.drain()["expired"], json!([]));
+}
+
+#[test]
+fn values_are_decoded_by_their_schemas_before_the_filter_sees_them() {
+    let (node, api, receiver) = start(1);
+    let schema = json!({"type": "record", "name": "R", "fields": [{"name": "n", "type": "long"}]});
+    let body = json!({"schema": schema.to_string()}).to_string();
+    let registered = api.0.raw(
+        "POST /registry/subjects/t-value/versions",
+        &["Content-Type: application/json"],
+        &body,
+    );
+    assert_eq!(registered.expect(200)["id"], 1);
+    let topic = node.client().find_topic("t").unwrap();
+    let values: [&[u8]; 3] = [b"\0\0\0\0\x01\x02", b"\0\0\0\0\x01\x80", b"\0\0\0\0\x01\x04"];
+    node.client().produce(&topic, 0, &values);
+    let filter = json!({"fields": {"n": "^2$"}});
+    api.create(
+        "http-sink",
+        json!({"url": receiver.url, "filter": filter, "dead_letter_topic": "dead"}),
+    );
+    api.drain();
+    assert_eq!(receiver.values(), [r#"{"n":2}"#]);
+    let [letter] = &api.dead_letters()[..] else { panic!("{:?}", api.dead_letters()) };
+    assert_eq!(letter["value"], json!({"base64": "AAAAAAGA"}));
+    assert!(letter["millrace.reason"].to_string().contains("cannot be decoded"));
 }

@@ -11,8 +11,8 @@ use super::{Receiver, start};
 fn credentials_reach_the_target_over_tls_and_are_shown_nowhere() {
     let ((node, api, _), authority) = (start(1), Authority::new());
     let (receiver, own) = (Receiver::start(Some(&authority)), authority.issue("sink"));
-    let [ca, certificate, key] =
-        [authority.ca_file(), own.certificate_file, own.key_file].map(|it| fs::read_to_string(it).unwrap());
+    let [ca, certificate, key] = [authority.ca_file(), own.certificate_file, own.key_file]
+        .map(|it| fs::read_to_string(it).unwrap());
     let url = receiver.url.replace("://", "://ann:hunter1@") + "/in?code=hunter2";
     let credentials = json!({"headers": {"X-Key": "hunter3"}});
     receiver.answer(|_| "401 No".into());

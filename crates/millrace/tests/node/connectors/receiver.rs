@@ -32,7 +32,8 @@ impl Receiver {
         let tls = authority.map(|authority| {
             let mut settings = authority.node_settings();
             settings.push(("ssl.client.auth".into(), "required".into()));
-            Certificates::for_server("receiver", &TlsSettings::of_client(&settings).unwrap()).unwrap()
+            Certificates::for_server("receiver", &TlsSettings::of_client(&settings).unwrap())
+                .unwrap()
         });
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let scheme = if tls.is_some() { "https" } else { "http" };

@@ -8,7 +8,12 @@ use millrace_harness::{Node, wait_for};
 use super::{ADMIN_TOKEN, AUTHORIZER, BINARY, start};
 
 /// Standard output, or else standard error.
-pub(super) fn run(node: &Node, token: &str, arguments: &str, input: &str) -> Result<String, String> {
+pub(super) fn run(
+    node: &Node,
+    token: &str,
+    arguments: &str,
+    input: &str,
+) -> Result<String, String> {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(input.as_bytes()).and_then(|()| file.rewind()).unwrap();
     let mut command = Command::new(BINARY);

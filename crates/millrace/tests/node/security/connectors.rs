@@ -22,9 +22,15 @@ fn a_connector_needs_the_rights_to_its_topics_and_an_address_that_is_allowed() {
         let config = json!({"topics": ["in"], "dead_letter_topic": "dead",
             "url": format!("http://{address}"), "credentials": {"token": "hunter2"}});
         let tags = json!({ "team": team });
-        ann.send("POST /connectors", json!({"name": "c", "type": "http-sink", "config": config, "tags": tags}))
+        ann.send(
+            "POST /connectors",
+            json!({"name": "c", "type": "http-sink", "config": config, "tags": tags}),
+        )
     };
-    permit("own", r#"action, resource is Connector) when { resource.hasTag("team") && resource.getTag("team") == "a" }"#);
+    permit(
+        "own",
+        r#"action, resource is Connector) when { resource.hasTag("team") && resource.getTag("team") == "a" }"#,
+    );
     create(ALLOWED, "b").expect_problem(403, r#"may not Create Connector::"c""#);
     create(ALLOWED, "a").expect_problem(403, r#"may not Read Topic::"in""#);
     permit("read", r#"action == Action::"Read", resource == Topic::"in")"#);
@@ -41,7 +47,9 @@ fn a_connector_needs_the_rights_to_its_topics_and_an_address_that_is_allowed() {
     ann.ask("POST /connectors/c/pause").expect(200);
     ann.ask("DELETE /connectors/c").expect(204);
     let log = admin.get("/audit?kind=change&limit=1000").to_string();
-    assert!(["CreateConnector", "PauseConnector", "DeleteConnector"].iter().all(|it| log.contains(it)));
+    assert!(
+        ["CreateConnector", "PauseConnector", "DeleteConnector"].iter().all(|it| log.contains(it))
+    );
     assert!(!log.contains("hunter2"));
 }
 
@@ -49,11 +57,18 @@ fn a_connector_needs_the_rights_to_its_topics_and_an_address_that_is_allowed() {
 fn a_connector_is_managed_from_the_command_line() {
     let (node, admin) = start(&[]);
     admin.send("POST /topics", json!({"name": "t"})).expect(201);
-    let say = |arguments: &str, input: &str| run(&node, ADMIN_TOKEN, &format!("connector {arguments}"), input);
-    let file = format!("\u{feff}{{\r\n\"url\": \"http://{ALLOWED}\", \"credentials\": {{\"token\": \"hunter2\"}}}}\r\n");
-    let created = say("create c --type http-sink --file - --config topics=t --tag team=a", &file).unwrap();
+    let say = |arguments: &str, input: &str| {
+        run(&node, ADMIN_TOKEN, &format!("connector {arguments}"), input)
+    };
+    let file = format!(
+        "\u{feff}{{\r\n\"url\": \"http://{ALLOWED}\", \"credentials\": {{\"token\": \"hunter2\"}}}}\r\n"
+    );
+    let created =
+        say("create c --type http-sink --file - --config topics=t --tag team=a", &file).unwrap();
     assert!(created.starts_with("Connector c: http-sink, running") && !created.contains("hunter2"));
-    assert!(say(r#"alter c --config filter={"key":"^a"} --untag team"#, "").unwrap().contains("^a"));
+    assert!(
+        say(r#"alter c --config filter={"key":"^a"} --untag team"#, "").unwrap().contains("^a")
+    );
     assert!(say("alter c --config colour=red", "").unwrap_err().contains("unknown field `colour`"));
     say("pause c", "").unwrap();
     assert_eq!(

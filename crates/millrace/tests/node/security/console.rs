@@ -18,7 +18,9 @@ const OPEN: &[&str] = &[
     "/groups",
     "/tags",
     "/new/topic",
-    "/new/group", "/connectors", "/new/connector",
+    "/new/group",
+    "/connectors",
+    "/new/connector",
     "/instances",
     "/new/instance",
 ];

@@ -71,8 +71,10 @@ pub(super) fn furnish(admin: &Bearer) {
     let acl =
         json!({"principal": "User:hidden-user", "operation": "Read", "resource": "Topic:secret"});
     let forbid = r#"forbid (principal, action, resource) when { resource.name like "secret-*" };"#;
-    let connector = |name: &str| json!({"name": name, "type": "http-sink", "tags": tags,
-        "config": {"topics": ["hidden-empty"], "url": "http://127.0.0.1:0"}});
+    let connector = |name: &str| {
+        json!({"name": name, "type": "http-sink", "tags": tags,
+        "config": {"topics": ["hidden-empty"], "url": "http://127.0.0.1:0"}})
+    };
     for (request, body) in [
         (
             "POST /topics",

@@ -1,7 +1,7 @@
 //! Transactions from end to end, on one real node and on three.
 
 mod failover;
-pub pub mod producer;
+pub mod producer;
 mod reading;
 
 use kafka_protocol::ResponseError::*;
