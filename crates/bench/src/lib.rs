@@ -13,6 +13,7 @@ mod goal;
 mod inlet;
 mod least_work;
 mod machine;
+mod migration;
 mod operating;
 mod options;
 mod reshaped;

@@ -36,6 +36,7 @@ pub(crate) enum Job {
     Tls(Shape),
     Acls(Shape, usize),
     Inlet(Shape),
+    Migration(Shape),
     Reshaped(Past),
     LargeSplit,
     CatchUp { consumers: usize },
@@ -119,6 +120,8 @@ fn one_node() -> Vec<Case> {
         suite.add("settle", point, Job::Settle(protocol), &[(SettleMillis, Times(2.0))]);
     }
     suite.transactions();
+    let migration = Job::Migration(Workload::Typical.shape());
+    suite.add("migration", "typical", migration, &[(MegabytesPerSecond, Times(2.0))]);
     suite.0
 }
 

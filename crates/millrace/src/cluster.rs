@@ -19,6 +19,8 @@ pub enum Verb {
     Task(crate::task::ClusterVerb),
     #[command(flatten)]
     Saving(crate::backup::Verb),
+    /// Copy a live Kafka cluster into this one, with its offsets, groups, ACLs and schemas
+    Migrate(Box<crate::migrate::Args>),
     /// Once every node runs a new release, use its formats. This rules out a rollback
     Upgrade,
     /// Run a cluster on this machine, on loopback, until interrupted

@@ -18,6 +18,7 @@ mod instance;
 mod listing;
 mod logging;
 mod message;
+mod migrate;
 mod observe;
 mod output;
 mod policy;
@@ -176,6 +177,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
             block_on(task::run_on_cluster(&client()?, verb))
         }
         Command::Cluster(cluster::Verb::Saving(verb)) => block_on(backup::run(&client()?, verb)),
+        Command::Cluster(cluster::Verb::Migrate(args)) => block_on(migrate::run(&client()?, &args)),
         Command::Cluster(cluster::Verb::Upgrade) => block_on(cluster::upgrade(&client()?)),
         Command::Cluster(cluster::Verb::Dev(args)) => block_on(dev::run(args)),
         Command::Bench(args) => Ok(millrace_load::run(&args)?),

@@ -20,6 +20,7 @@ mod http_cluster;
 mod http_messages;
 mod liveness;
 mod memory;
+mod migration;
 mod monitoring;
 mod operating;
 mod quorum;

@@ -9,6 +9,7 @@ mod differential;
 mod group_tools;
 mod kafka_keys;
 mod keystores;
+mod migration;
 mod openapi;
 mod prometheus;
 mod share_groups;

@@ -1,0 +1,266 @@
+//! `kafka-source` and `millrace cluster migrate`, with another node as the source.
+
+use std::process::Command;
+
+use kafka_protocol::ResponseError::InvalidTopicException;
+use kafka_protocol::messages::delete_records_request::{
+    DeleteRecordsPartition, DeleteRecordsTopic,
+};
+use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
+use millrace_harness::{
+    Cluster, Message, Node, Topic, batch_of, now, text, wait_for, wait_for_some,
+};
+use millrace_wire::{BatchBuilder, Codec};
+use serde_json::{Value, json};
+
+use crate::cli;
+use crate::http_client::{Answer, Http};
+use crate::transactions::producer::{Producer, Protocol};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_millrace");
+const SETTINGS: &[(&str, &str)] = &[
+    ("offsets.topic.num.partitions", "1"),
+    ("transaction.state.log.num.partitions", "1"),
+    ("log.cleaner.backoff.ms", "50"),
+];
+
+struct Scene {
+    source: Cluster,
+    target: Node,
+    there: Http,
+    here: Http,
+}
+
+impl Scene {
+    fn new() -> Self {
+        let [source, target] = [(); 2].map(|()| Node::start(BINARY, SETTINGS));
+        let (there, here) = (Http::of(&source), Http::of(&target));
+        Self { source: Cluster::of(source), target, there, here }
+    }
+
+    fn mirror(&self, topics: &str) {
+        let config = json!({"bootstrap": self.source.bootstrap(), "topics": [topics]});
+        let connector = json!({"name": "migration", "type": "kafka-source", "config": config});
+        self.here.post("/connectors", connector).expect(201);
+    }
+
+    fn order(&self, verb: &str) -> Answer {
+        self.here.post(&format!("/connectors/migration/{verb}"), json!({}))
+    }
+
+    /// The restart makes sure that no fetch is still under way.
+    fn pause(&mut self) {
+        assert!(self.order("pause").status < 300);
+        self.target.restart();
+    }
+
+    #[track_caller]
+    fn wait_for_status(&self, words: &str) -> Value {
+        wait_for_some(|| {
+            let status = self.here.get("/connectors/migration").json;
+            status.to_string().contains(words).then_some(status)
+        })
+    }
+
+    /// Waits until the copy has the offsets of its source, and gives its messages.
+    #[track_caller]
+    fn copied(&self, topic: &Topic, index: usize) -> Vec<Message> {
+        let offsets = |http: &Http| {
+            let partition = &http.get(&format!("/topics/{}", topic.name)).json["partitions"][index];
+            (partition["earliest_offset"].clone(), partition["latest_offset"].clone())
+        };
+        wait_for(|| offsets(&self.here) == offsets(&self.there));
+        self.target.client().fetch_all(topic, index as i32)
+    }
+
+    #[track_caller]
+    fn assert_identical(&self, topic: &Topic, index: usize) {
+        assert_eq!(self.copied(topic, index), self.source.client().fetch_all(topic, index as i32));
+    }
+
+    fn put(&self, topic: &Topic, key: &str, value: Option<&str>) {
+        let mut batch = BatchBuilder::new(Codec::Lz4);
+        batch.push(now(), Some(key.as_bytes()), value.map(str::as_bytes), &[]);
+        assert_eq!(self.source.client().offer(topic, 0, batch.finish()).error_code, 0);
+    }
+}
+
+fn delete_before(node: &Node, topic: &Topic, offset: i64) -> i16 {
+    let partition = DeleteRecordsPartition::default().with_offset(offset);
+    let topic =
+        DeleteRecordsTopic::default().with_name(text(&topic.name)).with_partitions(vec![partition]);
+    let request = DeleteRecordsRequest::default().with_topics(vec![topic]).with_timeout_ms(60_000);
+    let answer: DeleteRecordsResponse = node.client().call(2, &request);
+    answer.topics[0].partitions[0].error_code
+}
+
+fn reset(http: &Http, offset: i64) {
+    http.send("PUT", "/groups/readers", json!({}));
+    let to = json!({"topic": "orders", "partition": 0, "to": {"offset": offset}});
+    http.post("/groups/readers/reset", to).expect(200);
+}
+
+fn position(http: &Http) -> Value {
+    http.get("/groups/readers").json["partitions"][0]["consumer_offset"].clone()
+}
+
+#[test]
+fn a_mirror_follows_its_source_and_is_read_only_until_it_is_promoted() {
+    let scene = Scene::new();
+    let orders = scene.source.create_topic("orders", 1, &[("retention.ms", "123456789")]);
+    scene.source.create_topic("other", 1, &[]);
+    scene.source.client().produce(&orders, 0, &["a", "b", "c", "d"]);
+    assert_eq!(delete_before(&scene.source[1], &orders, 1), 0);
+    reset(&scene.there, 3);
+    let migrate =
+        format!("cluster migrate --bootstrap {} --topics ord.*", scene.source.bootstrap());
+    let said = cli::run(&scene.target, &migrate, "");
+    assert!(said.contains("Caught up: 1 topic, 1 group"), "{said}");
+    scene.assert_identical(&orders, 0);
+    assert_eq!(position(&scene.here), 3);
+    assert_eq!(scene.here.get("/topics/other").status, 404);
+    assert!(scene.here.get("/topics/orders").json["config"].to_string().contains("123456789"));
+
+    let refused = InvalidTopicException.code();
+    assert_eq!(scene.target.client().offer(&orders, 0, batch_of(&["x"])).error_code, refused);
+    assert_eq!(delete_before(&scene.target, &orders, 2), refused);
+    let message = json!({"messages": [{"value": "x"}]});
+    scene.here.post("/topics/orders/messages", message).expect_problem(409, "read-only");
+    let alter = |http: &Http, change| http.send("PATCH", "/topics/orders", change);
+    alter(&scene.here, json!({"partition_count": 5})).expect_problem(409, "read-only");
+    assert!(alter(&scene.here, json!({"config": {"partitioning": "range"}})).status >= 400);
+
+    let change = json!({"partition_count": 2, "config": {"retention.ms": "987654321"}});
+    alter(&scene.there, change).expect(200);
+    let later = scene.source.create_topic("ordinals", 1, &[]);
+    scene.source.client().produce(&later, 0, &["first"]);
+    scene
+        .there
+        .post("/topics/orders/messages", json!({"messages": [{"value": "e", "partition": 1}]}));
+    reset(&scene.there, 2);
+    let said = cli::run(&scene.target, &format!("{migrate} --promote"), "");
+    assert!(said.contains("writable"), "{said}");
+    assert_eq!((scene.copied(&orders, 1).len(), scene.copied(&later, 0).len()), (1, 1));
+    assert_eq!(position(&scene.here), 2);
+    assert!(scene.here.get("/topics/orders").json["config"].to_string().contains("987654321"));
+    assert_eq!(scene.target.client().produce(&orders, 0, &["own"]), 4);
+}
+
+#[test]
+fn only_committed_transactions_come_over_and_an_open_one_holds_up_the_promotion() {
+    let scene = Scene::new();
+    let topic = scene.source.create_topic("orders", 1, &[]);
+    let mut producer = Producer::start(&scene.source, "t", Protocol::Second);
+    for (value, commit) in [("a", Some(true)), ("-", Some(false)), ("b", None)] {
+        assert_eq!(producer.write(&scene.source, &topic, 0, value), Ok(()));
+        commit.inspect(|&commit| assert_eq!(producer.end(&scene.source, commit), Ok(())));
+    }
+    scene.mirror("orders");
+    scene.wait_for_status(r#""lag":1,"#);
+    scene.order("promote").expect_problem(409, "orders-0: a transaction is open");
+    assert_eq!(producer.end(&scene.source, true), Ok(()));
+    wait_for(|| scene.order("promote").status < 300);
+    let offsets = Vec::from_iter(scene.copied(&topic, 0).iter().map(|it| it.offset));
+    assert_eq!(offsets, [0, 4]);
+
+    // This cluster's first producer has the id that the source's had.
+    let target = Cluster::of(scene.target);
+    let mut own = Producer::start(&target, "t", Protocol::Second);
+    assert_eq!(own.write(&target, &topic, 0, "c").and(own.end(&target, true)), Ok(()));
+    assert_eq!(target.client().read_committed(&topic, 0), ["a", "b", "c"]);
+}
+
+#[test]
+fn a_topic_with_other_data_is_left_alone_and_a_refused_setting_is_named() {
+    let scene = Scene::new();
+    let [taken, unused] = ["taken", "unused"].map(|name| {
+        let topic = scene.source.create_topic(name, 1, &[]);
+        scene.source.client().produce(&topic, 0, &["theirs", "theirs"]);
+        scene.target.client().create_topic(name, 1, &[])
+    });
+    scene.there.post("/topics", json!({"name": "ranged", "config": {"partitioning": "range"}}));
+    scene.target.client().produce(&taken, 0, &["ours"]);
+    scene.mirror("taken|unused|ranged");
+    scene.assert_identical(&unused, 0);
+    scene.wait_for_status("topic ranged: partitioning=range is not copied");
+    scene.order("promote").expect_problem(409, "topic taken exists here with other data");
+    assert!(scene.here.post("/connectors/migration/promote", json!({"force": true})).status < 300);
+    assert_eq!(scene.target.client().produce(&taken, 0, &["ours"]), 1);
+    assert_eq!(scene.target.client().produce(&unused, 0, &["ours"]), 2);
+}
+
+#[test]
+fn a_source_that_overtakes_is_followed_and_one_that_is_recreated_is_not() {
+    let mut scene = Scene::new();
+    let topic = scene.source.create_topic("orders", 1, &[]);
+    scene.source.client().produce(&topic, 0, &["a"]);
+    scene.mirror("orders");
+    scene.assert_identical(&topic, 0);
+    scene.pause();
+    scene.source.client().produce(&topic, 0, &["b", "c", "d"]);
+    assert_eq!(delete_before(&scene.source[1], &topic, 3), 0);
+    scene.order("resume");
+    scene.assert_identical(&topic, 0);
+    scene.wait_for_status("deleted messages of orders-0 before they were copied");
+
+    scene.source.client().delete_topic(&topic);
+    let again = scene.source.create_topic("orders", 1, &[]);
+    scene.source.client().produce(&again, 0, &["1", "2", "3", "4", "5"]);
+    assert_eq!(scene.wait_for_status("created again")["state"], "failed");
+    assert_eq!(scene.target.client().end_offset(&topic, 0), 4);
+    scene.target.client().delete_topic(&topic);
+    scene.order("resume");
+    scene.assert_identical(&again, 0);
+}
+
+#[test]
+fn a_source_that_lost_its_tail_and_grew_again_is_noticed() {
+    let mut scene = Scene::new();
+    let topic = scene.source.create_topic("orders", 1, &[]);
+    scene.source.client().produce(&topic, 0, &["a"]);
+    let (data, backup) = (scene.source[1].data_dir(), tempfile::tempdir().unwrap());
+    let backup = backup.path().join("data");
+    scene.source[1].stop();
+    assert!(Command::new("cp").arg("-a").args([&data, &backup]).status().unwrap().success());
+    scene.source[1].restart();
+    wait_for(|| scene.source.client().offer(&topic, 0, batch_of(&["lost"])).error_code == 0);
+    scene.mirror("orders");
+    scene.assert_identical(&topic, 0);
+    scene.pause();
+
+    scene.source[1].kill();
+    std::fs::remove_dir_all(&data).and_then(|()| std::fs::rename(&backup, &data)).unwrap();
+    scene.source[1].restart();
+    wait_for(|| scene.source.client().offer(&topic, 0, batch_of(&["x", "y"])).error_code == 0);
+    scene.order("resume");
+    assert_eq!(scene.wait_for_status("offset 1 is not the same there")["state"], "failed");
+    assert_eq!(scene.target.client().end_offset(&topic, 0), 2);
+}
+
+#[test]
+fn a_key_whose_tombstone_was_missed_holds_up_the_promotion() {
+    let mut scene = Scene::new();
+    let eager = [
+        ("cleanup.policy", "compact"),
+        ("segment.ms", "1"),
+        ("min.cleanable.dirty.ratio", "0"),
+        ("delete.retention.ms", "0"),
+    ];
+    let topic = scene.source.create_topic("table", 1, &eager);
+    scene.put(&topic, "gone", Some("1"));
+    scene.mirror("table");
+    scene.assert_identical(&topic, 0);
+    scene.pause();
+    scene.put(&topic, "gone", None);
+    wait_for(|| {
+        scene.put(&topic, "kept", Some("2"));
+        let messages = scene.source.client().fetch_all(&topic, 0);
+        messages.iter().all(|it| it.key.as_deref() == Some(b"kept".as_slice()))
+    });
+    scene.order("resume");
+    scene.copied(&topic, 0);
+    scene.order("promote").expect_problem(409, "1 deleted keys live on here");
+    scene.target.client().delete_topic(&topic);
+    wait_for(|| scene.order("promote").status < 300);
+    assert!(scene.copied(&topic, 0).iter().all(|it| it.value.as_deref() == Some(b"2".as_slice())));
+}
