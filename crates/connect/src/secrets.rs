@@ -8,7 +8,7 @@ use crate::Keys;
 
 /// What stands in for a secret.
 pub(crate) const HIDDEN: &str = "********";
-const ADDRESS_KEYS: [&str; 3] = ["url", "endpoint", "bootstrap"];
+const ADDRESS_KEYS: [&str; 4] = ["url", "endpoint", "bootstrap", "schema_registry"];
 /// Of a URL's query and of `credentials`, all else is taken for a secret.
 const PUBLIC_KEYS: [&str; 6] =
     ["sslmode", "application_name", "user", "username", "mechanism", "protocol"];

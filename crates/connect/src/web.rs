@@ -6,7 +6,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
-use reqwest::{Client, StatusCode, Url};
+use reqwest::{Client, RequestBuilder, StatusCode, Url};
 use serde::Deserialize;
 
 use crate::secrets::is_web;
@@ -86,21 +86,11 @@ impl Target {
     pub async fn post(&self, media_type: &str, body: Vec<u8>) -> Result<Vec<u8>, WriteError> {
         let request =
             self.client.post(self.url.clone()).header(CONTENT_TYPE, media_type).body(body);
-        let origin = self.url.origin().ascii_serialization();
-        let mut answer = request.send().await.map_err(|why| {
-            Failure::retry(format!("cannot reach {origin}: {}", with_causes(&why.without_url())))
-        })?;
-        let (status, mut body) = (answer.status(), Vec::new());
-        let limit = if status.is_success() { MAX_ANSWER_BYTES } else { MAX_REFUSAL_BYTES };
-        while body.len() < limit
-            && let Ok(Some(chunk)) = answer.chunk().await
-        {
-            body.extend_from_slice(&chunk);
-        }
+        let (status, body) = self.send(request).await?;
         if status.is_success() {
             return Ok(body);
         }
-        let said = format!("{origin} answered {status}: {}", String::from_utf8_lossy(&body));
+        let (origin, said) = (self.origin(), self.refusal(status, &body));
         Err(match status {
             StatusCode::BAD_REQUEST
             | StatusCode::PAYLOAD_TOO_LARGE
@@ -112,6 +102,47 @@ impl Target {
             _ if may_pass(status.as_u16()) => Failure::Retry(said).into(),
             _ => Failure::Fatal(said).into(),
         })
+    }
+
+    /// What is at `path` below the URL, if anything.
+    pub async fn get(
+        &self,
+        path: &[&str],
+        query: Option<&str>,
+    ) -> Result<Option<Vec<u8>>, Failure> {
+        let mut url = self.url.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(path);
+        }
+        url.set_query(query);
+        match self.send(self.client.get(url)).await? {
+            (status, body) if status.is_success() => Ok(Some(body)),
+            (StatusCode::NOT_FOUND, _) => Ok(None),
+            (status, body) => Err(Failure::Retry(self.refusal(status, &body))),
+        }
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<(StatusCode, Vec<u8>), Failure> {
+        let mut answer = request.send().await.map_err(|why| {
+            let why = with_causes(&why.without_url());
+            Failure::retry(format!("cannot reach {}: {why}", self.origin()))
+        })?;
+        let (status, mut body) = (answer.status(), Vec::new());
+        let limit = if status.is_success() { MAX_ANSWER_BYTES } else { MAX_REFUSAL_BYTES };
+        while body.len() < limit
+            && let Ok(Some(chunk)) = answer.chunk().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+        Ok((status, body))
+    }
+
+    fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+
+    fn refusal(&self, status: StatusCode, body: &[u8]) -> String {
+        format!("{} answered {status}: {}", self.origin(), String::from_utf8_lossy(body))
     }
 }
 

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Context;
+
 const MAX_LINES: usize = 30;
 const MAX_LINE_BYTES: usize = 400;
 
@@ -20,6 +22,14 @@ pub struct Findings {
 impl Findings {
     pub fn problem(&mut self, text: String) {
         add(&mut self.problems, text);
+    }
+
+    /// Takes the connector's credentials out of what the source may have said.
+    pub fn scrubbed(mut self, context: &Context) -> Self {
+        for line in self.problems.iter_mut().chain(&mut self.notes) {
+            *line = context.checked.secrets.scrub(line);
+        }
+        self
     }
 
     pub fn note(&mut self, text: String) {

@@ -14,6 +14,7 @@ mod link;
 mod promotion;
 mod pump;
 mod remote;
+mod schemas;
 mod settings;
 mod steering;
 mod stretch;
@@ -31,6 +32,7 @@ use serde::Deserialize;
 
 use self::link::Access;
 use self::remote::{Brokers, Remote, SourceTopic};
+use crate::web::{self, Target};
 use crate::{Config, Context, Failure, Plan, Progress, Source};
 
 #[derive(Deserialize)]
@@ -40,6 +42,7 @@ struct Keys {
     topics: List,
     groups: Option<List>,
     acls: Option<bool>,
+    schema_registry: Option<String>,
     #[serde(default)]
     credentials: Credentials,
 }
@@ -57,6 +60,7 @@ struct Credentials {
     mechanism: Option<String>,
     username: Option<String>,
     password: Option<String>,
+    schema_registry: web::Credentials,
 }
 
 struct Mirror {
@@ -67,6 +71,7 @@ struct Mirror {
     topics: RegexSet,
     groups: RegexSet,
     copies_acls: bool,
+    registry: Option<Target>,
 }
 
 impl List {
@@ -88,7 +93,7 @@ fn whole_names(key: &str, patterns: &[String]) -> Result<RegexSet, String> {
 }
 
 pub(crate) fn check(mut config: Config) -> Result<Plan, String> {
-    let Keys { bootstrap, topics, groups, acls, credentials } = config.parse()?;
+    let Keys { bootstrap, topics, groups, acls, schema_registry, credentials } = config.parse()?;
     let address = |text: &String| Address::parse(text).filter(|it| !it.host.is_empty());
     let bootstrap: Option<Vec<_>> = bootstrap.items().iter().map(address).collect();
     let bootstrap = bootstrap.filter(|it| !it.is_empty()).ok_or("bootstrap must be HOST:PORT")?;
@@ -107,6 +112,8 @@ pub(crate) fn check(mut config: Config) -> Result<Plan, String> {
     };
     // The registry's own URL says whether it has TLS.
     let tls = std::mem::take(&mut config.has_tls).then(|| Connector::new(&config.tls));
+    let registry =
+        schema_registry.map(|url| Target::new(&config, &url, credentials.schema_registry));
     Ok(Plan::Source(Arc::new(Mirror {
         bootstrap,
         tls: tls.transpose().map_err(|why| format!("tls: {why}"))?,
@@ -115,6 +122,7 @@ pub(crate) fn check(mut config: Config) -> Result<Plan, String> {
         patterns,
         groups: whole_names("groups", &groups.map_or(vec![".*".to_owned()], List::items))?,
         copies_acls: acls.unwrap_or(true),
+        registry: registry.transpose().map_err(|why| format!("schema_registry: {why}"))?,
     })))
 }
 

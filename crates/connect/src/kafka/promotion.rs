@@ -72,7 +72,7 @@ impl Mirror {
                 let left = findings.problems.join("; ");
                 return Err(Failure::fatal(format!("something would be left behind: {left}")));
             }
-            (saved.promoted, saved.findings) = (true, findings);
+            (saved.promoted, saved.findings) = (true, findings.scrubbed(context));
             context.save(&saved).await?;
         }
         topics::release(broker, context.name()).await

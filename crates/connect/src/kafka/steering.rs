@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 use super::findings::Findings;
 use super::pump::{Journal, Pump};
 use super::remote::{Brokers, Pair, Remote};
-use super::{Mirror, acls, groups, topics};
+use super::{Mirror, acls, groups, schemas, topics};
 use crate::{Context, Failure};
 
 /// The pause after a pass is this, and twice the time that the pass took.
@@ -47,6 +47,7 @@ impl Saved {
 #[derive(Default)]
 pub struct Memory {
     acls: BTreeSet<Acl>,
+    schemas: schemas::Imported,
 }
 
 /// Where the source's compacted partitions ended, and when.
@@ -89,6 +90,7 @@ impl Mirror {
                 ..Saved::default()
             });
             if saved.promoted {
+                context.healthy();
                 return topics::release(broker, name).await;
             }
             let mut findings = Findings::default();
@@ -106,11 +108,14 @@ impl Mirror {
             self.copy_the_rest(context, &mut remote, &pairs, &mut memory, &mut findings).await;
             lap = time_lag(context, &mut remote, &pairs, lap, &mut saved).await;
             tell(journal, &mut findings);
-            saved.findings = findings;
+            saved.findings = findings.scrubbed(context);
             if before.as_ref() != Some(&saved) {
                 context.save(&saved).await?;
             }
-            context.healthy();
+            match saved.findings.problems.first() {
+                None => context.healthy(),
+                Some(why) => context.troubles.send_modify(|all| _ = all.insert(None, why.clone())),
+            }
             sleep(PAUSE + 2 * began.elapsed()).await;
         }
     }
@@ -141,6 +146,12 @@ impl Mirror {
                 acls::reconcile(broker, remote, &self.topics, &mut memory.acls, findings).await
         {
             findings.problem(format!("ACLs: {why}"));
+        }
+        if let Some(source) = &self.registry
+            && let Err(why) =
+                schemas::reconcile(broker, source, &mut memory.schemas, findings).await
+        {
+            findings.problem(format!("schemas: {why}"));
         }
     }
 

@@ -264,3 +264,36 @@ fn a_key_whose_tombstone_was_missed_holds_up_the_promotion() {
     wait_for(|| scene.order("promote").status < 300);
     assert!(scene.copied(&topic, 0).iter().all(|it| it.value.as_deref() == Some(b"2".as_slice())));
 }
+
+#[test]
+fn schemas_keep_their_ids_and_the_console_shows_the_progress() {
+    let scene = Scene::new();
+    scene.source.create_topic("orders", 1, &[]);
+    let registry = |http: &Http, request: &str, body: Value| {
+        http.raw(request, &["Content-Type: application/json"], &body.to_string()).expect(200)
+    };
+    let item = json!({"type": "record", "name": "Item", "fields": []}).to_string();
+    let order =
+        json!({"type": "record", "name": "Order", "fields": [{"name": "a", "type": "Item"}]});
+    let references = json!([{"name": "Item", "subject": "shop/item", "version": 1}]);
+    for (subject, schema) in [
+        ("old", json!({"schema": "\"int\""})),
+        ("shop%2Fitem", json!({"schema": item})),
+        ("order", json!({"schema": order.to_string(), "references": references})),
+    ] {
+        registry(&scene.there, &format!("POST /registry/subjects/{subject}/versions"), schema);
+    }
+    scene.there.raw("DELETE /registry/subjects/old", &[], "").expect(200);
+    registry(&scene.there, "PUT /registry/config/order", json!({"compatibility": "FULL"}));
+    let (bootstrap, url) = (scene.source.bootstrap(), scene.source[1].http_url());
+    let migrate =
+        format!("cluster migrate --bootstrap {bootstrap} --schema-registry {url}/registry");
+    let said = cli::run(&scene.target, &migrate, "");
+    assert!(said.contains("3 schemas"), "{said}");
+    for path in ["subjects", "subjects/order/versions/1", "schemas/ids/1", "config/order"] {
+        let get = |http: &Http| http.raw(&format!("GET /registry/{path}"), &[], "").expect(200);
+        assert_eq!(get(&scene.here), get(&scene.there));
+    }
+    let page = scene.here.raw("GET /connectors/migration", &[], "").expect(200).to_string();
+    assert!(page.contains("offsets in 1 topic") && page.contains("migration/promote"), "{page}");
+}

@@ -18,11 +18,11 @@ use crate::model::{Connector, ConnectorState};
 
 const LIST: &str = "/connectors";
 
-fn link(name: &str) -> Link {
+pub(super) fn link(name: &str) -> Link {
     Link::to(LIST).join(name)
 }
 
-fn below(name: &str, title: &str) -> Page {
+pub(super) fn below(name: &str, title: &str) -> Page {
     Page::new(title).under("Connectors", Link::to(LIST)).under(name, link(name))
 }
 
@@ -100,7 +100,9 @@ pub(super) async fn show(Named(name): Named, visit: Visit) -> Reply {
         @if !connector.expired.is_empty() {
             (card("Deleted before they were delivered", table(&columns, expired, html! {})))
         }
-        @if !connector.progress.is_null() {
+        @if super::migration::is_mirror(&connector) && !connector.progress.is_null() {
+            (super::migration::progress(&connector, may(Operation::Alter)))
+        } @else if !connector.progress.is_null() {
             (card("Progress", html! { pre { (text(&format!("{:#}", connector.progress))) } }))
         }
         (card("Configuration", html! { pre { (text(&pretty(&connector.config))) } }))

@@ -14,6 +14,7 @@ mod lineage;
 mod lists;
 mod message;
 mod messages;
+mod migration;
 mod nodes;
 mod overview;
 mod quotas;
@@ -74,6 +75,7 @@ pub(super) fn router() -> Router<Arc<Api>> {
         .route("/connectors/{name}", get(connectors::show))
         .route("/connectors/{name}/edit", form(connectors::edit))
         .route("/connectors/{name}/pause", form(connectors::pause))
+        .route("/connectors/{name}/promote", form(migration::promote))
         .route("/connectors/{name}/resume", form(connectors::resume))
         .route("/connectors/{name}/delete", form(connectors::delete))
         .route("/instances", get(instances::list))
