@@ -82,6 +82,13 @@ impl Cluster {
         self.start_all();
         id
     }
+
+    /// Forgets the node with the highest id, once that has ended by itself.
+    #[track_caller]
+    pub fn forget_last(&mut self) {
+        let mut last = self.nodes.pop().expect("a node");
+        wait_for(|| !last.is_running());
+    }
 }
 
 impl Cluster<Kafka> {

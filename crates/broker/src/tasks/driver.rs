@@ -11,6 +11,7 @@ use millrace_metadata::{Departure, Goal, Image, Task, TaskEvent};
 use millrace_wire::NodeId;
 use tokio::time::{Instant, sleep};
 
+use super::recent::Recent;
 use crate::Broker;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -22,20 +23,26 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const BLOCKED: &str = "a node that a move needs is down";
 const IMMOVABLE: &str = "some partitions have no leader, or are being reassigned by somebody else";
 
+#[derive(Default)]
+struct Memory {
+    blocked_since: Option<Instant>,
+    recent: Recent,
+}
+
 impl Broker {
     pub(crate) async fn drive_tasks(&self) {
-        let (mut images, mut blocked_since) = (self.images(), None);
+        let (mut images, mut memory) = (self.images(), Memory::default());
         while images.wait_for(|image| image.tasks().current().is_some()).await.is_ok() {
             let (image, leads) = (self.image(), self.controller() == Some(self.id()));
             match image.tasks().current().filter(|_| leads) {
                 Some(task) => {
-                    if let Some(event) = self.next_event(&image, task, &mut blocked_since).await
+                    if let Some(event) = self.next_event(&image, task, &mut memory).await
                         && let Err(error) = self.run_task(task.id, event).await
                     {
                         tracing::debug!("task {} cannot go on now: {error}", task.id);
                     }
                 }
-                None => blocked_since = None,
+                None => memory = Memory::default(),
             }
             sleep(TICK).await;
         }
@@ -45,13 +52,14 @@ impl Broker {
         &self,
         image: &Arc<Image>,
         task: &Task,
-        blocked_since: &mut Option<Instant>,
+        Memory { blocked_since, recent }: &mut Memory,
     ) -> Option<TaskEvent> {
+        recent.note_moving(&task.moving);
         let steps = || task.moving.iter().chain(image.tasks().queue().take(1));
         let is_blocked = steps().any(|step| step.is_blocked(image));
         *blocked_since = is_blocked.then(|| blocked_since.unwrap_or_else(Instant::now));
         if steps().next().is_none() {
-            self.plan_or_conclude(image, task).await
+            self.plan_or_conclude(image, task, recent).await
         } else if blocked_since.is_some_and(|since| since.elapsed() > PATIENCE) {
             Some(TaskEvent::Abandon)
         } else {
@@ -59,7 +67,12 @@ impl Broker {
         }
     }
 
-    async fn plan_or_conclude(&self, image: &Arc<Image>, task: &Task) -> Option<TaskEvent> {
+    async fn plan_or_conclude(
+        &self,
+        image: &Arc<Image>,
+        task: &Task,
+        recent: &mut Recent,
+    ) -> Option<TaskEvent> {
         let is_reached = match &task.goal {
             Goal::Drain(node) | Goal::Remove(node) => !image.partitions().any(|(id, partition)| {
                 let moving = image.moves().reassignment(id);
@@ -87,7 +100,7 @@ impl Broker {
                 None => Some(TaskEvent::Ended(Ok(()))),
             };
         }
-        let hindrance = match self.plan(Arc::clone(image), &task.goal).await {
+        let hindrance = match self.plan(Arc::clone(image), &task.goal, recent).await {
             Ok(plan) if plan.steps.is_empty() && task.goal != Goal::Rebalance => {
                 IMMOVABLE.to_owned()
             }

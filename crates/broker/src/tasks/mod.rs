@@ -4,6 +4,7 @@
 //! and has the plan made, and `driver.rs`, on whichever node leads the quorum, sees it through.
 
 mod driver;
+mod recent;
 mod survey;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use millrace_metadata::{
 };
 use millrace_wire::NodeId;
 
+use self::recent::Recent;
 use crate::{Broker, Caller, Error, Fault};
 
 impl Broker {
@@ -29,7 +31,7 @@ impl Broker {
         let mut image = Image::clone(&self.image());
         let decision = decide(&image, Request::Tasks(start), &mut uuid::Uuid::nil);
         image.extend(&decision.map_err(Error::from)?.records);
-        Ok(self.plan(Arc::new(image), goal).await?)
+        Ok(self.plan(Arc::new(image), goal, &mut Recent::default()).await?)
     }
 
     /// Starts a task that moves partitions. It is planned anew when its turn comes.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use millrace_balance::{Aim, Host, HostState, Layout, Obstacle, Placed, Plan};
 use millrace_metadata::{Goal, Image, Node};
 
+use super::recent::Recent;
 use crate::{Broker, Caller, Fault, FaultKind, Focus, Overview};
 
 /// A plan fills at most this part of a node's free space, since its partitions grow meanwhile.
@@ -17,7 +18,12 @@ impl From<Obstacle> for Fault {
 }
 
 impl Broker {
-    pub(super) async fn plan(&self, image: Arc<Image>, goal: &Goal) -> Result<Plan, Obstacle> {
+    pub(super) async fn plan(
+        &self,
+        image: Arc<Image>,
+        goal: &Goal,
+        recent: &mut Recent,
+    ) -> Result<Plan, Obstacle> {
         let aim = match goal {
             Goal::Rebalance => Aim::Rebalance,
             Goal::Drain(node) | Goal::Remove(node) => Aim::Drain(*node),
@@ -28,10 +34,13 @@ impl Broker {
             }
             Goal::Restore { .. } => return Ok(Plan::default()),
         };
-        let overview = self.overview(&Caller::node(), Focus::Partitions).await;
-        let planning = move || millrace_balance::plan(&layout(&image, &overview), &aim);
+        let mut overview = self.overview(&Caller::node(), Focus::Partitions).await;
+        recent.correct(&mut overview);
+        let planning = move || (millrace_balance::plan(&layout(&image, &overview), &aim), overview);
         // That thread ends only when this node stops.
-        self.on_upkeep_thread(planning).await.unwrap_or(Err(Obstacle::Down(self.id())))
+        let (plan, overview) =
+            self.on_upkeep_thread(planning).await.ok_or(Obstacle::Down(self.id()))?;
+        plan.inspect(|plan| recent.note_planned(&plan.steps, &overview))
     }
 }
 

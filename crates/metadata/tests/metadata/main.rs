@@ -12,6 +12,7 @@ mod ranges;
 mod reassignments;
 mod scenario;
 mod tags;
+mod tasks;
 mod tiers;
 mod topics;
 mod users;

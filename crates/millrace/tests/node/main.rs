@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod acls;
+mod balancing;
 mod bench;
 mod cli;
 mod cloud;

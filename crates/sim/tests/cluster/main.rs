@@ -26,6 +26,7 @@ mod stage;
 mod stories;
 mod storm;
 mod streams;
+mod tasks;
 mod transactions;
 mod trial;
 

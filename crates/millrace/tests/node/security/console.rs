@@ -95,6 +95,7 @@ fn pages() -> Vec<(&'static str, String, bool)> {
             "instances" => ("hidden-instance", ""),
             "connectors" => ("hidden-connector", ""),
             "users" => ("hidden-user", ""),
+            "tasks" => ("1", ""),
             "policies" => ("hidden-policy", ""),
             _ => ("", "log.retention.ms"),
         };
@@ -110,6 +111,7 @@ fn every_page_and_form_refuses_a_stranger_a_user_without_the_grant_and_another_s
     api.send("POST /instances", instances::idle("hidden-instance")).expect(201);
     let node = &fleet.node;
     furnish(&api);
+    api.ask("POST /cluster/rebalance").expect(202);
     let [nobody, viewer] = [("nobody", &[][..]), ("viewer", &["viewer"])]
         .map(|(name, roles)| Browser::log_in(node, "", &api.create_user(name, roles).token));
     let admin = Browser::log_in(node, "", ADMIN_TOKEN);

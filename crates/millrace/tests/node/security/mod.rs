@@ -1,6 +1,7 @@
 //! Who may do what over HTTP, and what the audit log says of it.
 
 mod audit;
+mod backup;
 mod commands;
 mod connectors;
 mod console;

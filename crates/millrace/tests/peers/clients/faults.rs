@@ -3,7 +3,9 @@
 //! Each fault lasts until all traffic flows again in spite of it. Faults go to each node in turn, so
 //! they meet leaders, followers, coordinators and the controller.
 
-use millrace_harness::{BRISK, Cluster};
+use std::process::Command;
+
+use millrace_harness::{BRISK, Cluster, wait_for};
 
 use super::traffic::{TOPIC, Traffic};
 
@@ -48,6 +50,38 @@ fn nodes_are_frozen_and_all_killed_at_once() {
     cluster.servers_mut().for_each(|server| server.kill());
     traffic.during(|| cluster.start_all());
     traffic.flows("all nodes were killed");
+    traffic.check(&mut cluster);
+}
+
+#[test]
+fn the_cluster_grows_to_five_nodes_and_shrinks_to_three() {
+    let mut cluster = Cluster::start(BINARY, 3, BRISK);
+    let (mut traffic, url) = (Traffic::start(&cluster), cluster[1].http_url());
+    // A node that is taken for dead for a moment has a command refused.
+    let run = |arguments: &[&str]| {
+        wait_for(|| {
+            Command::new(BINARY).args(arguments).args(["--url", &url]).status().unwrap().success()
+        });
+    };
+    traffic.during(|| {
+        cluster.join(BINARY, BRISK);
+        cluster.join(BINARY, BRISK);
+        run(&["cluster", "rebalance"]);
+    });
+    let partitions = cluster.client().partitions(TOPIC);
+    assert!(
+        [4, 5].iter().all(|id| partitions
+            .iter()
+            .any(|it| it.replica_nodes.iter().any(|node| node.0 == *id)))
+    );
+    traffic.flows("there are five nodes");
+    for id in ["5", "4"] {
+        traffic.during(|| {
+            run(&["cluster", "remove", id]);
+            cluster.forget_last();
+        });
+        traffic.flows(&format!("node {id} is removed"));
+    }
     traffic.check(&mut cluster);
 }
 
