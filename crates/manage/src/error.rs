@@ -15,11 +15,13 @@ pub(crate) struct ApiError {
     status: StatusCode,
     detail: String,
     messages: Vec<Option<Position>>,
+    /// Confluent's, if the registry refused.
+    code: Option<u32>,
 }
 
 impl ApiError {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
-        Self { status, detail: detail.into(), messages: Vec::new() }
+        Self { status, detail: detail.into(), messages: Vec::new(), code: None }
     }
 
     pub fn status(&self) -> StatusCode {
@@ -28,6 +30,10 @@ impl ApiError {
 
     pub fn detail(&self) -> &str {
         &self.detail
+    }
+
+    pub fn registry_code(&self) -> u32 {
+        self.code.unwrap_or(self.status.as_u16().into())
     }
 
     pub fn bad_request(detail: impl Into<String>) -> Self {
@@ -91,9 +97,16 @@ impl From<Error> for ApiError {
     }
 }
 
+impl From<millrace_registry::Error> for ApiError {
+    fn from(error: millrace_registry::Error) -> Self {
+        let status = StatusCode::from_u16(error.status()).unwrap_or(StatusCode::BAD_REQUEST);
+        Self { code: Some(error.code()), ..Self::new(status, error.to_string()) }
+    }
+}
+
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let Self { status, detail, messages } = self.clone();
+        let Self { status, detail, messages, .. } = self.clone();
         let title = status.canonical_reason().unwrap_or_default().to_owned();
         let problem = Problem {
             r#type: "about:blank".to_owned(),

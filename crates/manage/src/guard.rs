@@ -27,7 +27,8 @@ impl Hosts {
         let advertised = settings.listeners.iter().map(|listener| listener.advertised(0).host);
         let allowed = settings.http_allowed_hosts.iter().filter_map(|name| host_of(name));
         let own = ["localhost".to_owned(), settings.http_listener.host.clone()];
-        Self(own.into_iter().chain(advertised).chain(allowed).collect())
+        let registry = settings.registry_listener.iter().map(|address| address.host.clone());
+        Self(own.into_iter().chain(registry).chain(advertised).chain(allowed).collect())
     }
 
     pub fn check(&self, headers: &HeaderMap) -> Result<(), ApiError> {

@@ -28,6 +28,7 @@ mod openapi;
 mod quotas;
 mod ranges;
 mod read;
+mod registry;
 mod restore;
 mod routes;
 mod security;
@@ -37,4 +38,5 @@ mod tasks;
 mod topics;
 mod write;
 
+pub use registry::registry_routes;
 pub use server::HttpServer;

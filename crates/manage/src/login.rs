@@ -27,6 +27,7 @@ const ADMINISTRATOR: &str = "";
 
 pub(crate) struct Backend {
     pub broker: Arc<Broker>,
+    pub registry: millrace_registry::Registry,
     token: Option<Token>,
 }
 
@@ -35,7 +36,7 @@ impl Backend {
         if token.is_some() {
             broker.want_audit_log();
         }
-        Self { broker, token }
+        Self { registry: millrace_registry::Registry::new(Arc::clone(&broker)), broker, token }
     }
 
     /// Another node may bring logins or an authorizer to the cluster while this one runs.

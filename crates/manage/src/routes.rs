@@ -139,10 +139,17 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
         .layer(middleware::from_fn_with_state(api.clone(), authenticate))
+        .nest("/registry", crate::registry::router(api.clone()))
         .merge(console::router(api.clone()))
         .merge(open.method_not_allowed_fallback(wrong_method))
         .layer(middleware::from_fn_with_state(api.clone(), check_hosts))
         .with_state(api)
+}
+
+/// For `registry.listener`.
+pub(crate) fn registry_router(api: Arc<Api>) -> Router {
+    let checked = middleware::from_fn_with_state(api.clone(), check_hosts);
+    crate::registry::router(api.clone()).layer(checked).with_state(api)
 }
 
 async fn check_hosts(
@@ -154,7 +161,7 @@ async fn check_hosts(
     Ok(next.run(request).await)
 }
 
-async fn authenticate(
+pub(crate) async fn authenticate(
     State(api): State<Arc<Api>>,
     Extension(peer): Extension<SocketAddr>,
     mut request: Request,
@@ -172,7 +179,7 @@ async fn no_route() -> ApiError {
     )
 }
 
-async fn wrong_method(method: Method) -> ApiError {
+pub(crate) async fn wrong_method(method: Method) -> ApiError {
     ApiError::new(StatusCode::METHOD_NOT_ALLOWED, format!("This route does not take {method}."))
 }
 

@@ -41,6 +41,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 /// A running HTTP listener. Until [`HttpServer::serve`] it is live, but not ready.
 pub struct HttpServer {
     address: SocketAddr,
+    registry_address: Option<SocketAddr>,
     certificates: Option<Arc<Certificates>>,
     api: Arc<Api>,
     /// Closes when the thread's work is done.
@@ -52,24 +53,34 @@ impl HttpServer {
         let certificates =
             settings.http_tls.as_ref().map(|it| Certificates::for_server("HTTP", it));
         let certificates = certificates.transpose()?;
-        let listener = bind(&settings.http_listener).map_err(|why| {
-            let address = &settings.http_listener;
-            io::Error::new(why.kind(), format!("cannot listen on {address} (http.listener): {why}"))
-        })?;
-        let address = listener.local_addr()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let listener = {
+        let listen = |address: &Address, key: &str| {
             let _context = runtime.enter();
-            TcpListener::from_std(listener)?
+            bind(address).and_then(TcpListener::from_std).map_err(|why| {
+                io::Error::new(why.kind(), format!("cannot listen on {address} ({key}): {why}"))
+            })
         };
+        let listener = listen(&settings.http_listener, "http.listener")?;
+        let registry =
+            settings.registry_listener.as_ref().map(|it| listen(it, "registry.listener"));
+        let (registry, address) = (registry.transpose()?, listener.local_addr()?);
+        let registry_address = registry.as_ref().map(TcpListener::local_addr).transpose()?;
+        if let Some(address) = registry_address {
+            tracing::info!("The schema registry listens on {address}");
+        }
         let api = Arc::new(Api::new(settings));
         let (finish, finished) = oneshot::channel();
         let (thread_api, tls) = (api.clone(), certificates.clone());
         thread::Builder::new().name("http".to_owned()).spawn(move || {
-            runtime.block_on(accept(listener, tls, thread_api));
+            let serve = |listener, router: fn(Arc<Api>) -> Router| {
+                accept(listener, tls.clone(), router(thread_api.clone()), thread_api.clone())
+            };
+            let registry = registry.map(|listener| serve(listener, routes::registry_router));
+            let servers = [serve(listener, routes::router)].into_iter().chain(registry);
+            runtime.block_on(futures_util::future::join_all(servers));
             drop((runtime, finish));
         })?;
-        Ok(Self { address, certificates, api, finished })
+        Ok(Self { address, registry_address, certificates, api, finished })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -89,7 +100,8 @@ impl HttpServer {
     /// Opens the API on a node that has started.
     pub fn serve(&self, broker: Arc<Broker>) -> io::Result<()> {
         self.certificates.iter().for_each(|certificates| broker.watch_certificates(certificates));
-        let token = Token::required(&broker, self.address.ip())?;
+        let exposed = self.registry_address.filter(|it| !it.ip().to_canonical().is_loopback());
+        let token = Token::required(&broker, exposed.unwrap_or(self.address).ip())?;
         self.api.backend.get_or_init(|| Backend::new(broker, token));
         Ok(())
     }
@@ -107,8 +119,12 @@ fn bind(address: &Address) -> io::Result<StdListener> {
     Ok(listener)
 }
 
-async fn accept(listener: TcpListener, tls: Option<Arc<Certificates>>, api: Arc<Api>) {
-    let router = routes::router(api.clone());
+async fn accept(
+    listener: TcpListener,
+    tls: Option<Arc<Certificates>>,
+    router: Router,
+    api: Arc<Api>,
+) {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {

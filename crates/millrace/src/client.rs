@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use millrace_manage::model::{Problem, Topic};
+use millrace_manage::model::Topic;
 use millrace_settings::{Material, TlsSettings};
 use millrace_tls::Connector;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
@@ -80,6 +80,13 @@ pub struct Refused {
     text: String,
 }
 
+/// What a problem document and an error of the registry have in common.
+#[derive(serde::Deserialize)]
+struct Reason {
+    #[serde(alias = "message")]
+    detail: String,
+}
+
 impl Refused {
     pub fn status_of(error: &anyhow::Error) -> Option<StatusCode> {
         error.downcast_ref::<Self>().map(|refused| refused.status)
@@ -119,10 +126,19 @@ impl Client {
 
     /// Starts a request for `path`, which lies under `/api/v1`.
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        self.request_under(method, &["api", "v1"], path)
+    }
+
+    /// The same under `/registry`.
+    pub fn to_registry(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        self.request_under(method, &["registry"], path)
+    }
+
+    fn request_under(&self, method: Method, root: &[&str], path: &[&str]) -> RequestBuilder {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             let instance = self.instance.iter().flat_map(|name| ["instances", name.as_str()]);
-            segments.pop_if_empty().extend(["api", "v1"]).extend(instance).extend(path);
+            segments.pop_if_empty().extend(root).extend(instance).extend(path);
         }
         let request = self.http.request(method, url);
         match &self.token {
@@ -144,7 +160,7 @@ impl Client {
         if status.is_success() {
             return Ok(response);
         }
-        let Ok(problem) = response.json::<Problem>().await else {
+        let Ok(problem) = response.json::<Reason>().await else {
             bail!("{} ({status})", self.not_a_node())
         };
         let next_step = match status {

@@ -66,6 +66,9 @@ pub struct Args {
     /// Print values that are JSON on several lines, indented
     #[arg(long)]
     pretty: bool,
+    /// Print keys and values as they are stored, and not decoded by their schemas
+    #[arg(long)]
+    pub raw: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -167,6 +170,7 @@ impl Reader<'_> {
             positions: Some(positions),
             time,
             key: self.args.key.clone(),
+            decode: (!self.args.raw).then_some(true),
             uncommitted: self.args.uncommitted.then_some(true),
             limit: NonZeroUsize::new(self.wanted.min(u32::MAX as usize)),
             wait_seconds: (!self.args.until_end).then_some(POLL_SECONDS),
@@ -215,12 +219,12 @@ impl Args {
             out.write_all(b"\t")?;
         }
         if let Some(separator) = &self.key_separator {
-            out.write_all(message.key.as_deref().unwrap_or_default())?;
+            out.write_all(message.readable_key().map_or(&[][..], |key| &key.0))?;
             out.write_all(separator.as_bytes())?;
         }
-        match message.value.as_ref().filter(|_| self.pretty).and_then(Payload::formatted) {
+        match message.readable_value().filter(|_| self.pretty).and_then(Payload::formatted) {
             Some(formatted) => out.write_all(formatted.as_bytes()),
-            None => out.write_all(message.value.as_deref().unwrap_or_default()),
+            None => out.write_all(message.readable_value().map_or(&[][..], |value| &value.0)),
         }
     }
 }

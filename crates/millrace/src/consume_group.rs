@@ -143,6 +143,7 @@ impl Member<'_> {
                 key: self.args.key.clone(),
                 limit: NonZeroUsize::new(self.wanted.min(u32::MAX as usize)),
                 wait_seconds: (!self.args.until_end).then(|| wait.as_secs_f64() / polls as f64),
+                decode: (!self.args.raw).then_some(true),
                 ..MessageQuery::default()
             };
             let request =

@@ -25,6 +25,7 @@ mod policy;
 mod produce;
 mod quota;
 mod ranges;
+mod schema;
 mod serve;
 mod settings;
 mod steer;
@@ -77,6 +78,9 @@ enum Command {
     /// Move messages between topics and other systems
     #[command(subcommand)]
     Connector(connector::Verb),
+    /// Register, check, read and delete schemas
+    #[command(subcommand)]
+    Schema(schema::Verb),
     /// Manage users, their roles, passwords and tokens
     #[command(subcommand)]
     User(user::Verb),
@@ -155,6 +159,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Connector(verb) => block_on(connector::run(&client()?, verb)),
         Command::Instance(verb) => block_on(instance::run(&client()?, verb)),
         Command::User(verb) => block_on(user::run(&client()?, verb)),
+        Command::Schema(verb) => block_on(schema::run(&client()?, verb)),
         Command::Policy(verb) => block_on(policy::run(&client()?, verb)),
         Command::Acl(verb) => block_on(acl::run(&client()?, verb)),
         Command::Audit(verb) => block_on(audit::run(&client()?, verb)),

@@ -130,7 +130,8 @@ pub async fn run(client: &Client, verb: Verb) -> anyhow::Result<()> {
 }
 
 async fn read(client: &Client, topic: &str, query: &MessageQuery) -> anyhow::Result<MessagePage> {
-    client.call(client.request(Method::GET, &["topics", topic, "messages"]).query(query)).await
+    let request = client.request(Method::GET, &["topics", topic, "messages"]);
+    client.call(request.query(query).query(&[("decode", true)])).await
 }
 
 async fn list(client: &Client, args: ListArgs) -> anyhow::Result<()> {
@@ -159,8 +160,8 @@ async fn list(client: &Client, args: ListArgs) -> anyhow::Result<()> {
             it.partition.to_string(),
             it.offset.to_string(),
             time,
-            glimpse(&it.key),
-            glimpse(&it.value),
+            glimpse(&it.readable_key().cloned()),
+            glimpse(&it.readable_value().cloned()),
         ]
     });
     output::table(["PARTITION", "OFFSET", "TIME", "KEY", "VALUE"], rows)?;
@@ -191,7 +192,8 @@ pub fn glimpse(payload: &Option<Payload>) -> String {
 }
 
 pub fn print_whole(message: &Message) -> anyhow::Result<()> {
-    let Message { partition, offset, time, key, value, headers, .. } = message;
+    let Message { partition, offset, time, headers, .. } = message;
+    let (key, value) = (message.readable_key().cloned(), message.readable_value().cloned());
     let (time, key) = (output::or_dash(*time), spelled(key.as_deref()));
     output::line(format_args!(
         "Partition: {partition}\nOffset: {offset}\nTime: {time}\nKey: {key}"
@@ -202,6 +204,10 @@ pub fn print_whole(message: &Message) -> anyhow::Result<()> {
             output::inline(key),
             spelled(value.as_deref())
         ))?;
+    }
+    if let Some(decoding) = &message.decoded_value {
+        let misfit = decoding.error.iter().map(|why| format!(", which it does not fit: {why}"));
+        output::line(format_args!("Schema: {}{}", decoding.schema_id, String::from_iter(misfit)))?;
     }
     let formatted = value.as_ref().and_then(Payload::formatted);
     output::line(format_args!("\n{}", formatted.unwrap_or_else(|| spelled(value.as_deref()))))

@@ -140,6 +140,24 @@ impl FromStr for Which {
     }
 }
 
+impl FromStr for Reference {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parse = || {
+            let (name, (subject, version)) =
+                text.split_once('=').and_then(|it| Some((it.0, it.1.rsplit_once(':')?)))?;
+            Some(Self {
+                name: name.to_owned(),
+                subject: subject.to_owned(),
+                version: version.parse().ok()?,
+            })
+        };
+        parse()
+            .ok_or_else(|| Error::InvalidSchema("a reference is NAME=SUBJECT:VERSION".to_owned()))
+    }
+}
+
 fn keyword<T: DeserializeOwned>(text: &str) -> Option<T> {
     serde_json::from_value(text.trim().to_uppercase().into()).ok()
 }

@@ -38,6 +38,7 @@ pub struct Settings {
     pub authorizer: Option<crate::Authorizer>,
 
     pub http_listener: Address,
+    pub registry_listener: Option<Address>,
     pub http_tls: Option<crate::TlsSettings>,
     pub http_allowed_hosts: Vec<String>,
     pub http_admin_token: Option<Secret>,
@@ -185,6 +186,13 @@ impl Settings {
 
             http_listener: Address::parse(values.text(HTTP_LISTENER))
                 .ok_or_else(|| values.invalid(HTTP_LISTENER, "expected HOST:PORT"))?,
+            registry_listener: match values.text(REGISTRY_LISTENER) {
+                "" => None,
+                text => Some(
+                    Address::parse(text)
+                        .ok_or_else(|| values.invalid(REGISTRY_LISTENER, "expected HOST:PORT"))?,
+                ),
+            },
             http_tls: crate::TlsSettings::of_http(&values)?,
             http_allowed_hosts: values.list(HTTP_ALLOWED_HOSTS).map(str::to_owned).collect(),
             http_admin_token: admin_token(&values)?,

@@ -47,6 +47,7 @@ keys! { NODE_KEYS:
     ADVERTISED_PORT = "advertised.port", Between(0, 65_535), "", "The port that clients are told, when `advertised.listeners` is unset.";
 
     HTTP_LISTENER = "http.listener", Text, "127.0.0.1:9644", "`HOST:PORT` of the HTTP API. It needs a token off loopback, and once Kafka's clients are authenticated or authorized.";
+    REGISTRY_LISTENER = "registry.listener", Text, "", "`HOST:PORT` at which the schema registry is served at the root path too, with the TLS and the tokens of the HTTP API.";
     HTTP_ALLOWED_HOSTS = "http.allowed.hosts", List, "",
         "Names that requests may carry in `Host`, beside IP addresses, `localhost` and the listeners' hosts.";
     HTTP_ADMIN_TOKEN = "http.admin.token", Secret, "", "The administrator's token. When it is set, requests need it on loopback too.";

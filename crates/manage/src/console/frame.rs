@@ -21,6 +21,7 @@ const NAVIGATION: &[(&str, &[Entry])] = &[
             ("Topics", "/topics", Icon::Topic, None),
             ("Groups", "/groups", Icon::Group, None),
             ("Connectors", "/connectors", Icon::Send, None),
+            ("Schemas", "/schemas", Icon::Scroll, None),
             ("Tags", "/tags", Icon::Tag, None),
         ],
     ),

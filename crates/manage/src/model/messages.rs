@@ -190,6 +190,8 @@ pub struct MessageQuery {
     pub newest_first: Option<bool>,
     /// Give each message whose value is JSON a `formatted` copy of it.
     pub formatted: Option<bool>,
+    /// Decode keys and values by the schema registry.
+    pub decode: Option<bool>,
     /// Also return the messages of transactions that are open or were aborted. By default false.
     pub uncommitted: Option<bool>,
     /// The most messages to return. By default 100.
@@ -221,7 +223,33 @@ pub struct Message {
     /// On request: the value with line breaks and indentation, if it is a JSON object or array.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub formatted: Option<String>,
+    /// On request, if the key names a schema that the caller may see.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decoded_key: Option<Decoding>,
+    /// The same for the value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decoded_value: Option<Decoding>,
     pub headers: Vec<Header>,
+}
+
+/// What a schema of the registry makes of a key or value.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Decoding {
+    pub schema_id: u32,
+    /// As JSON text. Null if it does not fit the schema, and then `error` says why.
+    pub json: Option<Payload>,
+    pub error: Option<String>,
+}
+
+impl Message {
+    /// As JSON if it was decoded, and otherwise as it is stored.
+    pub fn readable_key(&self) -> Option<&Payload> {
+        self.decoded_key.as_ref().and_then(|it| it.json.as_ref()).or(self.key.as_ref())
+    }
+
+    pub fn readable_value(&self) -> Option<&Payload> {
+        self.decoded_value.as_ref().and_then(|it| it.json.as_ref()).or(self.value.as_ref())
+    }
 }
 
 /// Messages, in order within each partition.

@@ -39,8 +39,8 @@ pub use identities::{
     UserPage,
 };
 pub use messages::{
-    Acks, Header, MAX_MESSAGES_PER_REQUEST, Message, MessagePage, MessageQuery, NewMessage,
-    NewMessages, Position, Positions, Stored,
+    Acks, Decoding, Header, MAX_MESSAGES_PER_REQUEST, Message, MessagePage, MessageQuery,
+    NewMessage, NewMessages, Position, Positions, Stored,
 };
 pub use millrace_fleet::model::{
     DiskFullPolicy, Instance, InstanceChange, InstancePage, InstanceState, InstanceUpgrade,

@@ -1,6 +1,7 @@
 //! `GET /topics/T/messages`: a bounded scan that can be resumed, repeated while a long poll finds nothing.
 
 mod backwards;
+mod decode;
 mod scan;
 
 use std::num::NonZeroUsize;
@@ -76,7 +77,7 @@ impl Session {
                 .await?;
         }
 
-        let (at_end, room) = loop {
+        let (mut at_end, room) = loop {
             let room = api.answer_room.clone().try_acquire_many_owned(ANSWER_BYTES as u32).ok();
             scan.answer_bytes_left = if room.is_some() { ANSWER_BYTES } else { SMALL_ANSWER_BYTES };
             scan.answer_bytes_left = scan.answer_bytes_left.min(turn.read_allowance());
@@ -96,6 +97,11 @@ impl Session {
                 break (at_end, None);
             }
         };
+
+        if query.decode == Some(true) {
+            at_end &=
+                self.decode_page(api, &mut scan.messages, (&mut cursors[..], is_backwards)).await?;
+        }
 
         let positions: Vec<_> = cursors
             .iter()

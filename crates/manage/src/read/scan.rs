@@ -203,6 +203,8 @@ impl<'a> Scan<'a> {
             key: record.key.map(Payload::from),
             value,
             formatted,
+            decoded_key: None,
+            decoded_value: None,
             headers: record.headers.map(header).collect(),
         };
         Some((message, bytes))

@@ -16,7 +16,7 @@ use crate::console::kit::*;
 use crate::console::link::{Link, Named};
 use crate::console::visit::Visit;
 use crate::error::ApiError;
-use crate::model::{Message, MessagePage, MessageQuery, Payload};
+use crate::model::{Decoding, Message, MessagePage, MessageQuery, Payload};
 use crate::read::holding;
 
 /// How much of a payload is shown on one line, among other messages, and on its own page.
@@ -37,7 +37,8 @@ pub(super) async fn read(
     query: &MessageQuery,
 ) -> Reply<(MessagePage, Room)> {
     let turn = visit.await_quota(Flow::Fetch).await?;
-    let (page, room) = visit.read_messages(&visit.api, &turn, topic, query).await?;
+    let query = MessageQuery { decode: Some(true), ..query.clone() };
+    let (page, room) = visit.read_messages(&visit.api, &turn, topic, &query).await?;
     let payloads = page.messages.iter().flat_map(|it| it.key.iter().chain(&it.value));
     turn.charge(payloads.map(|payload| payload.len()).sum());
     Ok((page, room))
@@ -98,10 +99,27 @@ pub(super) fn details(message: &Message, limit: usize) -> Markup {
     };
     facts([
         ("Time", maybe(message.time.map(moment))),
-        ("Key", excerpt(message.key.as_ref(), limit / 4)),
+        (
+            "Key",
+            html! { (excerpt(message.readable_key(), limit / 4)) (schema_note(message.decoded_key.as_ref())) },
+        ),
         ("Headers", headers),
-        ("Value", block(message.value.as_ref(), limit)),
+        (
+            "Value",
+            html! { (block(message.readable_value(), limit)) (schema_note(message.decoded_value.as_ref())) },
+        ),
     ])
+}
+
+fn schema_note(decoding: Option<&Decoding>) -> Markup {
+    let Some(Decoding { schema_id, error, .. }) = decoding else { return html! {} };
+    let schema =
+        html! { a href=(Link::to("/schemas").with("id", schema_id)) { "schema " (schema_id) } };
+    html! {
+        div { small {
+            @if let Some(error) = error { "It does not fit " (schema) ": " (text(error)) } @else { "Decoded by " (schema) }
+        } }
+    }
 }
 
 /// The key and the start of the value.

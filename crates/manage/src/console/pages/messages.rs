@@ -128,8 +128,8 @@ fn row(topic: &str, message: &Message) -> Markup {
                 span { (maybe(message.time.map(moment))) }
                 span { (partition) }
                 span { (offset) }
-                span { (inline(message.key.as_ref())) }
-                span { (inline(message.value.as_ref())) }
+                span { (inline(message.readable_key())) }
+                span { (inline(message.readable_value())) }
             }
             div.opened {
                 (details(message, LISTED_BYTES))

@@ -19,6 +19,7 @@ mod nodes;
 mod overview;
 mod quotas;
 mod reshaping;
+mod schemas;
 mod settings;
 mod tasks;
 mod topic;
@@ -85,6 +86,12 @@ pub(super) fn router() -> Router<Arc<Api>> {
         .route("/instances/{name}/tags", form(instance_forms::tag))
         .route("/instances/{name}/upgrade", form(instance_forms::upgrade))
         .route("/instances/{name}/delete", form(instance_forms::delete))
+        .route("/schemas", get(schemas::list))
+        .route("/new/schema", form(schemas::register))
+        .route("/schemas/{name}", get(schemas::show))
+        .route("/schemas/{name}/tags", form(schemas::tag))
+        .route("/schemas/{name}/delete", form(schemas::delete))
+        .route("/registry-settings", form(schemas::settings))
         .route("/nodes", get(nodes::list))
         .route("/nodes/{id}", get(nodes::show))
         .route("/nodes/{id}/drain", form(tasks::drain))
