@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -24,6 +25,8 @@ pub struct Records {
     /// Every transaction below this is decided.
     pub stable: Offset,
     pub(crate) start: Offset,
+    /// There are batches, but only the object store has them yet.
+    pub(crate) is_downloading: bool,
     is_settled: bool,
     aborts: Aborts,
 }
@@ -122,6 +125,7 @@ impl Broker {
     }
 
     /// Reads from memory or from the disk. `watch` is told of the partition's next change.
+    /// With one, this does not wait for the object store, and the end of the download is such a change.
     pub(crate) async fn read_watching(
         &self,
         topic: TopicKey<'_>,
@@ -130,14 +134,25 @@ impl Broker {
     ) -> Result<Records, Error> {
         let mut batches = Vec::new();
         let seen = self.partitions.read(topic, wanted, watch, &mut batches)?;
-        let mut aborted = seen.aborted;
+        let (mut aborted, mut is_downloading) = (seen.aborted, false);
         if let Some((log, id, read)) = seen.stored {
-            (Stored { batches, .. }, aborted) =
-                self.read_stored_isolated(&log, id, read, wanted.isolation).await?;
+            let stored = match watch.filter(|_| seen.is_cold) {
+                Some((watch, token)) => {
+                    self.poll_cold(id, read, wanted.isolation, &watch.waker(token))?
+                }
+                None => {
+                    Poll::Ready(self.read_stored_isolated(&log, id, read, wanted.isolation).await?)
+                }
+            };
+            match stored {
+                Poll::Ready(stored) => (Stored { batches, .. }, aborted) = stored,
+                Poll::Pending => is_downloading = true,
+            }
         }
         Ok(Records {
             batches,
             start: seen.start,
+            is_downloading,
             is_settled: seen.is_settled,
             high_watermark: seen.high_watermark,
             stable: seen.stable,
@@ -192,16 +207,25 @@ impl Broker {
     ) -> Result<Option<Timestamp>, Error> {
         self.authorize_topic(caller, Operation::Describe, topic)?;
         let led = self.partitions.led(topic, index, None)?;
-        let window = match led.log.stored_between(led.id, offset) {
-            None => self.uploaded_between(led.id, offset).await,
-            local => local,
-        };
+        let local = led.log.stored_between(led.id, offset);
+        let is_cold = local.is_none();
+        let window = if is_cold { self.uploaded_between(led.id, offset).await } else { local };
         let Some(window) = window else { return Ok(None) };
         let (first, last) = window.into_inner();
         if last.ms_since(first) < 1000 {
             return Ok(Some(first));
         }
-        let batches = self.read(&caller.cleared(), topic, index, offset, 1).await?.batches;
+        let caller = caller.cleared();
+        let read = self.read(&caller, topic, index, offset, 1);
+        let batches = if is_cold {
+            // An outage of the store must not hold up a group's description.
+            let Ok(Ok(records)) = tokio::time::timeout(crate::cloud::PATIENCE, read).await else {
+                return Ok(Some(last));
+            };
+            records.batches
+        } else {
+            read.await?.batches
+        };
         Ok(batches.first().map(|batch| batch.header().max_timestamp.clamp(first, last)))
     }
 

@@ -27,6 +27,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
+pub(crate) use self::reading::PATIENCE;
 pub use self::site::{OpenStore, open_stores};
 use crate::{Broker, StartError};
 

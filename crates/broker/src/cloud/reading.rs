@@ -14,7 +14,7 @@ use crate::partitions::Led;
 use crate::{Broker, Caller, Error, TopicKey};
 
 /// How long an answer waits for the store when that would only make it more exact.
-const PATIENCE: Duration = Duration::from_secs(1);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(1);
 
 impl Broker {
     /// `waker` hears when a read that is pending may go further. Its download goes on without it.

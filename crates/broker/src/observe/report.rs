@@ -193,14 +193,21 @@ impl Broker {
         &self,
         places: Vec<(PartitionId, Offset)>,
     ) -> Vec<((PartitionId, Offset), Timestamp)> {
-        let mut times = Vec::new();
+        let (mut times, mut cold) = (Vec::new(), Vec::new());
         for turn in places.chunks(PARTITIONS_PER_TURN) {
-            times.extend(turn.iter().filter_map(|&(id, offset)| {
-                let log = self.partitions.glance(&[id]).pop()?.log;
-                Some(((id, offset), *log.stored_between(id, offset)?.end()))
-            }));
+            for &(id, offset) in turn {
+                let Some(glance) = self.partitions.glance(&[id]).pop() else { continue };
+                match glance.log.stored_between(id, offset) {
+                    Some(window) => times.push(((id, offset), *window.end())),
+                    None if offset < self.partitions.tier(id).end => cold.push(async move {
+                        Some(((id, offset), *self.uploaded_between(id, offset).await?.end()))
+                    }),
+                    None => {}
+                }
+            }
             yield_now().await;
         }
+        times.extend(futures_util::future::join_all(cold).await.into_iter().flatten());
         times
     }
 }

@@ -235,6 +235,9 @@ impl Gathering<'_> {
             table.change(token, |partition, _, _| ((), partition.trim(start)))
         });
         let Some(records) = records else { return Ok(wants && start > from) };
+        if records.is_downloading {
+            return Ok(false);
+        }
         if !records.batches.is_empty() {
             let has_acquired = self.acquire((token, id), from, records);
             return Ok(!self.is_full() && (has_acquired || Instant::now() < self.deadline));
