@@ -57,14 +57,17 @@ fn an_open_transaction_is_not_uploaded_and_an_aborted_one_stays_hidden() {
     let settings = [OFTEN, ONE_SHARD, ("transaction.state.log.num.partitions", "1")];
     let cluster = Cluster::of(Node::start(BINARY, &settings));
     let (topic, mut client) = (cluster.create_topic("events", 1, COLD), cluster.client());
+    let witness = cluster.create_topic("witness", 1, COLD);
     let mut producer = Producer::start(&cluster, "t", Protocol::Second);
     for (start, value) in (0..).step_by(2).zip(["a", "aborted", "b"]) {
         assert_eq!(producer.write(&cluster, &topic, 0, value), Ok(()));
-        await_cold(&mut client, &topic, start);
+        // What is written later, and outside the transaction, is uploaded meanwhile.
+        let later = client.produce(&witness, 0, &["later"]);
+        await_cold(&mut client, &witness, later + 1);
         assert_eq!(offset_at(&mut client, &topic, LAST_UPLOADED), start - 1);
         assert_eq!(producer.end(&cluster, value != "aborted"), Ok(()));
+        await_cold(&mut client, &topic, start + 2);
     }
-    await_cold(&mut client, &topic, 6);
     assert_eq!(client.read_committed(&topic, 0), ["a", "b"]);
 }
 
