@@ -40,8 +40,8 @@ pub type Driven<'a, T> = BoxFuture<'a, Result<T, DriverError>>;
 /// Who is to reach an instance.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Exposure {
-    /// A network was named for the `vpc` endpoint. Otherwise that endpoint stays on loopback.
-    pub private: bool,
+    /// The network that the `vpc` endpoint serves. Without one, that endpoint stays on loopback.
+    pub private: Option<String>,
     /// It has an `internet` endpoint.
     pub public: bool,
     /// The DNS name that clients of that endpoint use.

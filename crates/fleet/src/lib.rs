@@ -13,6 +13,7 @@ mod fleet;
 mod gateway;
 mod instances;
 mod keeper;
+mod kubernetes;
 pub mod model;
 mod process;
 mod reconcile;
@@ -28,7 +29,10 @@ pub use self::fleet::Fleet;
 pub use self::instances::Instances;
 
 async fn open_driver(settings: &FleetSettings) -> Result<Box<dyn Driver>, DriverError> {
-    Ok(Box::new(process::Processes::open(settings.clone()).await?))
+    Ok(match &settings.kubernetes {
+        Some(settings) => Box::new(kubernetes::Kubernetes::open(settings.clone()).await?),
+        None => Box::new(process::Processes::open(settings.clone()).await?),
+    })
 }
 
 fn hex(bytes: &[u8]) -> String {

@@ -114,7 +114,7 @@ impl Spec {
 
     pub fn exposure(&self) -> Exposure {
         Exposure {
-            private: self.vpc_cidr.is_some(),
+            private: self.vpc_cidr.clone(),
             public: self.network == Network::Internet,
             domain: self.domain.clone(),
         }

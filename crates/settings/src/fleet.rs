@@ -11,7 +11,7 @@ use crate::node_keys::{
     FLEET_VERSIONS_DIRECTORY,
 };
 use crate::values::Values;
-use crate::{Address, SettingError};
+use crate::{Address, KubernetesSettings, SettingError};
 
 /// Each field is named after its key, less `fleet.`.
 #[derive(Clone, Debug)]
@@ -25,6 +25,8 @@ pub struct FleetSettings {
     pub ports: RangeInclusive<u16>,
     pub private_host: String,
     pub public_host: String,
+    /// There exactly when `fleet.driver` is `kubernetes`.
+    pub kubernetes: Option<KubernetesSettings>,
 }
 
 impl FleetSettings {
@@ -51,6 +53,7 @@ impl FleetSettings {
             ports: values.get(FLEET_FIRST_PORT)..=values.get(FLEET_LAST_PORT),
             private_host: private.host,
             public_host: address(FLEET_PUBLIC_HOST)?.host,
+            kubernetes: KubernetesSettings::new(values)?,
         })
     }
 }

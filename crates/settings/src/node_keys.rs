@@ -81,6 +81,17 @@ keys! { NODE_KEYS:
         "Where their `vpc` endpoint listens, if the instance has a `vpc_cidr`.";
     FLEET_PUBLIC_HOST = "fleet.public.host", Text, "127.0.0.1",
         "Where their `internet` endpoint listens.";
+    FLEET_DRIVER = "fleet.driver", OneOf(&["process", "kubernetes"]), "process",
+        "Whether brokers are local processes, or [pods](deploying.md#instances-on-kubernetes).";
+    KUBERNETES_CONFIG = "fleet.kubernetes.config", Text, "", "A kubeconfig file, whose current context is the API server to use.";
+    KUBERNETES_IN_CLUSTER = "fleet.kubernetes.in.cluster", Flag, "false", "Use the API server and the service account of this node's own pod instead.";
+    KUBERNETES_NAMESPACE = "fleet.kubernetes.namespace", Text, "", "The namespace of all instances.";
+    KUBERNETES_IMAGE = "fleet.kubernetes.image", Text, "", "The brokers' image, without a tag.";
+    KUBERNETES_VERSIONS = "fleet.kubernetes.versions", List, "", "The tags of that image that users may choose. The first is the default.";
+    KUBERNETES_STORAGE_CLASS = "fleet.kubernetes.storage.class", Text, "", "The class of new volumes. By default the cluster's.";
+    KUBERNETES_DOMAIN = "fleet.kubernetes.cluster.domain", Text, "cluster.local", "The cluster's DNS domain.";
+    KUBERNETES_HTTP_NAMESPACES = "fleet.kubernetes.http.namespaces", List, "",
+        "The namespaces that may reach the brokers' HTTP port: the fleet's, and any that scrape metrics. By default all. The port always needs a token.";
     HISTORY_INTERVAL_MS = "history.interval.ms", Between(100, 600_000), "30000", "How often traffic, lag and disk are sampled for their history.";
     LOGGING_FORMAT = "logging.format", OneOf(&["text", "json"]), "text", "`json` writes each line of the log as one JSON object.";
 

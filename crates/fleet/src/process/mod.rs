@@ -93,7 +93,8 @@ impl Machine {
                 ));
             }
         }
-        let vpc = port(if exposure.private { &settings.private_host } else { LOOPBACK }, vpc);
+        let vpc =
+            port(if exposure.private.is_some() { &settings.private_host } else { LOOPBACK }, vpc);
         Ok(Site { vpc, internet, peer: port(LOOPBACK, peer), http: port(LOOPBACK, http) })
     }
 }
