@@ -16,7 +16,8 @@ use super::keeper::{Keeper, View};
 use crate::Error;
 
 const MAX_SEGMENT_BYTES: usize = 8 << 20;
-const CHUNKS_PER_SEGMENT: usize = 4;
+/// A server spends more for each byte of a smaller range.
+const CHUNKS_PER_SEGMENT: usize = 2;
 const SEGMENTS_PER_MANIFEST: usize = 16;
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 

@@ -1,7 +1,9 @@
-use millrace_metadata::{NewTopic, ObjectName, Request, StoreSite, Tier, TierRequest};
-use millrace_wire::{LeaderEpoch, NodeId, Offset};
+use millrace_metadata::{
+    Goal, NewTopic, ObjectName, Request, Response, StoreSite, TaskRequest, Tier, TierRequest,
+};
+use millrace_wire::{LeaderEpoch, NodeId, Offset, Timestamp};
 
-use crate::scenario::{Cluster, overrides, topic};
+use crate::scenario::{Cluster, DEFAULTS, overrides, topic};
 
 fn declare(cluster: &mut Cluster, node: i32, url: &str, machine: Option<&str>) {
     let site = Some(StoreSite { url: url.into(), machine: machine.map(Into::into) });
@@ -47,4 +49,18 @@ fn a_manifest_is_recorded_only_by_the_leader_and_in_place_of_the_one_it_grew_fro
     cluster.done(publish(epoch, name(1), 2));
     let tier = cluster.image.tiers().of(partition).unwrap();
     assert_eq!((tier.start, tier.end, tier.manifest), (start, start, name(2)));
+}
+
+#[test]
+fn a_cancelled_restore_makes_no_topic_and_leaves_its_copies_to_be_deleted() {
+    let mut cluster = Cluster::on_racks("a");
+    let goal = Goal::Restore { topic: "t".into(), url: "s3://b".into() };
+    let start = TaskRequest::Start { goal, bytes_per_second: None, now: Timestamp(1) };
+    let Ok(Response::Task(task)) = cluster.send(Request::Tasks(start)) else { panic!("no task") };
+    let id = cluster.image.restored_by(cluster.image.tasks().get(task).unwrap());
+    cluster.done(Request::Tasks(TaskRequest::Cancel(task)));
+    assert!(cluster.image.tiers().remains().contains_key(&id));
+    let late =
+        TierRequest::Restore { task, topic: topic("t", 1), defaults: DEFAULTS, tiers: Vec::new() };
+    assert!(cluster.send(Request::Tiers(late)).is_err());
 }
