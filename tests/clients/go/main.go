@@ -1,6 +1,7 @@
 // Drives franz-go, Sarama or kafka-go by the contract in ../README.md.
 //
 //	clients LIBRARY COMMAND OPTIONS
+//	clients registry BOOTSTRAP URL TOKEN
 package main
 
 import (
@@ -88,6 +89,10 @@ type library interface {
 }
 
 func main() {
+	if os.Args[1] == "registry" {
+		useRegistry(os.Args[2], os.Args[3], os.Args[4])
+		return
+	}
 	var o options
 	check(json.Unmarshal([]byte(os.Args[3]), &o))
 	client := map[string]library{"franz-go": franz{o}, "sarama": saramaClient{o}, "kafka-go": kafkaGo{o}}[os.Args[1]]

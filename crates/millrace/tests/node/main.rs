@@ -27,6 +27,7 @@ mod operating;
 mod quorum;
 mod quotas;
 mod ranges;
+mod registry;
 mod replication;
 mod routing;
 mod sasl;

@@ -12,6 +12,7 @@ mod keystores;
 mod migration;
 mod openapi;
 mod prometheus;
+mod serializers;
 mod share_groups;
 mod spring;
 mod streams;

@@ -8,6 +8,7 @@ use super::{ADMIN_TOKEN, AUTHORIZER, BINARY, Bearer, SECURED};
 /// Routes that answer every user, with only what that user may know.
 const FILTERED: &[&str] =
     &["GET /topics", "GET /groups", "GET /tags", "GET /instances", "GET /connectors"];
+const FILTERED_IN_REGISTRY: &[&str] = &["", "/contexts", "/schemas", "/schemas/types", "/subjects"];
 const PROBES: &[&str] = &["GET /health/live", "GET /health/ready", "GET /health/safe-to-stop"];
 
 /// The query and body of a request that is valid but for its caller. A route that needs neither needs
@@ -49,6 +50,11 @@ fn sample(route: &str) -> (&'static str, Value) {
             "cursors": [{"topic": "{topic}", "partition": 0, "cursor": 1}]}),
         "PUT /policies/{policy}" => json!({"cedar": "permit (principal, action, resource);"}),
         "PUT /quotas" => json!({"user": "{user}", "producer_byte_rate": 1}),
+        "PUT /registry/config" | "PUT /registry/config/{subject}" => {
+            json!({"compatibility": "NONE"})
+        }
+        "PUT /registry/mode" | "PUT /registry/mode/{subject}" => json!({"mode": "READONLY"}),
+        _ if route.starts_with("POST /registry") => json!({"schema": "\"long\""}),
         _ => Value::Null,
     };
     ("", body)
@@ -56,9 +62,15 @@ fn sample(route: &str) -> (&'static str, Value) {
 
 /// With the stem `hidden`, the names are those of [`furnish`].
 fn fill(text: &str, stem: &str) -> String {
-    let named = ["topic", "connector", "group", "name", "user", "policy", "id"]
+    let named = ["topic", "subject", "connector", "group", "name", "user", "policy", "id"]
         .map(|it| (it, format!("{stem}-{it}")));
-    let numbered = [("partition", "0".to_owned()), ("node", "1".to_owned())];
+    let schema = if stem == "hidden" { "1" } else { "2" };
+    let numbered = [
+        ("schema", schema.to_owned()),
+        ("version", "1".to_owned()),
+        ("partition", "0".to_owned()),
+        ("node", "1".to_owned()),
+    ];
     let replace = |text: String, (variable, value): (&str, String)| {
         text.replace(&format!("{{{variable}}}"), &value)
     };
@@ -107,6 +119,10 @@ pub(super) fn furnish(admin: &Bearer) {
         let answer = admin.send(request, body);
         assert!(answer.status < 300, "{request}: {answer:?}");
     }
+    let schema = json!({"schema": r#"{"type": "int", "doc": "secret"}"#});
+    for subject in ["hidden-subject", "secret-subject"] {
+        admin.send_raw(&format!("POST /registry/subjects/{subject}/versions"), &schema).expect(200);
+    }
 }
 
 /// All that a request could have changed.
@@ -115,6 +131,8 @@ pub(super) fn state(admin: &Bearer) -> Vec<Value> {
     let whole =
         ["/users", "/policies", "/acls", "/quotas", "/cluster/settings", "/nodes/1/settings"];
     let mut state = Vec::from_iter(whole.map(|path| admin.get(path)));
+    let of_registry = |path| admin.send_raw(&format!("GET /registry/{path}"), &Value::Null).json;
+    state.extend(["schemas", "config", "mode"].map(of_registry));
     state.extend([
         admin.get("/audit?kind=change&limit=1000")["entries"].take(),
         super::each(&admin.get("/topics")["topics"], "name"),
@@ -136,7 +154,10 @@ fn routes(document: &Value) -> Vec<(String, String)> {
             .keys()
             .map(move |method| format!("{} {path}", method.to_uppercase()))
     });
-    routes.map(|whole| (whole.replacen("/api/v1", "", 1), whole)).collect()
+    routes
+        .chain(millrace_manage::registry_routes())
+        .map(|whole| (whole.replacen("/api/v1", "", 1), whole))
+        .collect()
 }
 
 /// The status and text of the answer.
@@ -149,10 +170,21 @@ fn attempt(caller: &Bearer, (route, whole): &(String, String), stem: &str) -> (u
     (answer.status, answer.json.to_string())
 }
 
+fn status_without_grants(route: &str) -> u16 {
+    match route.strip_prefix("GET /registry") {
+        Some(path) if FILTERED_IN_REGISTRY.contains(&path) => 200,
+        // An id names no subject that a refusal could be about.
+        Some(path) if path.starts_with("/schemas/ids/") => 404,
+        _ if FILTERED.contains(&route) => 200,
+        _ => 403,
+    }
+}
+
 fn is_for_administrators(route: &str) -> bool {
     let (method, path) = route.split_once(" /").unwrap();
     match path.split('/').next().unwrap() {
         "connectors" | "topics" if path.ends_with("/restore") => true,
+        "registry" => method != "GET" && (path.ends_with("/tags") || !path.contains("{subject}")),
         "topics" | "groups" => false,
         "users" | "policies" | "acls" | "audit" | "access" => true,
         _ => method != "GET",
@@ -182,7 +214,7 @@ fn every_route_refuses_who_was_not_granted_it_and_neither_leaks_nor_changes_anyt
             let callers = [
                 ("a stranger", &admin.with(""), Some(401)),
                 ("a guesser", &admin.with("mrt_guess"), Some(401)),
-                ("nobody", &nobody, Some(if FILTERED.contains(&name) { 200 } else { 403 })),
+                ("nobody", &nobody, Some(status_without_grants(name))),
                 ("a viewer", &viewer, (is_barred || changes_or_reads).then_some(403)),
                 ("an operator", &operator, is_barred.then_some(403)),
             ];
