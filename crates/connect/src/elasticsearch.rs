@@ -112,7 +112,9 @@ impl Writer for Indexer {
         Box::pin(async move {
             let mut actions = self.actions(messages)?;
             while !actions.is_empty() {
-                let answer = self.index.target.post("application/x-ndjson", body(&actions)).await?;
+                // A bad document fails only its own item, so a 400 for the whole is the URL's fault.
+                let answer =
+                    self.index.target.post("application/x-ndjson", body(&actions), &[413]).await?;
                 actions = unfinished(actions, &answer)?;
                 if !actions.is_empty() {
                     tokio::time::sleep(BUSY_PAUSE).await;

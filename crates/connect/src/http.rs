@@ -58,7 +58,7 @@ impl Writer for Poster {
             if !messages.is_empty() {
                 let messages = messages.iter().map(|it| it.to_json(&self.partition)).collect();
                 let body = serde_json::to_vec(&Body { messages }).map_err(Failure::fatal)?;
-                self.target.post("application/json", body).await?;
+                self.target.post("application/json", body, &[400, 413, 422]).await?;
             }
             Ok(end)
         })

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::config::Checked;
 use crate::store::{Definition, State};
-use crate::{Context, Failure, Keys, Plan, rights, runtime, secrets};
+use crate::{Context, Failure, Keys, Kind, Plan, rights, runtime, secrets};
 
 const MAX_CONNECTORS: usize = 500;
 const MAX_NAME_BYTES: usize = 128;
@@ -153,12 +153,18 @@ impl Connectors<'_> {
         .await
     }
 
-    /// Its members delete a sink's group as they leave.
     pub async fn delete(self, name: &str) -> Result<(), Fault> {
         let resource = Resource::Connector(name);
         self.broker.authorize(self.caller, Operation::Delete, resource)?;
-        let decide = |rows: &Rows| Ok(find(rows, name)?.deleted(rows));
+        let definition = find(&self.broker.read_table(Table::Connectors).await?, name)?;
+        let decide = |rows: &Rows| {
+            Ok(definition.latest(rows).map(|it| it.deleted(rows)).unwrap_or_default())
+        };
         self.record("DeleteConnector", name, String::new(), decide).await?;
+        if Kind::named(&definition.kind).is_ok_and(Kind::is_sink) {
+            // Each member tries as well, when it leaves.
+            _ = runtime::disband(self.broker, &definition.group()).await;
+        }
         Ok(self.broker.replace_tags(&Caller::node(), resource, Tags::new()).await?)
     }
 

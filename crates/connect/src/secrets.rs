@@ -26,10 +26,6 @@ impl Secrets {
             .into_iter()
             .chain(private_key)
             .for_each(|it| gather(it, &mut found));
-        let credential = |key| keys.get("credentials")?.get(key)?.as_str();
-        let basic =
-            |user: &str, password: &str| BASE64_STANDARD.encode(format!("{user}:{password}"));
-        found.extend(credential("username").zip(credential("password")).map(|(a, b)| basic(a, b)));
         for url in addresses(keys).filter_map(|text| Url::parse(text).ok()) {
             let (user, password) = (url.username(), url.password().unwrap_or_default());
             let secret = if password.is_empty() && is_web(&url) { user } else { password };
@@ -64,11 +60,18 @@ fn gather(value: &Value, found: &mut Vec<String>) {
         Value::Number(number) => found.push(number.to_string()),
         Value::Array(items) => items.iter().for_each(|item| gather(item, found)),
         Value::Object(keys) => {
+            let text = |key: &str| keys.get(key)?.as_str();
+            found.extend(text("username").zip(text("password")).map(|(a, b)| basic(a, b)));
             let secret = keys.iter().filter(|(key, _)| !PUBLIC_KEYS.contains(&key.as_str()));
             secret.for_each(|(_, item)| gather(item, found));
         }
         Value::Null | Value::Bool(_) => {}
     }
+}
+
+/// A login as an `Authorization` header has it.
+fn basic(user: &str, password: &str) -> String {
+    BASE64_STANDARD.encode(format!("{user}:{password}"))
 }
 
 pub(crate) fn unescaped(text: &str) -> String {

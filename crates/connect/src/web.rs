@@ -82,8 +82,13 @@ impl Target {
         Ok(Self { client: client.build().map_err(|why| with_causes(&why))?, url })
     }
 
-    /// Gives the start of a successful answer's body.
-    pub async fn post(&self, media_type: &str, body: Vec<u8>) -> Result<Vec<u8>, WriteError> {
+    /// Gives the start of a successful answer's body. The statuses in `refusals` blame a message.
+    pub async fn post(
+        &self,
+        media_type: &str,
+        body: Vec<u8>,
+        refusals: &[u16],
+    ) -> Result<Vec<u8>, WriteError> {
         let request =
             self.client.post(self.url.clone()).header(CONTENT_TYPE, media_type).body(body);
         let (status, body) = self.send(request).await?;
@@ -91,15 +96,13 @@ impl Target {
             return Ok(body);
         }
         let (origin, said) = (self.origin(), self.refusal(status, &body));
-        Err(match status {
-            StatusCode::BAD_REQUEST
-            | StatusCode::PAYLOAD_TOO_LARGE
-            | StatusCode::UNPROCESSABLE_ENTITY => WriteError::Refused(said),
-            _ if status.is_redirection() => Failure::fatal(format!(
+        Err(match status.as_u16() {
+            code if refusals.contains(&code) => WriteError::Refused(said),
+            300..400 => Failure::fatal(format!(
                 "{origin} answered {status}, and redirects are not followed"
             ))
             .into(),
-            _ if may_pass(status.as_u16()) => Failure::Retry(said).into(),
+            code if may_pass(code) => Failure::Retry(said).into(),
             _ => Failure::Fatal(said).into(),
         })
     }

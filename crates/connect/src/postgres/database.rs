@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use reqwest::Url;
 use serde::Deserialize;
 use tokio_postgres::config::SslMode;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Error};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
@@ -72,6 +73,9 @@ impl Database {
         let outcome = outcome.map_err(|error| match class(&error) {
             // Bad data, a broken constraint, a value past a limit, and a trigger's refusal.
             "22" | "23" | "54" | "P0" => WriteError::Refused(described(&error)),
+            _ if error.code() == Some(&SqlState::GENERATED_ALWAYS) => {
+                WriteError::Refused(described(&error))
+            }
             _ => failure(&error).into(),
         });
         if !matches!(outcome, Err(WriteError::Failed(_))) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use millrace_broker::{Fault, FaultKind, Table};
+use millrace_broker::{Broker, Caller, Fault, FaultKind, Table};
 use millrace_coordinator::{Consumer, GroupPolicy, TopicPartition};
 use millrace_wire::{Offset, PartitionId, TopicId};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -62,14 +62,21 @@ pub(super) async fn run(context: &Context, sink: &Arc<dyn Sink>, stop: &Cancella
     _ = timeout(FAREWELL_PATIENCE, leave(context, &group, &name)).await;
 }
 
-/// The last to leave a deleted connector's group deletes that.
+/// A deleted connector's group goes too, since this node may have made it again by joining.
 async fn leave(context: &Context, group: &str, name: &str) -> Result<(), Fault> {
     let (broker, caller) = (context.broker(), context.caller());
     _ = broker.remove_consumer(caller, group, name.to_owned(), None).await;
     match context.definition.latest(&broker.read_table(Table::Connectors).await?) {
         Some(_) => Ok(()),
-        None => broker.delete_group(caller, group).await,
+        None => disband(broker, group).await,
     }
+}
+
+/// Deletes a group, whatever members it has. A dead node's would keep it for good.
+pub(crate) async fn disband(broker: &Broker, group: &str) -> Result<(), Fault> {
+    let node = Caller::node();
+    broker.reset_group(&node, group, Vec::new(), true).await?;
+    broker.delete_group(&node, group).await
 }
 
 struct Member<'a> {

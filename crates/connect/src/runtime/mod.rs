@@ -26,7 +26,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-pub(crate) use self::member::policy;
+pub(crate) use self::member::{disband, policy};
 use crate::kinds::Kind;
 use crate::retry::{Backoff, fail};
 use crate::store::{Definition, State};

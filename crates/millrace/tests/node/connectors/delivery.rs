@@ -55,7 +55,7 @@ fn an_outage_is_retried_and_a_bad_message_stops_the_sink_until_it_has_dead_lette
         error.contains("offset 2 of t-0 is bad") && error.contains("dead_letter_topic"),
         "{error}"
     );
-    api.status(|it| it["lag"] == 4);
+    wait_for(|| api.0.get("/connectors/c").json["lag"] == 4);
     assert_eq!(receiver.values(), ["a", "b"]);
 
     api.change(json!({"dead_letter_topic": "dead"}));
