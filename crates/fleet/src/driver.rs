@@ -128,6 +128,11 @@ pub trait Driver: Send + Sync {
         false
     }
 
+    /// Refuses an exposure that it could never give, before that is stored.
+    fn check(&self, _exposure: &Exposure) -> Result<(), DriverError> {
+        Ok(())
+    }
+
     /// The names of the builds that it can run. The first is the fleet's own, and the default.
     fn versions(&self) -> Driven<'_, Vec<String>>;
 

@@ -183,8 +183,12 @@ impl<'a> Instances<'a> {
         change: &InstanceChange,
         versions: &[String],
     ) -> Result<Spec, Fault> {
-        spec.changed(change, self.broker.settings().fleet.broker_mb_per_second, versions)
-            .map_err(invalid)
+        let capacity = self.broker.settings().fleet.broker_mb_per_second;
+        let changed = spec.changed(change, capacity, versions).map_err(invalid)?;
+        if changed.exposure() != spec.exposure() {
+            self.fleet()?.driver.check(&changed.exposure()).map_err(|why| invalid(why.0))?;
+        }
+        Ok(changed)
     }
 
     fn check_room(self, rows: &Rows, name: &str, record: &Record) -> Result<(), Fault> {

@@ -104,6 +104,10 @@ impl Driver for Processes {
         true
     }
 
+    fn check(&self, exposure: &Exposure) -> Result<(), DriverError> {
+        self.0.site(ports::Numbers::default(), exposure).map(drop)
+    }
+
     fn versions(&self) -> Driven<'_, Vec<String>> {
         let machine = Arc::clone(&self.0);
         Box::pin(blocking(move || Ok(machine.versions.names()?)))

@@ -217,3 +217,24 @@ fn a_node_that_needs_no_credentials_needs_no_login() {
     assert_eq!(anybody.post("/new/topic", "name=t").header("location"), "/topics/t?done=created");
     assert!(!anybody.get("/topics/t").html.contains("/logout"));
 }
+
+#[test]
+fn an_instance_is_created_changed_tagged_and_deleted_by_forms() {
+    let (fleet, api) = instances::start(&[]);
+    let admin = Browser::log_in(&fleet.node, "", ADMIN_TOKEN);
+    let made = admin.post("/new/instance", "name=a&traffic=5&disk=9&version=broken&tags=k:%3Cb%3E");
+    assert_eq!(made.header("location"), "/instances/a?done=created");
+    assert!(admin.get("/instances?tag=k").html.contains("&lt;b&gt;"));
+    assert!(admin.get("/instances/a/edit").html.contains(r#"value="broken" selected"#));
+    assert_eq!(admin.post("/instances/a/edit", "retention=1").status, 400);
+    assert_eq!(admin.post("/instances/a/edit", "disk=&policy=delete-oldest").status, 303);
+    assert_eq!(admin.post("/instances/a/tags", "tags=team:x").status, 303);
+    let it = api.get("/instances/a");
+    assert_eq!(
+        json!([it["disk_gb"], it["disk_full_policy"], it["tags"]]),
+        json!([3888, "delete-oldest", {"team": "x"}])
+    );
+    assert_eq!(admin.post("/instances/a/delete", "confirmation=b").status, 400);
+    assert_eq!(admin.post("/instances/a/delete", "confirmation=a").status, 303);
+    wait_for(|| admin.get("/instances/a").status == 404);
+}

@@ -3,7 +3,7 @@
 use std::fs;
 
 use kafka_protocol::messages::ApiVersionsRequest;
-use millrace_harness::{Client, Fleet, batch_of, wait_for, wait_for_some};
+use millrace_harness::{Client, Fleet, Node, batch_of, wait_for, wait_for_some};
 use millrace_settings::TlsSettings;
 use millrace_tls::Connector;
 use serde_json::{Value, json};
@@ -49,7 +49,15 @@ fn trusting(instance: &Value) -> Connector {
 
 #[test]
 fn a_specification_is_checked_and_the_fleet_is_bounded() {
-    let (fleet, admin) = start(&[("fleet.max.instances", "2"), ("fleet.max.brokers", "8")]);
+    let (fleet, admin) = start(&[
+        ("fleet.max.instances", "2"),
+        ("fleet.max.brokers", "8"),
+        ("fleet.public.host", "0.0.0.0"),
+    ]);
+    // It is refused for want of a name to tell clients, so nothing listens on that host.
+    admin
+        .send("POST /instances", with(idle("a"), "network", json!("internet")))
+        .expect_problem(400, "needs a domain");
     for (field, value) in [
         ("name", json!("../up")),
         ("traffic_mb_per_second", json!(0)),
@@ -215,4 +223,26 @@ fn instances_have_their_own_endpoints_limits_data_and_credentials() {
     wait_for(|| admin.ask("GET /instances/open").status == 404);
     assert!(Client::try_connect(first_address(&open, "vpc")).is_err());
     admin.get("/instances/shut/topics");
+}
+
+#[test]
+fn any_node_of_a_fleet_changes_an_instance_and_only_one_runs_it() {
+    let (fleet, admin) = start(&[]);
+    let mut second = Node::joiner(BINARY, 2, &fleet.node.peer_address(), SECURED);
+    second.add_argument("--fleet");
+    second.restart();
+    let other = Bearer::new(&second, ADMIN_TOKEN);
+    admin.send("POST /instances", idle("a")).expect(201);
+    wait_for(|| other.get("/instances/a")["error"].to_string().contains("out of order"));
+    other.ask("GET /instances/a/topics").expect_problem(409, "beside node 1");
+    assert_eq!(fleet.homes("a-").len(), 3);
+    let beside_second = fs::read_dir(second.data_dir().join("instances")).unwrap().flatten();
+    assert_eq!(
+        beside_second.filter(|it| it.file_name().to_string_lossy().starts_with("a-")).count(),
+        0
+    );
+
+    other.ask("DELETE /instances/a").expect(204);
+    wait_for(|| other.ask("GET /instances/a").status == 404);
+    assert_eq!(fleet.homes("a-").len(), 0);
 }
