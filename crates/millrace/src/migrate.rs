@@ -74,6 +74,7 @@ struct Progress {
     promoted: bool,
     topics: usize,
     groups: usize,
+    groups_behind: usize,
     acls: usize,
     schemas: usize,
     offsets: u64,
@@ -172,6 +173,8 @@ async fn follow(client: &Client, name: &str) -> anyhow::Result<Progress> {
     let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} {eta} {msg}")?;
     let bar = ProgressBar::no_length().with_style(style);
     let (mut told, mut first_size, mut moved) = (BTreeSet::new(), None, Instant::now());
+    // A position beyond the source's own end is never reached.
+    let mut level_since: Option<Instant> = None;
     loop {
         let Status { state, lag, error, progress } = describe(client, name).await?;
         let progress = progress.unwrap_or_default();
@@ -189,11 +192,16 @@ async fn follow(client: &Client, name: &str) -> anyhow::Result<Progress> {
         bar.set_length(progress.offsets);
         bar.set_position(progress.copied);
         bar.set_message(progress.summary());
+        if lag == Some(0) && progress.groups_behind > 0 && level_since.is_none() {
+            level_since = Some(Instant::now());
+        }
         // A source that is written to is always a little ahead.
         let has_caught_up = lag.is_some_and(|lag| {
             let first = *first_size.get_or_insert(progress.offsets);
             let is_near = progress.copied >= first || lag <= progress.offsets / 1000;
-            lag == 0 || (progress.offsets != first && is_near)
+            let has_waited = level_since.is_some_and(|it| it.elapsed() > PATIENCE);
+            let is_level = lag == 0 && (progress.groups_behind == 0 || has_waited);
+            is_level || (progress.offsets != first && is_near)
         });
         if progress.promoted || (state == "running" && has_caught_up && wrong.is_empty()) {
             bar.finish_and_clear();

@@ -17,6 +17,8 @@ pub struct Findings {
     pub groups: usize,
     pub acls: usize,
     pub schemas: usize,
+    /// Groups with a position that the copy had not reached, and that was set to its end for now.
+    pub groups_behind: usize,
 }
 
 impl Findings {

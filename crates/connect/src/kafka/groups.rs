@@ -44,9 +44,10 @@ pub async fn reconcile(
                 continue;
             }
             match copy(broker, remote, coordinator, &group, &copies).await {
-                Ok(false) => {}
-                Ok(true) => {
+                Ok(None) => {}
+                Ok(Some(is_exact)) => {
                     findings.groups += 1;
+                    findings.groups_behind += usize::from(!is_exact);
                     if !["", "Empty", "Dead"].contains(&group.group_state.as_str()) {
                         findings.note(format!("group {name} still has consumers at the source"));
                     }
@@ -58,21 +59,21 @@ pub async fn reconcile(
     Ok(())
 }
 
-/// Says whether the group has positions on mirrored topics.
+/// If the group has positions on mirrored topics, says whether the copies have reached them all.
 async fn copy(
     broker: &Broker,
     remote: &mut Remote,
     coordinator: i32,
     group: &ListedGroup,
     copies: &Copies,
-) -> Result<bool, Failure> {
+) -> Result<Option<bool>, Failure> {
     let request = OffsetFetchRequest::default()
         .with_group_id(group.group_id.clone())
         .with_topics(None)
         .with_require_stable(true);
     let answer = remote.call(coordinator, &request).await?;
     accepted(answer.error_code, "its positions")?;
-    let (mut positions, mut outcome) = (Vec::new(), Ok(true));
+    let (mut positions, mut is_exact, mut outcome) = (Vec::new(), true, Ok(()));
     for topic in &answer.topics {
         for it in &topic.partitions {
             let key = (topic.name.to_string(), it.partition_index);
@@ -81,6 +82,7 @@ async fn copy(
                 // Beyond the end, a consumer that came early would be reset.
                 Ok(end) if it.committed_offset >= 0 => {
                     let metadata = it.metadata.as_deref().unwrap_or_default().to_owned();
+                    is_exact &= it.committed_offset <= end.0;
                     positions.push((*id, Offset(it.committed_offset).min(end), metadata));
                 }
                 Ok(_) => {}
@@ -89,7 +91,7 @@ async fn copy(
         }
     }
     if positions.is_empty() {
-        return outcome.map(|_| false);
+        return outcome.map(|()| None);
     }
     let copied = broker.mirror_cursors(&Caller::node(), group.group_id.as_str(), positions).await;
     copied.map_err(|why| {
@@ -97,5 +99,5 @@ async fn copy(
             "its positions cannot be set, as while it has consumers here: {why}"
         ))
     })?;
-    outcome
+    outcome.map(|()| Some(is_exact))
 }
