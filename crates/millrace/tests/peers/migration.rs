@@ -5,11 +5,12 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
+use kafka_protocol::messages::{FindCoordinatorRequest, OffsetFetchRequest};
 use millrace_harness::acls::{self, AUTHORIZER, On, Op};
 use millrace_harness::requests::{LATEST, list_offsets};
 use millrace_harness::{
     Authority, BRISK, Client, Cluster, Kafka, MORE_LISTENERS, Message, Node, Port, Topic,
-    Transactor, now, wait_for, wait_for_some,
+    Transactor, now, text, wait_for, wait_for_some,
 };
 use millrace_wire::{BatchBuilder, Codec};
 
@@ -49,7 +50,7 @@ fn load(
 ) -> Vec<String> {
     let mut writer = Transactor::new("writer");
     let given = wait_for_some(|| {
-        let find = kafka_protocol::messages::FindCoordinatorRequest::default();
+        let find = FindCoordinatorRequest::default();
         client.call(3, &find.with_key_type(1).with_key("writer".into()));
         Some(client.call(4, &writer.init())).filter(|it| it.error_code == 0)
     });
@@ -168,8 +169,12 @@ fn a_live_kafka_is_migrated_with_its_offsets_while_nodes_die() {
         assert_eq!(leader(topic, 0).end_offset(topic, 0), source.end_offset(topic, 0));
     }
 
-    let offsets = Vec::from_iter(expected.iter().take(15).map(|it| it.offset));
-    assert_eq!([read_there, consume(&cluster.bootstrap(), 5)].concat(), offsets);
+    // As it closes, kcat may commit more than it has printed.
+    let asked = OffsetFetchRequest::default().with_group_id(text("readers")).with_topics(None);
+    let position = source.call(7, &asked).topics[0].partitions[0].committed_offset;
+    assert!(read_there.len() == 10 && read_there[9] < position, "{read_there:?} {position}");
+    let unread = expected.iter().map(|it| it.offset).filter(|offset| *offset >= position);
+    assert_eq!(consume(&cluster.bootstrap(), 5), Vec::from_iter(unread.take(5)));
     for right in &rights {
         let found = cluster.client().call(3, &acls::describe(acls::exactly(right))).resources;
         assert_eq!(found.len(), 1, "{right:?}");
