@@ -11,7 +11,7 @@ use millrace_access::{Operation, Resource};
 use millrace_coordinator::{GroupError, GroupPolicy};
 use millrace_metadata::{NewTopic, OFFSETS_TOPIC, Request, TagChange, TagRevision, Tagged, Tags};
 
-use crate::audit::Change;
+use crate::audit::{Change, details};
 use crate::shards::home_of;
 use crate::{Broker, Caller, Error, Fault, FaultKind, TopicResult};
 
@@ -112,7 +112,7 @@ impl Broker {
             self.authorize(caller, Operation::Tag, resource)?;
             retag(tags.clone(), true).await?;
         }
-        let change = Change::of_group("PutGroup", name, format!("{policy:?}"));
+        let change = Change::of_group("PutGroup", name, details::group_policy(&policy));
         let underway = self.begin_changes(caller, |_| vec![change]);
         underway.conclude(self.set_group_policy(cleared, name, policy).await)?;
         match afterwards {

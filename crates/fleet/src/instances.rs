@@ -69,7 +69,7 @@ impl<'a> Instances<'a> {
         let credentials = Credentials::draw(&id, broker.now().0).map_err(unavailable)?;
         let record = &Record::new(id, spec, credentials, broker.id().0);
 
-        let entry = Change::new("CreateInstance", resource, format!("{:?}", record.spec));
+        let entry = Change::new("CreateInstance", resource, change.summary());
         let underway = broker.begin_changes(caller, |_| vec![entry]);
         let created = broker.change_table(Table::Instances, |rows| async move {
             if rows.get(name).is_some() {

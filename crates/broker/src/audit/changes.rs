@@ -1,17 +1,17 @@
 //! Administrative changes. Those to the metadata all pass through [`Broker::administer`].
 
-use std::fmt::{Debug, Display};
+use std::fmt::Display;
 use std::mem;
 
 use millrace_access::audit::{AuditEntry, AuditKind};
 use millrace_access::{Principal, Resource};
 use millrace_metadata::{
-    Acl, ConfigChange, FeatureLevel, Image, NewTopic, Refusal, Request, Response, Scope,
-    TaskRequest, TopicRef, UserChange,
+    Acl, FeatureLevel, Image, NewTopic, Refusal, Request, Response, Scope, TaskRequest, TopicRef,
 };
 use millrace_quorum::ProposeError;
 use millrace_wire::{PartitionId, TopicId};
 
+use super::details;
 use crate::{Broker, Caller, Fault, FaultKind};
 
 pub struct Change {
@@ -158,50 +158,56 @@ fn changes_in(request: &Request, image: &Image) -> Vec<Change> {
 
         Request::CreateTopics { topics, .. } => each(topics, creation),
         Request::CreateTaggedTopic { topic, tags, .. } => {
-            vec![creation(topic), Change::of_topic("Tag", &topic.name, shown(tags))]
+            vec![creation(topic), Change::of_topic("Tag", &topic.name, details::pairs(tags))]
         }
         Request::GrowTopics { topics, .. } => each(topics, |it| {
             Change::of_topic("GrowTopic", &it.name, format!("{} partitions", it.partition_count))
         }),
-        Request::ConfigureTopics { topics, .. } => {
-            each(topics, |(name, change)| Change::of_topic("Configure", name, shown(change)))
-        }
+        Request::ConfigureTopics { topics, .. } => each(topics, |(name, change)| {
+            Change::of_topic("Configure", name, details::settings(change))
+        }),
         Request::DeleteTopics(topics) => each(topics, |topic| match topic {
             TopicRef::Name(name) => Change::of_topic("DeleteTopic", name, ""),
             TopicRef::Id(id) => Change::of_topic("DeleteTopic", &topic_name(image, *id), ""),
         }),
         Request::Reshape { topic, reshape } => {
-            vec![Change::of_topic("Reshape", topic, shown(reshape))]
+            vec![Change::of_topic("Reshape", topic, details::reshape(reshape))]
         }
         Request::Convert { conversion, .. } => {
             vec![Change::of_topic("Convert", &conversion.name, "")]
         }
         Request::Configure { changes, .. } => each(changes, |(scope, change)| match scope {
-            Scope::Group(group) => Change::of_group("Configure", group, shown(change)),
-            Scope::Node(id) => Change::new("Configure", format!("Node:{id}"), keys_in(change)),
-            Scope::Cluster => Change::new("Configure", Resource::Cluster, keys_in(change)),
+            Scope::Group(group) => Change::of_group("Configure", group, details::settings(change)),
+            Scope::Node(id) => {
+                Change::new("Configure", format!("Node:{id}"), details::setting_keys(change))
+            }
+            Scope::Cluster => {
+                Change::new("Configure", Resource::Cluster, details::setting_keys(change))
+            }
         }),
         Request::Reassign { targets, .. } => each(targets, |(id, nodes)| {
-            let nodes = nodes.as_ref().map(|nodes| Vec::from_iter(nodes.iter().map(|it| it.0)));
-            let what = nodes.map_or_else(|| "cancelled".to_owned(), shown);
+            let nodes = nodes.as_ref().map(|nodes| format!("to nodes {}", details::list(nodes)));
+            let what = nodes.unwrap_or_else(|| "cancelled".to_owned());
             Change::of_partition("Reassign", image, *id, what)
         }),
-        Request::Elect { election, partitions } => {
-            each(partitions, |id| Change::of_partition("ElectLeader", image, *id, shown(election)))
-        }
+        Request::Elect { election, partitions } => each(partitions, |id| {
+            Change::of_partition("ElectLeader", image, *id, details::election(election))
+        }),
         Request::RemoveNode(id) => vec![Change::new("RemoveNode", format!("Node:{id}"), "")],
         Request::Tasks(request) => Vec::from_iter(of_task(request)),
         Request::RaiseFeatureLevel => vec![Change::new("Upgrade", Resource::Cluster, "")],
         Request::ChangeUsers(users) => each(users, |(name, steps)| {
-            let steps = Vec::from_iter(steps.iter().filter_map(step_of_user));
+            let steps = Vec::from_iter(steps.iter().filter_map(details::step_of_user));
             Change::new("ChangeUser", format!("User:{name}"), steps.join(", "))
         }),
         Request::CreateAcls(acls) => each(acls, |acl| of_acl("CreateAcl", acl)),
         Request::DeleteAcls(acls) => each(acls, |acl| of_acl("DeleteAcl", acl)),
         Request::AlterQuotas { changes, .. } => each(changes, |it| {
-            Change::new("AlterQuota", format!("Quota:{}", it.entity), shown(&it.edits))
+            Change::new("AlterQuota", format!("Quota:{}", it.entity), details::quota(it))
         }),
-        Request::Tag { resource, change, .. } => vec![Change::new("Tag", resource, shown(change))],
+        Request::Tag { resource, change, .. } => {
+            vec![Change::new("Tag", resource, details::tags(change))]
+        }
         Request::SetAccessPolicy { name, cedar } => {
             let action = if cedar.is_some() { "PutPolicy" } else { "DeletePolicy" };
             vec![Change::new(
@@ -232,10 +238,6 @@ fn changes_in(request: &Request, image: &Image) -> Vec<Change> {
     }
 }
 
-fn shown(value: impl Debug) -> String {
-    format!("{value:?}")
-}
-
 fn topic_name(image: &Image, id: TopicId) -> String {
     image.topic_by_id(id).map_or_else(|| id.to_string(), |topic| topic.name.to_string())
 }
@@ -248,41 +250,17 @@ fn creation(topic: &NewTopic) -> Change {
     Change::of_topic("CreateTopic", &topic.name, parts.join(", "))
 }
 
-/// The value of a node's setting may be a secret.
-fn keys_in(change: &ConfigChange) -> String {
-    match change {
-        ConfigChange::Replace(all) => shown(all.keys()),
-        ConfigChange::Edit(edits) => shown(Vec::from_iter(edits.iter().map(|(key, _)| key))),
-    }
-}
-
-fn step_of_user(step: &UserChange) -> Option<String> {
-    Some(match step {
-        UserChange::Require => return None,
-        UserChange::Create => "create".to_owned(),
-        UserChange::SetVerifier(scram, _) => format!("set the {scram:?} password"),
-        UserChange::RemoveVerifier(scram) => format!("remove the {scram:?} password"),
-        UserChange::SetRoles(roles) => {
-            format!("set the roles {:?}", Vec::from_iter(roles.iter().map(|role| role.name())))
-        }
-        UserChange::AddToken(token) => format!("add token {}", token.id),
-        UserChange::RemoveToken(id) => format!("revoke token {id}"),
-        UserChange::Remove => "remove".to_owned(),
-        UserChange::AdmitPassword => "let the password open the console".to_owned(),
-        UserChange::OpenSession(_) => "open a session".to_owned(),
-        UserChange::CloseSession(_) => "close a session".to_owned(),
-    })
-}
-
 fn of_task(request: &TaskRequest) -> Option<Change> {
     Some(match request {
         TaskRequest::Start { goal, .. } => {
             let resource = goal.topic().map_or(Resource::Cluster, Resource::Topic);
-            Change::new("StartTask", resource, shown(goal))
+            Change::new("StartTask", resource, details::goal(goal))
         }
         TaskRequest::Cancel(task) => Change::new("CancelTask", format!("Task:{task}"), ""),
         TaskRequest::Throttle { task, bytes_per_second } => {
-            Change::new("ThrottleTask", format!("Task:{task}"), shown(bytes_per_second))
+            let limit =
+                bytes_per_second.map_or("no limit".to_owned(), |it| format!("{it} bytes a second"));
+            Change::new("ThrottleTask", format!("Task:{task}"), limit)
         }
         TaskRequest::Readmit(node) => Change::new("ReadmitNode", format!("Node:{node}"), ""),
         TaskRequest::Run(..) => return None,

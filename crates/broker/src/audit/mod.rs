@@ -4,6 +4,7 @@
 //! moment later. `changes.rs` says what a change is, and `reader.rs` reads the topic back.
 
 mod changes;
+pub(crate) mod details;
 mod reader;
 mod writer;
 

@@ -68,6 +68,38 @@ fn logins_denials_and_changes_by_either_protocol_outlast_a_restart() {
 }
 
 #[test]
+fn a_change_is_described_in_words() {
+    let (_node, admin) = start(&[]);
+    let topic = json!({"name": "a", "config": {"partitioning": "range"}, "tags": {"team": "shop"}});
+    admin.send("POST /topics", topic).expect(201);
+    let config = json!({"config": {"retention.ms": "5000000", "retention.bytes": null}});
+    admin.send("PATCH /topics/a", config).expect(200);
+    admin.send("PATCH /topics/a", json!({"tags": {"team": null}})).expect(200);
+    admin.send("POST /topics/a/partitions/0/split", json!({})).expect(200);
+    admin
+        .send("PATCH /cluster/settings", json!({"config": {"log.retention.ms": "7000000"}}))
+        .expect(200);
+    admin.send("PUT /quotas", json!({"user": "ann", "producer_byte_rate": 1024})).expect(200);
+    admin.send("PUT /groups/g", json!({"start": "latest"})).expect(200);
+    let details = wait_for_some(|| {
+        let entries = admin.get("/audit?kind=change")["entries"].take();
+        (entries[0]["action"] == "PutGroup").then(|| each(&entries, "detail").to_string())
+    });
+    for words in [
+        "team=shop",
+        "reset retention.bytes, retention.ms=5000000",
+        "remove team",
+        "split partition 0",
+        "set log.retention.ms",
+        "producer_byte_rate=1024",
+        "order=true, timeout_seconds=30, start=latest, ephemeral=false",
+    ] {
+        assert!(details.contains(words), "{words} is not in {details}");
+    }
+    assert!(!details.contains("7000000"), "a node's setting may be a secret: {details}");
+}
+
+#[test]
 fn a_flood_of_denials_stays_small_and_pages_miss_nothing() {
     let (node, admin) = start(&[AUTHORIZER]);
     let names = Vec::from_iter((0..5000).map(|number| format!("t{number}")));
