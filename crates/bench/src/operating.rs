@@ -31,7 +31,9 @@ const LARGE: &str = "large";
 const GROUP: &str = "group-0";
 /// Fifteen times as often as Prometheus is usually set to.
 const SCRAPE_PAUSE: Duration = Duration::from_secs(1);
-const LATENCY_ROUND: Limits = Limits { bytes: u64::MAX, time: Duration::from_secs(5) };
+const LATENCY_ROUND: Limits = Limits { bytes: u64::MAX, time: Duration::from_secs(4) };
+/// One p99 says little, since a single stall of the disk or the machine decides it.
+const PAIRS_PER_ROUND: u32 = 4;
 
 /// ACLs can be listed only where they are on.
 const SETTINGS: &[(&str, &str)] = &[
@@ -125,12 +127,24 @@ pub(crate) fn run(options: &Options, topics: usize) -> Result<()> {
         })?;
     }
 
-    println!("\n| round | produce p99 ms, no scrapes | with a scrape each second |\n|---|--:|--:|");
+    println!("\n| pair | produce p99 ms, no scrapes | with a scrape each second |\n|---|--:|--:|");
     let mut load = Load::prepare(&Plan::new(node.bootstrap(), Workload::Latency.shape()))?;
-    for round in 1..=options.rounds {
-        let (quiet, scraped) = (p99(&web, &mut load, false)?, p99(&web, &mut load, true)?);
-        println!("| {round} | {quiet:.2} | {scraped:.2} |");
+    // The first pays for connections and for what the filling left to be written.
+    p99(&web, &mut load, false)?;
+    let mut sides = [Vec::new(), Vec::new()];
+    for pair in 0..options.rounds * PAIRS_PER_ROUND {
+        // They take turns to go first, so that a drift favours neither.
+        for scrapes in [pair % 2 == 1, pair % 2 == 0] {
+            sides[usize::from(scrapes)].push(p99(&web, &mut load, scrapes)?);
+        }
+        let [quiet, scraped] = sides.each_ref().map(|side| side[pair as usize]);
+        println!("| {} | {quiet:.2} | {scraped:.2} |", pair + 1);
         carry_on()?;
+    }
+    sides.iter_mut().for_each(|side| side.sort_by(f64::total_cmp));
+    for (name, quarters) in [("lower quartile", 1), ("median", 2), ("upper quartile", 3)] {
+        let [quiet, scraped] = sides.each_ref().map(|side| side[side.len() * quarters / 4]);
+        println!("| {name} | {quiet:.2} | {scraped:.2} |");
     }
     load.finish()?;
     ensure!(missed.is_empty(), "these failed, or took {GOAL:?} or more: {}", missed.join(", "));
