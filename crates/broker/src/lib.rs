@@ -64,7 +64,7 @@ pub use millrace_log::{Clock, Found, Isolation};
 pub use millrace_replica::Acks;
 pub use node::Node;
 pub use observe::{
-    Busiest, BusyClient, BusyKey, Certificate, Client, DirectoryStats, Focus, GroupStats,
+    Backlog, Busiest, BusyClient, BusyKey, Certificate, Client, DirectoryStats, Focus, GroupStats,
     HISTORY_MINUTES, Lag, Moment, NodeReport, NodeStats, Overview, PartitionStats, Rates,
     ReplicaStats, Risk, RiskKind, Scrape, Severity, Timeline, TopicStats, Traffic, Whose, Writer,
 };

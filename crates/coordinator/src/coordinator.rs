@@ -59,6 +59,7 @@ impl Loader {
             deadlines: Deadlines::default(),
             config,
             image: Arc::default(),
+            loaded_at: now,
             share,
             rng,
             output: Output::default(),
@@ -77,6 +78,8 @@ pub struct Coordinator {
     deadlines: Deadlines,
     pub(crate) config: Config,
     pub(crate) image: Arc<Image>,
+    /// What is kept in memory only begins here.
+    pub(crate) loaded_at: Timestamp,
     share: Share,
     rng: StdRng,
     pub(crate) output: Output,

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::front::Subscribed;
 use crate::group::Group;
+use crate::history::MAX_REBALANCES;
 use crate::{
     Coordinator, GroupError, GroupKind, GroupPolicy, GroupSummary, Profile, Rebalance, Start,
 };
@@ -57,6 +58,8 @@ pub struct GroupListing {
 pub struct Activity {
     /// Newest first.
     pub rebalances: Vec<Rebalance>,
+    /// Any before this time are forgotten.
+    pub rebalances_since: Timestamp,
     pub movements: Vec<(PartitionId, Movement)>,
     /// How many offsets beyond its cursor a share group is done with.
     pub shares: Vec<(PartitionId, i64)>,
@@ -106,15 +109,23 @@ impl Coordinator {
             let id = PartitionId { topic: cursor.topic_id, index: partition.index };
             (id, Movement { moved_at: pace.moved_at, offsets_per_second })
         });
+        let rebalances = group.history.newest_first();
+        let oldest = rebalances.get(MAX_REBALANCES - 1);
+        Ok(Activity {
+            rebalances_since: oldest.map_or(self.loaded_at, |it| it.at),
+            rebalances,
+            movements: movements.collect(),
+            shares: self.done_ahead(id),
+        })
+    }
+
+    /// How many offsets beyond each cursor a share group is done with, in order of partition.
+    pub fn done_ahead(&self, id: &str) -> Vec<(PartitionId, i64)> {
         let shares = self.accounted(id).into_iter().filter_map(|partition| {
             let progress = &self.account(id, partition)?.progress;
             Some((partition, progress.done_ahead()))
         });
-        Ok(Activity {
-            rebalances: group.history.newest_first(),
-            movements: movements.collect(),
-            shares: shares.collect(),
-        })
+        shares.collect()
     }
 
     /// The groups from the name `first` on, in order. With a topic, those that read it.

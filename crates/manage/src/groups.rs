@@ -111,6 +111,7 @@ impl Session {
             lag_seconds: partitions.iter().filter_map(|it| it.lag_seconds).max().unwrap_or(0),
             diagnoses,
             rebalances,
+            rebalances_since: activity.map(|it| diagnosis::to_the_second(it.rebalances_since)),
             consumers: report.consumers.iter().map(|it| consumer(&image, it)).collect(),
             partitions,
         })

@@ -209,11 +209,18 @@ fn describe(group: &Group) -> anyhow::Result<()> {
 
 fn rebalances(client: &Client, group: Group) -> anyhow::Result<()> {
     if client.json {
-        return output::json(&serde_json::json!({ "rebalances": group.rebalances }));
+        return output::json(&serde_json::json!({
+            "rebalances": group.rebalances,
+            "rebalances_since": group.rebalances_since,
+        }));
     }
     let rows = group.rebalances.into_iter().map(|it| {
         let (consumer, host) = (or_dash(it.consumer), or_dash(it.host));
         [it.time.to_string(), consumer, host, it.explanation, it.reason.unwrap_or_default()]
     });
-    output::table(["TIME", "CONSUMER", "HOST", "CAUSE", "THE CLIENT SAYS"], rows)
+    output::table(["TIME", "CONSUMER", "HOST", "CAUSE", "THE CLIENT SAYS"], rows)?;
+    match group.rebalances_since {
+        Some(since) => output::line(format_args!("Rebalances before {since} are not known.")),
+        None => Ok(()),
+    }
 }

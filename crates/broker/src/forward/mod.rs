@@ -24,6 +24,7 @@ use bytes::Bytes;
 use futures_util::future::{join_all, select_all};
 use millrace_replica::Acks;
 use millrace_wire::{Batch, NodeId, Offset, PartitionIndex, Timestamp, TopicId};
+use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
 
 pub(crate) use self::link::Links;
@@ -40,6 +41,8 @@ use crate::{Broker, Caller, Error, Fault, FaultKind, Flow, Isolation, TopicKey};
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// An operation waits for a new leader for this many session timeouts, and at most this long.
 const PATIENCE: (u32, Duration) = (3, Duration::from_secs(10));
+/// Without the quorum no leader changes, and no node is declared dead.
+const CUT_OFF_PATIENCE: Duration = Duration::from_secs(1);
 
 impl Broker {
     /// The offsets and size of each partition.
@@ -134,11 +137,21 @@ impl Broker {
         if node == self.id() {
             return Some(self.disk_bytes());
         }
-        timeout(self.patience(), self.ask(node, &Request::DiskBytes)).await.ok()?.ok()
+        self.ask_briefly(node, &Request::DiskBytes).await
     }
 
     fn patience(&self) -> Duration {
         (self.settings().broker_session_timeout * PATIENCE.0).min(PATIENCE.1)
+    }
+
+    /// For what only looks. It is needed most when the quorum is lost, and waiting then gains nothing.
+    fn patience_to_look(&self) -> Duration {
+        if self.is_cut_off() { self.patience().min(CUT_OFF_PATIENCE) } else { self.patience() }
+    }
+
+    /// `None` unless the node answers soon.
+    async fn ask_briefly<A: DeserializeOwned>(&self, node: NodeId, request: &Request) -> Option<A> {
+        timeout(self.patience_to_look(), self.ask(node, request)).await.ok()?.ok()
     }
 
     /// A job is authorized where it starts. Wherever it runs, it is the node's own.
@@ -156,7 +169,8 @@ impl Broker {
         if let Err(denial) = self.authorize_job::<O>(caller, topic) {
             return vec![Err(denial.into()); steps.len()];
         }
-        let deadline = Instant::now() + self.patience();
+        let patience = if O::IS_WRITE { self.patience() } else { self.patience_to_look() };
+        let deadline = Instant::now() + patience;
         let mut outcomes = vec![Err(Error::UnknownTopicId.into()); steps.len()];
         let mut open: Vec<usize> = (0..steps.len()).collect();
         while let Ok(topic) = self.partitions.topic(TopicKey::Id(topic)) {
@@ -186,6 +200,12 @@ impl Broker {
         let count = job.steps.len();
         let failure = match leader {
             Some(own) if own == self.id() => return O::perform(self, job).await,
+            Some(leader) if !O::IS_WRITE && self.is_cut_off() => {
+                match self.ask_briefly(leader, &O::request(job)).await {
+                    Some(outcomes) => return outcomes,
+                    None => Fault::new(FaultKind::Moving, format!("node {leader} does not answer")),
+                }
+            }
             Some(leader) => match self.ask(leader, &O::request(job)).await {
                 Ok(outcomes) => return outcomes,
                 Err(lost) if lost.was_sent && O::IS_WRITE => Fault::new(

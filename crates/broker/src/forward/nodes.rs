@@ -6,7 +6,6 @@ use millrace_metadata::{self as metadata, ConfigChange, FeatureLevel, Overrides,
 use millrace_settings::{Description, Source};
 use millrace_wire::NodeId;
 use serde::{Deserialize, Serialize};
-use tokio::time::timeout;
 
 use super::link::Request;
 use crate::inventory::absolute;
@@ -119,10 +118,9 @@ impl Broker {
             ));
         }
         self.require_level(FeatureLevel(3))?;
-        let answer = timeout(self.patience(), self.ask(node, &request)).await;
         let silence =
             || Fault::new(FaultKind::Unavailable, format!("Node {node} does not answer."));
-        answer.ok().and_then(Result::ok).ok_or_else(silence)
+        self.ask_briefly(node, &request).await.ok_or_else(silence)
     }
 
     /// Refuses a request that a node of an older release would not understand.

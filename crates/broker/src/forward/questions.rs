@@ -2,7 +2,6 @@
 
 use millrace_metadata::FeatureLevel;
 use millrace_wire::NodeId;
-use tokio::time::timeout;
 
 use super::link::Request;
 use crate::Broker;
@@ -15,6 +14,6 @@ impl Broker {
             return Some(self.reply(question).await);
         }
         self.image().node(node).filter(|it| it.is_alive() && it.supports >= FeatureLevel(3))?;
-        timeout(self.patience(), self.ask(node, &Request::Question(question))).await.ok()?.ok()
+        self.ask_briefly(node, &Request::Question(question)).await
     }
 }

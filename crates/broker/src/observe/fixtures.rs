@@ -83,6 +83,7 @@ pub fn group(name: &str, cursor: i64) -> GroupStats {
     GroupStats {
         summary: GroupSummary { id: name.into(), kind, state, protocol_type: "consumer".into() },
         consumers: 1,
+        done_ahead: Vec::new(),
         places: vec![TopicReport { id: topic_id(0), start: Start::Earliest, cursors }],
     }
 }

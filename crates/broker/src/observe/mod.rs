@@ -36,11 +36,12 @@ pub(crate) use self::keys::Picker;
 use self::keys::{Keys, Tally};
 pub(crate) use self::meter::TrafficMeter;
 pub use self::meter::{Rates, Traffic};
-pub use self::operations::{Busiest, Scrape};
+pub use self::operations::{Backlog, Busiest, Scrape};
 pub use self::overview::{Lag, NodeStats, Overview, PartitionStats, TopicStats};
 pub use self::recording::Whose;
 use self::report::Trend;
 pub use self::report::{Certificate, DirectoryStats, Focus, GroupStats, NodeReport, ReplicaStats};
+use self::retention::Ages;
 pub use self::risks::{Risk, RiskKind, Severity};
 use crate::{Broker, Caller, Flow, TopicKey};
 
@@ -68,7 +69,7 @@ pub(crate) enum Question {
 pub(crate) enum Reply {
     Report(NodeReport),
     Busiest(Vec<Tally>, Vec<BusyClient>),
-    Ages(Vec<((PartitionId, Offset), Timestamp)>),
+    Ages(Ages),
     Timeline(Timeline),
     History(Option<Arc<History>>),
 }
@@ -112,10 +113,17 @@ impl Broker {
         }
     }
 
-    /// Asks this node and every other that is alive, all at once.
-    async fn ask_nodes(&self, question: Question) -> Vec<(NodeId, Option<Reply>)> {
+    /// Asks those that are `wanted` of this node and the others that are alive, all at once.
+    async fn ask_nodes(
+        &self,
+        wanted: impl Fn(NodeId) -> bool,
+        question: Question,
+    ) -> Vec<(NodeId, Option<Reply>)> {
         let (image, mut nodes, mut asked) = (self.image(), Vec::new(), Vec::new());
-        for node in image.nodes().filter(|node| node.is_alive() || node.id == self.id()) {
+        for node in image.nodes() {
+            if !(node.is_alive() || node.id == self.id()) || !wanted(node.id) {
+                continue;
+            }
             nodes.push(node.id);
             asked.push(self.ask_node(node.id, question.clone()));
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use millrace_access::{Operation, Resource};
 use millrace_metadata::{Image, QuotaKey, Topic};
-use millrace_wire::NodeId;
+use millrace_wire::{NodeId, Timestamp};
 
 use super::retention::{self, Ages};
 use super::risks::Situation;
@@ -20,6 +20,14 @@ pub struct Busiest {
     /// `None` for a caller that may not read the topic.
     pub keys: Option<Vec<BusyKey>>,
     pub clients: Vec<BusyClient>,
+}
+
+/// A group that has messages to read.
+pub struct Backlog {
+    pub group: Arc<str>,
+    pub consumers: usize,
+    /// None of those messages was stored before this time, if their leaders could say.
+    pub since: Option<Timestamp>,
 }
 
 /// What one node reports to a monitoring system. No other node reports the same.
@@ -47,7 +55,7 @@ impl Broker {
         let topic = self.describe_topic(caller, name)?;
         let ids = Vec::from_iter([topic.id].into_iter().chain(topic.inlet()));
         let (mut tallies, mut by_client) = (Vec::new(), BTreeMap::new());
-        for (_, reply) in self.ask_nodes(Question::Busiest(ids)).await {
+        for (_, reply) in self.ask_nodes(|_| true, Question::Busiest(ids)).await {
             let Some(Reply::Busiest(own, clients)) = reply else { continue };
             tallies.extend(own);
             for BusyClient { client, bytes_in_per_second, bytes_out_per_second } in clients {
@@ -69,32 +77,62 @@ impl Broker {
     pub async fn risks(&self, caller: &Caller) -> Result<Vec<Risk>, Error> {
         self.authorize(caller, Operation::Describe, Resource::Cluster)?;
         let overview = self.overview(caller, Focus::Everything).await;
-        let ages = self.ages(&overview).await;
+        Ok(self.risks_in(caller, &overview).await)
+    }
+
+    /// Of the groups that the caller may describe, the one whose next message has waited longest first.
+    pub async fn backlogs(&self, caller: &Caller) -> Vec<Backlog> {
+        let overview = self.overview(caller, Focus::Everything).await;
+        let (ages, mut backlogs) = (self.ages(&overview).await, Vec::new());
+        for (name, group) in &overview.groups {
+            let waiting = overview.lags(group).filter(|lag| lag.messages > 0);
+            let times = waiting.map(|lag| Some(*ages.get(&(lag.partition, lag.next))?.start()));
+            backlogs.extend(times.min().map(|since| Backlog {
+                group: Arc::clone(name),
+                consumers: group.consumers,
+                since,
+            }));
+        }
+        backlogs.sort_by_key(|backlog| backlog.since);
+        backlogs
+    }
+
+    async fn risks_in(&self, caller: &Caller, overview: &Overview) -> Vec<Risk> {
+        let ages = self.ages(overview).await;
         let (image, now) = (self.image(), self.now());
         let situation = Situation {
             image: &image,
             topics: self.describable(caller, &image),
-            overview: &overview,
+            overview,
             voters: self.voters(),
             has_quorum: !self.is_cut_off(),
             now,
         };
         let mut risks = situation.risks();
-        risks.extend(retention::risks((&image, &self.current_settings()), &overview, &ages, now));
+        risks.extend(retention::risks((&image, &self.current_settings()), overview, &ages, now));
         risks.sort_by_key(|risk| (risk.severity, risk.kind));
-        Ok(risks)
+        risks
     }
 
     pub async fn scrape(&self, caller: &Caller) -> Result<Scrape, Error> {
         self.authorize(caller, Operation::Describe, Resource::Cluster)?;
-        let mut own = self.own_report(&Focus::Everything).await;
-        self.censor(caller, &mut own, &mut BTreeMap::new());
-        let mut read = BTreeSet::new();
-        own.groups.iter().for_each(|group| read.extend(group.places.iter().map(|place| place.id)));
-        let ends = self.overview(caller, Focus::Topics(Vec::from_iter(read))).await;
+        let (mut own, mut visible) = (self.own_report(&Focus::Everything).await, BTreeMap::new());
+        self.censor(caller, &mut own, &mut visible);
         let is_controller = self.controller() == Some(self.id());
-        let risks = if is_controller { Some(self.risks(caller).await?) } else { None };
+        let focus = if is_controller {
+            Focus::Everything
+        } else {
+            let read = own.groups.iter().flat_map(|group| &group.places).map(|place| place.id);
+            Focus::Topics(Vec::from_iter(BTreeSet::from_iter(read)))
+        };
+        let mut reports = self.reports_of(|node| node != self.id(), focus).await;
+        for report in reports.iter_mut().filter_map(|(_, report)| report.as_mut()) {
+            self.censor(caller, report, &mut visible);
+        }
+        reports.push((self.id(), Some(own.clone())));
         let image = self.image();
+        let ends = Overview::of(&image, reports);
+        let risks = if is_controller { Some(self.risks_in(caller, &ends).await) } else { None };
         Ok(Scrape {
             node: self.id(),
             topics: self.describable(caller, &image).into_iter().cloned().collect(),

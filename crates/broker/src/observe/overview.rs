@@ -56,6 +56,8 @@ pub struct Lag {
     pub partition: PartitionId,
     /// Its cursor, or else where it would start.
     pub position: Offset,
+    /// The first offset from there on that is still kept.
+    pub next: Offset,
     pub has_cursor: bool,
     pub messages: i64,
 }
@@ -128,8 +130,11 @@ impl Overview {
                 let (latest, cursor) = (stats.latest?, place.cursor(partition.index));
                 let start = if place.start == Start::Latest { latest } else { stats.earliest };
                 let position = cursor.unwrap_or(start);
-                let messages = (latest - position.max(Offset(0))).max(0);
-                Some(Lag { partition, position, has_cursor: cursor.is_some(), messages })
+                let done = group.done_ahead.binary_search_by_key(&partition, |(id, _)| *id);
+                let done = done.map_or(0, |at| group.done_ahead[at].1);
+                let messages = (latest - position.max(Offset(0)) - done).max(0);
+                let next = position.max(stats.earliest);
+                Some(Lag { partition, position, next, has_cursor: cursor.is_some(), messages })
             })
         })
     }
@@ -156,7 +161,15 @@ impl Broker {
 
     /// From each node that is alive.
     pub(super) async fn reports(&self, focus: Focus) -> Vec<(NodeId, Option<NodeReport>)> {
-        let replies = self.ask_nodes(Question::Report(focus)).await;
+        self.reports_of(|_| true, focus).await
+    }
+
+    pub(super) async fn reports_of(
+        &self,
+        wanted: impl Fn(NodeId) -> bool,
+        focus: Focus,
+    ) -> Vec<(NodeId, Option<NodeReport>)> {
+        let replies = self.ask_nodes(wanted, Question::Report(focus)).await;
         let reports = replies.into_iter().map(|(node, reply)| match reply {
             Some(Reply::Report(report)) => (node, Some(report)),
             _ => (node, None),

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::yield_now;
 use tokio::time::Instant;
 
+use super::retention::Ages;
 use super::{Rates, Traffic};
 use crate::Broker;
 use crate::partitions::Glance;
@@ -28,7 +29,7 @@ pub enum Focus {
     Everything,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct NodeReport {
     pub replicas: Vec<ReplicaStats>,
     /// Those that it coordinates, and has loaded.
@@ -37,7 +38,7 @@ pub struct NodeReport {
     pub certificates: Vec<Certificate>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct ReplicaStats {
     pub id: PartitionId,
     pub is_leader: bool,
@@ -55,8 +56,9 @@ pub struct ReplicaStats {
 pub struct GroupStats {
     pub summary: GroupSummary,
     pub consumers: usize,
-    /// A share group has none.
     pub places: Vec<TopicReport>,
+    /// How many offsets beyond each cursor a share group is done with, in order of partition.
+    pub done_ahead: Vec<(PartitionId, i64)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -121,7 +123,7 @@ impl Broker {
             replicas.extend(
                 self.partitions.glance(turn).into_iter().filter_map(|it| stats(self, it, now)),
             );
-            yield_now().await;
+            give_way(turn.len()).await;
         }
         let certificates = self.certificates().into_iter().map(|it| Certificate {
             port: it.port,
@@ -148,17 +150,19 @@ impl Broker {
             let Ok(shard) = self.loaded_shard::<Coordinator>(home, Instant::now()).await else {
                 continue;
             };
+            let before = groups.len();
             _ = shard.ask(self, |coordinator: &mut Coordinator, _| {
                 groups.extend(coordinator.listings("", None).filter_map(|listing| {
                     let places = coordinator.report(&listing.summary.id).ok()?.topics;
                     Some(GroupStats {
+                        done_ahead: coordinator.done_ahead(&listing.summary.id),
                         summary: listing.summary,
                         consumers: listing.consumers,
                         places,
                     })
                 }));
             });
-            yield_now().await;
+            give_way(groups[before..].iter().map(|group| group.places.len()).sum()).await;
         }
         groups
     }
@@ -188,28 +192,34 @@ impl Broker {
         }
     }
 
-    /// For each place that is here, the latest time at which its message can have been stored.
-    pub(super) async fn own_ages(
-        &self,
-        places: Vec<(PartitionId, Offset)>,
-    ) -> Vec<((PartitionId, Offset), Timestamp)> {
-        let (mut times, mut cold) = (Vec::new(), Vec::new());
+    /// Of the places that are here.
+    pub(super) async fn own_ages(&self, places: Vec<(PartitionId, Offset)>) -> Ages {
+        let (mut times, mut cold) = (Ages::new(), Vec::new());
         for turn in places.chunks(PARTITIONS_PER_TURN) {
             for &(id, offset) in turn {
                 let Some(glance) = self.partitions.glance(&[id]).pop() else { continue };
                 match glance.log.stored_between(id, offset) {
-                    Some(window) => times.push(((id, offset), *window.end())),
+                    Some(window) => _ = times.insert((id, offset), window),
                     None if offset < self.partitions.tier(id).end => cold.push(async move {
-                        Some(((id, offset), *self.uploaded_between(id, offset).await?.end()))
+                        Some(((id, offset), self.uploaded_between(id, offset).await?))
                     }),
                     None => {}
                 }
             }
-            yield_now().await;
+            give_way(turn.len()).await;
         }
         times.extend(futures_util::future::join_all(cold).await.into_iter().flatten());
         times
     }
+}
+
+/// Ends a turn that looked at so many things. After a full one it offers the core too: a thread that
+/// serves producers and has lost it to this one would otherwise wait for a whole time slice.
+async fn give_way(looked_at: usize) {
+    if looked_at >= PARTITIONS_PER_TURN {
+        std::thread::yield_now();
+    }
+    yield_now().await;
 }
 
 fn stats(

@@ -1,6 +1,7 @@
 //! Groups whose unread messages are about to be deleted, or have been. Nothing here does I/O.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use millrace_metadata::Image;
@@ -13,8 +14,8 @@ use super::{GroupStats, Lag, Overview, Risk, RiskKind, Severity};
 /// A group is at risk once its next message has used up this much of the retention.
 const USED_UP: f64 = 0.75;
 
-/// When the message at each place was stored.
-pub(super) type Ages = BTreeMap<(PartitionId, Offset), Timestamp>;
+/// Between which times the message at each place was stored.
+pub(super) type Ages = BTreeMap<(PartitionId, Offset), RangeInclusive<Timestamp>>;
 
 /// The worst comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,7 +28,7 @@ enum Danger {
 /// The places whose ages [`risks`] needs.
 pub(super) fn waiting_places(overview: &Overview) -> BTreeSet<(PartitionId, Offset)> {
     let lags = overview.groups.values().flat_map(|group| overview.lags(group));
-    lags.filter(|lag| lag.messages > 0).map(|lag| (lag.partition, lag.position)).collect()
+    lags.filter(|lag| lag.messages > 0).map(|lag| (lag.partition, lag.next)).collect()
 }
 
 /// One for each group, about the partition in which it is worst off.
@@ -48,7 +49,7 @@ pub(super) fn risks(
         if lag.position < stats.earliest {
             return Some(Danger::Lost);
         }
-        let age_ms = ages.get(&(lag.partition, lag.position)).map(|stored| now.ms_since(*stored));
+        let age_ms = ages.get(&(lag.partition, lag.next)).map(|stored| now.ms_since(*stored.end()));
         if let Some((age_ms, most_ms)) = age_ms.zip(most_ms)
             && age_ms as f64 >= USED_UP * most_ms as f64
         {
@@ -102,7 +103,7 @@ mod tests {
         let mut report = report(&[1000]);
         (report.replicas[0].earliest, report.groups) = (Offset(100), vec![group("g", cursor)]);
         let overview = Overview::of(&image, vec![(NodeId(1), Some(report))]);
-        let ages = Ages::from([((partition_id(0), Offset(cursor)), Timestamp(0))]);
+        let ages = Ages::from([((partition_id(0), Offset(cursor)), Timestamp(0)..=Timestamp(0))]);
         let now = Timestamp(age_hours * 3_600_000);
         risks((&image, &settings), &overview, &ages, now).pop().map(|risk| risk.summary)
     }

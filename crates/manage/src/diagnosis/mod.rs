@@ -14,6 +14,7 @@ use millrace_coordinator::{
 use millrace_metadata::Topic;
 use millrace_wire::{Offset, PartitionId, PartitionIndex, Timestamp};
 
+pub(crate) use self::verdict::PATIENCE_SECONDS;
 use self::verdict::Signs;
 use crate::error::ApiError;
 use crate::model::{Diagnosis, GroupPartition, Message, Rebalance};
@@ -155,7 +156,7 @@ fn size(message: &Message) -> usize {
     keys + values.flatten().map(|bytes| bytes.len()).sum::<usize>()
 }
 
-fn to_the_second(time: Timestamp) -> jiff::Timestamp {
+pub(crate) fn to_the_second(time: Timestamp) -> jiff::Timestamp {
     jiff::Timestamp::from_second(time.0 / 1000).unwrap_or_default()
 }
 

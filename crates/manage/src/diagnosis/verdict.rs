@@ -6,7 +6,7 @@ use millrace_wire::Timestamp;
 use crate::model::Cause;
 
 /// Shorter delays are normal: this is three of the intervals at which clients commit by default.
-const PATIENCE_SECONDS: i64 = 15;
+pub(crate) const PATIENCE_SECONDS: i64 = 15;
 const RESTLESS_WINDOW_MS: i64 = 10 * 60_000;
 /// So many rounds in that time are no coincidence.
 const RESTLESS_ROUNDS: usize = 3;

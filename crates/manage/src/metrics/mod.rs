@@ -6,7 +6,7 @@
 mod exporter;
 mod own;
 
-use std::fmt;
+use std::{fmt, thread};
 
 use axum::Extension;
 use axum::http::StatusCode;
@@ -19,9 +19,13 @@ use prometheus_client::encoding::{
 };
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
+use tokio::task::spawn_blocking;
 
 use crate::error::ApiError;
 use crate::routes::Session;
+
+/// Rows that are written before the core is offered to other threads.
+const ROWS_PER_TURN: usize = 512;
 
 /// This node's metrics, for Prometheus
 #[utoipa::path(get, path = "/metrics", tag = "monitoring", responses((status = OK, body = String, content_type = "text/plain")))]
@@ -29,10 +33,15 @@ pub(crate) async fn scrape(
     Extension(session): Extension<Session>,
 ) -> Result<impl IntoResponse, ApiError> {
     let scraped = Scraped(session.broker.scrape(&session.caller).await?);
-    let (mut registry, mut text) = (Registry::default(), String::new());
-    registry.register_collector(Box::new(scraped));
-    prometheus_text::encode(&mut text, &registry)
-        .map_err(|why| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, why.to_string()))?;
+    // Megabytes of text must not hold up probes and messages, which share the HTTP thread.
+    let encoding = spawn_blocking(move || {
+        let (mut registry, mut text) = (Registry::default(), String::new());
+        registry.register_collector(Box::new(scraped));
+        prometheus_text::encode(&mut text, &registry).map(|()| text)
+    });
+    let failure = |why: String| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, why);
+    let text = encoding.await.map_err(|why| failure(why.to_string()))?;
+    let text = text.map_err(|why| failure(why.to_string()))?;
     Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text))
 }
 
@@ -62,7 +71,7 @@ impl Out<'_> {
         rows: impl IntoIterator<Item = (L, V)>,
     ) -> fmt::Result {
         let mut family = self.0.encode_descriptor(name, help, None, MetricType::Gauge)?;
-        for (labels, value) in rows {
+        for (labels, value) in in_turns(rows) {
             family.encode_family(&labels)?.encode_gauge(&value)?;
         }
         Ok(())
@@ -75,9 +84,20 @@ impl Out<'_> {
         rows: impl IntoIterator<Item = (L, f64)>,
     ) -> fmt::Result {
         let mut family = self.0.encode_descriptor(name, help, None, MetricType::Counter)?;
-        for (labels, value) in rows {
+        for (labels, value) in in_turns(rows) {
             family.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&value, None)?;
         }
         Ok(())
     }
+}
+
+/// A thread that serves producers and has lost its core to this one would otherwise wait for a whole
+/// time slice, which is as long as several writes take.
+fn in_turns<T>(rows: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+    (1_usize..).zip(rows).map(|(count, row)| {
+        if count.is_multiple_of(ROWS_PER_TURN) {
+            thread::yield_now();
+        }
+        row
+    })
 }

@@ -53,6 +53,9 @@ pub struct Group {
     pub diagnoses: Vec<Diagnosis>,
     /// The latest 50, newest first, since the group came to its present coordinator.
     pub rebalances: Vec<Rebalance>,
+    /// Rebalances before this time are not known. Null during an upgrade, when none are.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub rebalances_since: Option<Timestamp>,
     pub consumers: Vec<GroupConsumer>,
     pub partitions: Vec<GroupPartition>,
 }

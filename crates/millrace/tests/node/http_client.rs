@@ -57,6 +57,13 @@ impl Http {
         Self { address: node.http_url().replace("http://", "") }
     }
 
+    /// What is served outside the API, such as a page of the console.
+    pub fn page(&self, path: &str) -> String {
+        let mut text = String::new();
+        self.begin(&format!("GET {path}"), &[], "").read_to_string(&mut text).unwrap();
+        text.split_once("\r\n\r\n").unwrap().1.to_owned()
+    }
+
     /// Sends a request such as `GET /health/live`. `Host` and `Content-Length` are added unless given.
     pub fn begin(&self, request: &str, headers: &[&str], body: &str) -> TcpStream {
         let mut head = format!("{request} HTTP/1.1\r\nConnection: close\r\n");

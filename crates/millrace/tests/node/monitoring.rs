@@ -1,7 +1,6 @@
 //! Traffic, history, risks, metrics and logs on the real binary.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::process::Command;
 
 use millrace_harness::requests::{self, creatable};
@@ -16,9 +15,8 @@ const OFTEN: &[(&str, &str)] =
 
 /// Each series with its value.
 fn scrape(node: &Node) -> BTreeMap<String, f64> {
-    let mut text = String::new();
-    Http::of(node).begin("GET /metrics", &[], "").read_to_string(&mut text).unwrap();
-    let lines = text.split_once("\r\n\r\n").unwrap().1.lines().filter(|it| !it.starts_with('#'));
+    let text = Http::of(node).page("/metrics");
+    let lines = text.lines().filter(|it| !it.starts_with('#'));
     let series = lines.map(|line| line.rsplit_once(' ').unwrap());
     series.map(|(name, value)| (name.replace("{}", ""), value.parse().unwrap())).collect()
 }
@@ -173,6 +171,7 @@ fn a_cluster_reports_each_series_once_names_its_failures_and_keeps_its_history_t
     cluster[3].kill();
     wait_for(|| risk(&Http::of(&cluster[1]), "no-quorum").is_some());
     assert_eq!(scrape(&cluster[1])[r#"millrace_quorum_reachable{node="1"}"#], 0.0);
+    assert!(Http::of(&cluster[1]).page("/").contains("The groups cannot be listed"));
 }
 
 #[test]

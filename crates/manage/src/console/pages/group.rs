@@ -138,10 +138,11 @@ fn rebalances(group: &Group) -> Markup {
         }
     };
     let columns = [words("Time"), words("Why"), words("Consumer"), words("Client"), words("Host")];
-    let nothing = empty(
-        Icon::Rewind,
-        "No rebalances",
-        "There was none since the group came to its coordinator.",
-    );
-    card("Rebalances", table(&columns, rows, nothing))
+    let nothing = empty(Icon::Rewind, "No rebalances", "None is known.");
+    let since = html! {
+        @if let Some(since) = group.rebalances_since {
+            p.notes { "Known since " (moment(since)) ". A coordinator keeps the latest 50, and forgets them when it moves or restarts." }
+        }
+    };
+    card("Rebalances", html! { (table(&columns, rows, nothing)) (since) })
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::num::NonZeroUsize;
 
 use axum::http::StatusCode;
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all, join5};
 use maud::{Markup, html};
 use millrace_access::{Operation, Resource};
 
@@ -14,27 +14,34 @@ use crate::console::kit::*;
 use crate::console::link::Link;
 use crate::console::page::Page;
 use crate::console::visit::Visit;
-use crate::model::{
-    ClusterTraffic, Group, GroupOrder, GroupQuery, GroupSummary, HistoryQuery, Risk, TrafficQuery,
-};
+use crate::diagnosis::PATIENCE_SECONDS;
+use crate::error::ApiError;
+use crate::model::{ClusterTraffic, Group, HistoryQuery, Risk, TrafficQuery};
 
-/// How many groups with consumers are asked why they are behind, and how many without. They are counted
-/// apart, or abandoned groups would hide one that got stuck a minute ago.
-const ASKED_GROUPS: [(bool, usize); 2] = [(true, 24), (false, 8)];
+/// How many groups that are behind are shown, with consumers and without. They are counted apart, or
+/// abandoned groups would hide one that got stuck a minute ago.
+const SHOWN_GROUPS: [(bool, usize); 2] = [(true, 24), (false, 8)];
+/// So many times as many are asked at most. One whose lag is only a transaction's mark is not behind.
+const ROUNDS: usize = 4;
 /// So many critical risks, and so many groups, are shown in full at the top.
 const CARDS: usize = 2;
 
 pub(super) async fn show(visit: Visit) -> Reply {
     let page = Page::new("Overview").about("What needs you now, and how the cluster is doing.");
-    let behind = groups_behind(&visit).await.unwrap_or_else(|error| {
-        notice(Tone::Bad, html! { "The groups cannot be listed. " (text(error.detail())) })
-    });
+    let behind = groups_behind(&visit);
     if !visit.may(Operation::Describe, Resource::Cluster) {
-        return Ok(page.body(behind));
+        return Ok(page.body(behind.await));
     }
-    let (risks, cluster) = (visit.risks().await?.risks, visit.describe_cluster().await?);
-    let traffic = visit.traffic(TrafficQuery { limit: NonZeroUsize::new(6) }).await?;
-    let history = charts::history(&visit, HistoryQuery::default()).await?;
+    // All at once, since each may have to wait for a node that is down.
+    let (behind, risks, cluster, traffic, history) = join5(
+        behind,
+        visit.risks(),
+        visit.describe_cluster(),
+        visit.traffic(TrafficQuery { limit: NonZeroUsize::new(6) }),
+        charts::history(&visit, HistoryQuery::default()),
+    )
+    .await;
+    let (risks, cluster, traffic, history) = (risks?.risks, cluster?, traffic?, history?);
     let alive = cluster.nodes.iter().filter(|node| node.alive).count();
     Ok(page.body(html! {
         dl.stats {
@@ -60,35 +67,46 @@ pub(super) async fn risks(visit: Visit) -> Reply {
         .body(risk_list(&risks)))
 }
 
-async fn groups_behind(visit: &Visit) -> Reply<Markup> {
-    let query = GroupQuery {
-        sort: Some(GroupOrder::Lag),
-        limit: Some(NonZeroUsize::MAX),
-        ..GroupQuery::default()
-    };
-    let mut lagging = visit.list_groups(&query, None).await?.groups;
-    lagging.retain(|group| group.lag > 0);
-    let mut questions = Vec::new();
-    for name in worth_asking(&lagging) {
-        questions.push(visit.describe_group(name));
+async fn groups_behind(visit: &Visit) -> Markup {
+    let (broker, caller) = (&visit.broker, &visit.caller);
+    // The backlogs lack the groups of a coordinator that does not answer, and only a listing says so.
+    let (listed, mut backlogs) =
+        join(broker.list_all_groups(caller, ("", 1), None), broker.backlogs(caller)).await;
+    if let Err(error) = listed.map_err(ApiError::from) {
+        return notice(Tone::Bad, html! { "The groups cannot be listed. " (text(error.detail())) });
     }
-    let unasked = lagging.len() - questions.len();
-    let (mut behind, mut failures) = (Vec::new(), Vec::new());
-    for answer in join_all(questions).await {
-        match answer {
-            Ok(group) => behind.push(group),
-            Err(error) if error.status() == StatusCode::NOT_FOUND => {}
-            Err(error) => failures.push(error),
+    let recently = broker.now().plus_ms(-1000 * PATIENCE_SECONDS);
+    backlogs.retain(|it| it.consumers == 0 || it.since <= Some(recently));
+    let (mut behind, mut failures, mut unasked) = (Vec::new(), Vec::new(), backlogs.len());
+    for (has_consumers, most) in SHOWN_GROUPS {
+        let mut waiting = Vec::from_iter(backlogs.iter().rev());
+        waiting.retain(|it| (it.consumers > 0) == has_consumers);
+        let enough = behind.len() + failures.len() + most;
+        for _ in 0..ROUNDS {
+            let mut questions = Vec::new();
+            while behind.len() + failures.len() + questions.len() < enough
+                && let Some(backlog) = waiting.pop()
+            {
+                questions.push(visit.describe_group(&backlog.group));
+            }
+            unasked -= questions.len();
+            for answer in join_all(questions).await {
+                match answer {
+                    Ok(group) if group.diagnoses.is_empty() => {}
+                    Ok(group) => behind.push(group),
+                    Err(error) if error.status() == StatusCode::NOT_FOUND => {}
+                    Err(error) => failures.push(error),
+                }
+            }
         }
     }
-    behind.retain(|group| !group.diagnoses.is_empty());
     behind.sort_by_key(|group| (cause_of(&group.diagnoses[0]).0, Reverse(group.lag_seconds)));
     let (worst, others) = behind.split_at(behind.len().min(CARDS));
-    Ok(html! {
+    html! {
         div.section {
             h2 { "Groups that are behind" }
             a href=(Link::to("/groups").with("sort", "lag")) {
-                @if unasked > 0 { (count(unasked)) " more with less lag" } @else { "All groups by lag" }
+                @if unasked > 0 { (count(unasked)) " more that have waited less long" } @else { "All groups by lag" }
             }
         }
         @if let Some(error) = failures.first() {
@@ -96,18 +114,11 @@ async fn groups_behind(visit: &Visit) -> Reply<Markup> {
         } @else if behind.is_empty() && unasked == 0 {
             (notice(Tone::Good, html! { "No group that you may see is behind." }))
         } @else if behind.is_empty() {
-            (notice(Tone::Info, html! { "The groups with the most lag keep up." }))
+            (notice(Tone::Info, html! { "The groups whose messages have waited longest keep up." }))
         }
         @for group in worst { (incident(visit, group, &group.diagnoses[0])) }
         @if !others.is_empty() { section.card { (group_rows(others)) } }
-    })
-}
-
-fn worth_asking(lagging: &[GroupSummary]) -> Vec<&str> {
-    let chosen = ASKED_GROUPS.into_iter().flat_map(|(has_consumers, most)| {
-        lagging.iter().filter(move |group| (group.consumers > 0) == has_consumers).take(most)
-    });
-    chosen.map(|group| group.name.as_str()).collect()
+    }
 }
 
 fn group_rows(groups: &[Group]) -> Markup {

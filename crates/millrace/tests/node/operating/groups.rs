@@ -14,6 +14,39 @@ fn diagnosis(http: &Http, group: &str, cause: &str) -> Value {
     })
 }
 
+/// Adds more busy groups than the overview shows, each with much lag in messages that have just come.
+fn crowd_in(http: &Http) {
+    http.post("/topics", json!({"name": "clicks"})).expect(201);
+    for number in 0..25 {
+        let path = format!("/groups/busy-{number}");
+        http.send("PUT", &path, json!({"timeout_seconds": 3600})).expect(200);
+        let consumer = json!({"name": "reader", "topics": ["clicks"]});
+        assert!(http.post(&format!("{path}/consumers"), consumer).json["session"].is_string());
+    }
+    let messages = vec![json!({"value": "click"}); 100];
+    http.post("/topics/clicks/messages", json!({"messages": messages})).expect(200);
+}
+
+#[test]
+fn a_group_says_since_when_its_rebalances_are_known() {
+    let (mut node, _) = start(&[]);
+    let http = Http::of(&node);
+    let since = |group: &Value| group["rebalances_since"].as_str()?.parse::<jiff::Timestamp>().ok();
+    Member::alone(&node, "g").commit(0);
+    let group = http.get("/groups/g").expect(200);
+    let joined: jiff::Timestamp = group["rebalances"][0]["time"].as_str().unwrap().parse().unwrap();
+    assert!(since(&group).unwrap() <= joined);
+    wait_for(|| jiff::Timestamp::now().as_second() > joined.as_second());
+    node.kill();
+    node.restart();
+    let later = wait_for_some(|| since(&http.get("/groups/g").json));
+    assert!(later > joined);
+    assert!(
+        run(&node, "group rebalances g", "").contains(&format!("before {later} are not known"))
+    );
+    assert!(http.page("/groups/g").contains("Known since"));
+}
+
 #[test]
 fn groups_are_listed_worst_first_in_pages() {
     let (node, _) = start(&[]);
@@ -80,6 +113,9 @@ fn a_stuck_a_crashing_and_a_waiting_group_are_told_apart_and_a_skip_frees_the_fi
         json!(["left", "127.0.0.1", "poll timeout has expired"])
     );
     assert_eq!(diagnosis(&http, "waiting", "open_transaction")["offset"], 3);
+    crowd_in(&http);
+    let overview = http.page("/");
+    assert!(overview.contains("Stuck on a message") && overview.contains("poison"), "{overview}");
     assert_fails(&node, "group skip waiting --topic orders -p 0", "", "no committed message");
 
     assert!(run(&node, "group skip g --topic orders -p 0 --dry-run", "").contains("poison"));

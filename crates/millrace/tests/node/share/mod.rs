@@ -101,3 +101,19 @@ fn a_share_group_shows_its_lag_over_http() {
         assert_eq!(http.get(list).expect(200)["groups"][0]["lag"], 2);
     }
 }
+
+#[test]
+fn what_a_share_group_has_finished_out_of_order_is_no_lag_in_metrics_or_history() {
+    let (node, topic) = start(&[("history.interval.ms", "200")]);
+    node.client().produce(&topic, 0, &["a", "b", "c"]);
+    let mut worker = member(&node, &topic, "a");
+    worker.poll();
+    assert_eq!(worker.acknowledge(&[(1, 2, ACCEPT)]), 0);
+    let http = crate::http_client::Http::of(&node);
+    let series = r#"kafka_consumergroup_lag_sum{consumergroup="workers",topic="jobs"} 1"#;
+    assert!(http.page("/metrics").lines().any(|line| line == series));
+    wait_for(|| {
+        let history = http.get("/history?group=workers").expect(200);
+        history["points"].as_array().unwrap().last().is_some_and(|point| point["lag"] == 1)
+    });
+}
