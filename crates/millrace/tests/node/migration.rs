@@ -297,3 +297,22 @@ fn schemas_keep_their_ids_and_the_console_shows_the_progress() {
     let page = scene.here.raw("GET /connectors/migration", &[], "").expect(200).to_string();
     assert!(page.contains("offsets in 1 topic") && page.contains("migration/promote"), "{page}");
 }
+
+#[test]
+fn a_mirror_outlives_its_connector_until_it_is_released_by_name() {
+    let scene = Scene::new();
+    let topic = scene.source.create_topic("orders", 1, &[]);
+    scene.source.client().produce(&topic, 0, &["a"]);
+    scene.mirror("orders");
+    scene.assert_identical(&topic, 0);
+    cli::run(&scene.target, "connector delete migration", "");
+    cli::assert_fails(&scene.target, "produce orders", "b\n", "read-only");
+    scene.mirror("orders");
+    scene.source.client().produce(&topic, 0, &["b"]);
+    scene.assert_identical(&topic, 0);
+    cli::run(&scene.target, "connector delete migration", "");
+    cli::run(&scene.target, "topic alter orders --reset mirror.source", "");
+    assert_eq!(scene.target.client().produce(&topic, 0, &["c"]), 2);
+    let mark = "topic alter orders -c mirror.source=migration/0";
+    cli::assert_fails(&scene.target, mark, "", "only a connector sets");
+}
