@@ -8,6 +8,8 @@ mod flink;
 #[expect(dead_code, reason = "the tests of the node use the rest")]
 #[path = "../node/http_client.rs"]
 mod http_client;
+#[cfg(target_os = "linux")]
+mod kubernetes;
 mod opensearch;
 mod postgres;
 mod postgres_sink;
