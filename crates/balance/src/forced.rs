@@ -91,8 +91,9 @@ impl Board<'_> {
                 hosts.find(|(at, host)| host.state == state && !piece.seats.contains(at))
             };
             match (lacking(HostState::Open), lacking(HostState::Down)) {
-                (Some(_), _) => Obstacle::NoRoom(piece.placed.bytes),
-                (None, Some((_, host))) => Obstacle::Down(host.id),
+                // It may have room when it is back.
+                (_, Some((_, host))) => Obstacle::Down(host.id),
+                (Some(_), None) => Obstacle::NoRoom(piece.placed.bytes),
                 (None, None) => {
                     Obstacle::TooFewHosts { replicas: piece.seats.len(), hosts: self.staying() }
                 }

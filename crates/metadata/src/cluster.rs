@@ -52,7 +52,7 @@ pub enum Scope {
     Group(Arc<str>),
 }
 
-/// Counts the starts of one node, from 1.
+/// Counts the starts of one node, from above those of every node that was removed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Incarnation(pub u64);
 

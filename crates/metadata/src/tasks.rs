@@ -11,7 +11,7 @@ use imbl::{OrdMap, Vector};
 use millrace_wire::{NodeId, PartitionId, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Image, Record, Replicas};
+use crate::{Image, Incarnation, Record, Replicas};
 
 /// The most tasks that run or wait for their turn.
 pub const MAX_RUNNING_TASKS: usize = 64;
@@ -153,6 +153,8 @@ pub enum TaskRecord {
         node: NodeId,
         departure: Option<Departure>,
     },
+    /// No node that was removed had started more often.
+    IncarnationsSpent(Incarnation),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -200,6 +202,8 @@ pub struct Tasks {
     all: OrdMap<TaskId, Arc<Task>>,
     queue: Vector<Step>,
     departures: OrdMap<NodeId, Departure>,
+    /// A new node counts on from here, so that it never passes for a removed one with its id.
+    pub(crate) spent: Incarnation,
 }
 
 impl Tasks {
@@ -237,6 +241,7 @@ impl Tasks {
     pub(crate) fn apply(&mut self, record: &TaskRecord) {
         match record {
             TaskRecord::Set(task) => _ = self.all.insert(task.id, Arc::clone(task)),
+            TaskRecord::IncarnationsSpent(spent) => self.spent = *spent,
             TaskRecord::Forgotten(id) => _ = self.all.remove(id),
             TaskRecord::Queued(steps) => self.queue = steps.iter().cloned().collect(),
             TaskRecord::Dequeued(count) => (0..*count).for_each(|_| _ = self.queue.pop_front()),
@@ -259,6 +264,7 @@ impl Tasks {
             node: *node,
             departure: Some(*departure),
         });
-        tasks.chain(queue).chain(departures).map(Record::Tasks)
+        let spent = (self.spent.0 > 0).then_some(TaskRecord::IncarnationsSpent(self.spent));
+        tasks.chain(queue).chain(departures).chain(spent).map(Record::Tasks)
     }
 }

@@ -39,10 +39,11 @@ impl Draft {
         if self.image.is_alive(id) {
             self.emit(Record::NodeStateChanged { node: id, state: NodeState::Fenced });
         }
+        let last = known.as_ref().map_or(self.image.tasks().spent, |known| known.incarnation);
         self.emit(Record::NodeRegistered(Node {
             id,
             directory,
-            incarnation: Incarnation(known.as_ref().map_or(1, |known| known.incarnation.0 + 1)),
+            incarnation: Incarnation(last.0 + 1),
             supports,
             rack,
             endpoints,
@@ -122,6 +123,10 @@ impl Draft {
         }
         self.require(FeatureLevel(2))?;
         let policy = self.image.policy();
+        let spent = self.image.node(node).map(|it| it.incarnation).unwrap_or_default();
+        if spent > self.image.tasks().spent && self.require(FeatureLevel(3)).is_ok() {
+            self.emit(Record::Tasks(crate::TaskRecord::IncarnationsSpent(spent)));
+        }
         self.emit(Record::NodeRemoved { node });
         self.follow_policy(policy);
         self.elect_by_log_ends_everywhere();

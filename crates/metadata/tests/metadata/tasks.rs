@@ -114,6 +114,17 @@ fn a_node_is_removed_only_without_replicas_and_the_last_never() {
 }
 
 #[test]
+fn a_node_with_the_id_of_a_removed_one_does_not_pass_for_that() {
+    let mut cluster = Cluster::on_racks("ab");
+    let former = cluster.member(2);
+    let id = cluster.try_task(Goal::Remove(NodeId(2))).expect("a task");
+    cluster.tell(id, TaskEvent::Ended(Ok(())));
+    cluster.start(2);
+    cluster.done(Request::Fence(vec![former]));
+    assert!(cluster.image.is_active(NodeId(2)));
+}
+
+#[test]
 fn the_oldest_tasks_that_have_ended_are_forgotten() {
     let mut cluster = Cluster::on_racks("ab");
     let lasting = cluster.try_task(Goal::Drain(NodeId(2))).expect("a task");
@@ -167,6 +178,7 @@ fn the_bytes_of_its_records_stay_as_they_are() {
             TaskRecord::Queued(vec![step]),
             b"\x02\x01\x100123456789abcdef\x06\x01\x02\x01\x04\x09".to_vec(),
         ),
+        (TaskRecord::IncarnationsSpent(millrace_metadata::Incarnation(7)), b"\x05\x07".to_vec()),
         (TaskRecord::Dequeued(5), b"\x03\x05".to_vec()),
         (departing(Departure::Draining), b"\x04\x02\x01\x00".to_vec()),
         (departing(Departure::Resigning), b"\x04\x02\x01\x01".to_vec()),
