@@ -43,7 +43,7 @@ def refusal(call, *arguments):
     raise AssertionError(f"{call.__name__} succeeded")
 
 
-def record(name, **fields):
+def record(name, /, **fields):
     fields = [{"name": field, "type": kind} for field, kind in fields.items()]
     return json.dumps({"type": "record", "name": name, "fields": fields})
 
