@@ -100,11 +100,8 @@ fn versions_are_deleted_softly_and_then_for_good_and_an_id_is_never_given_again(
     );
     let http = Http::of(&node);
     assert_eq!(http.get("/topics/__millrace_schemas/messages").status, 403);
-    assert_eq!(
-        http.post("/topics/__millrace_schemas/messages", json!({"messages": [{"value": "v"}]}))
-            .status,
-        403
-    );
+    let row = json!({"messages": [{"key": "last-id", "value": "0"}]});
+    http.post("/topics/__millrace_schemas/messages", row).expect_problem(403, "internal topic");
 }
 
 #[test]

@@ -107,6 +107,7 @@ fn an_import_never_opens_a_file_and_nesting_is_bounded() {
     assert_refused(Protobuf, &"message M {".repeat(100_000), "nested");
     assert_refused(Protobuf, &format!("option (a) = {};", "{a:".repeat(100_000)), "nested");
     assert_refused(Protobuf, &format!("option (a){} = 1;", ".a".repeat(100_000)), "nested");
+    assert_refused(Protobuf, &format!("message {} {{", "M".repeat(250)).repeat(5), "full name");
     assert_refused(Protobuf, "message M { option map_entry = true; }", "map_entry");
 }
 

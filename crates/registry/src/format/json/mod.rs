@@ -18,7 +18,7 @@ const DATA: [&str; 4] = ["const", "default", "enum", "examples"];
 /// Keywords whose values map names to schemas.
 const NAMING: [&str; 6] =
     ["$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties"];
-const MAX_POINTER_BYTES: usize = 4096;
+const MAX_POINTER_BYTES: usize = 1024;
 static ANYTHING: Value = Value::Bool(true);
 
 pub struct JsonSchema {

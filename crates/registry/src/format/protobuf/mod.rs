@@ -23,6 +23,8 @@ const OWN_NAME: &str = "schema";
 /// Of brackets, and likewise of the parts of a name. An option's value nests by both.
 const MAX_NESTING: usize = 32;
 const MAX_WORD_BYTES: usize = 256;
+/// Of the package and the heads of the blocks around a place. Every full name there repeats them.
+const MAX_SCOPE_BYTES: usize = 1024;
 
 /// What Confluent's serializers import without a reference, beside `google/protobuf/`.
 const KNOWN: [(&str, &str); 6] = [
@@ -120,6 +122,7 @@ impl FileResolver for Files {
 /// Refuses what the compiler would recurse on without a bound, or would trust.
 fn screen(text: &str) -> Result<(), String> {
     let (mut rest, mut depth, mut dots, mut last_word) = (text, 0_usize, 0, "");
+    let (mut scopes, mut package, mut head, mut is_package) = (Vec::new(), 0, 0, false);
     let is_in_word = |it: char| it == '_' || it.is_ascii_alphanumeric();
     while let Some(next) = rest.chars().next() {
         let through = |end: &str| rest[1..].find(end).map_or(rest.len(), |at| 1 + at + end.len());
@@ -151,10 +154,24 @@ fn screen(text: &str) -> Result<(), String> {
                     return Err("write map<KEY, VALUE> in place of the option map_entry".to_owned());
                 }
                 last_word = &rest[..length];
+                is_package |= head == 0 && scopes.is_empty() && last_word == "package";
+                head += length;
             }
             _ => {}
         }
-        if depth.max(dots) > MAX_NESTING {
+        match next {
+            '{' => scopes.push(head),
+            '}' => _ = scopes.pop(),
+            ';' if is_package => package += head,
+            _ => {}
+        }
+        if matches!(next, '{' | '}' | ';') {
+            (head, is_package) = (0, false);
+            if package + scopes.iter().sum::<usize>() > MAX_SCOPE_BYTES {
+                return Err(format!("a full name has more than {MAX_SCOPE_BYTES} bytes"));
+            }
+        }
+        if depth.max(scopes.len()).max(dots) > MAX_NESTING {
             return Err(format!("it is nested more than {MAX_NESTING} deep"));
         }
         rest = &rest[length..];
