@@ -76,9 +76,9 @@ impl Definition {
         rows.under(DEFINITIONS).filter_map(|(_, json)| serde_json::from_slice(json).ok())
     }
 
-    /// The group in which a sink keeps its positions.
+    /// The group in which a sink keeps its positions. It does not tell the name, which a policy may hide.
     pub fn group(&self) -> String {
-        format!("connector-{}-{:08x}", self.name, self.id.as_fields().0)
+        format!("connector-{}", self.id)
     }
 
     /// The key of one of its notes.

@@ -56,3 +56,29 @@ fn neither_a_redirect_nor_a_change_takes_credentials_elsewhere() {
     moved.expect_problem(400, "give credentials again");
     assert!(elsewhere.heads().is_empty());
 }
+
+#[test]
+fn the_console_creates_and_changes_a_connector_without_showing_or_losing_its_credentials() {
+    let (node, api, receiver) = start(1);
+    let origin = format!("Origin: {}", node.http_url());
+    let post = |path: &str, body: String| api.0.raw(&format!("POST {path}"), &[&origin], &body);
+    let config = |topics: &str, credentials| json!({"topics": topics, "url": receiver.url, "credentials": credentials});
+    let create = |topic| {
+        post(
+            "/new/connector?type=http-sink",
+            format!("name=c&config={}", config(topic, json!({"token": "hunter1"}))),
+        )
+    };
+    let refused = create("absent").expect(400).to_string();
+    assert!(refused.contains("does not exist") && !refused.contains("hunter1"), "{refused}");
+    create("t").expect(303);
+    post(
+        "/connectors/c/edit",
+        format!("tags=team:a&config={}", config("t,dead", json!("********"))),
+    )
+    .expect(303);
+    api.write_values(&["a"]);
+    let status = api.drain();
+    assert_eq!([&status["tags"]["team"], &status["config"]["topics"]], ["a", "t,dead"]);
+    assert!(receiver.heads()[0].contains("authorization: Bearer hunter1"));
+}

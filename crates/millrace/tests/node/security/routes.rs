@@ -183,9 +183,9 @@ fn status_without_grants(route: &str) -> u16 {
 fn is_for_administrators(route: &str) -> bool {
     let (method, path) = route.split_once(" /").unwrap();
     match path.split('/').next().unwrap() {
-        "connectors" | "topics" if path.ends_with("/restore") => true,
+        "topics" if path.ends_with("/restore") => true,
         "registry" => method != "GET" && (path.ends_with("/tags") || !path.contains("{subject}")),
-        "topics" | "groups" => false,
+        "connectors" | "topics" | "groups" => false,
         "users" | "policies" | "acls" | "audit" | "access" => true,
         _ => method != "GET",
     }
