@@ -1,6 +1,7 @@
 //! Carries operations to another node and their outcomes back, one at a time on a connection.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use millrace_metadata::{Image, Incarnation, Node, Overrides};
 use millrace_peer::{Contact, MAX_MESSAGE_BYTES, PeerError, Service, Stream, receive, send};
@@ -103,6 +104,16 @@ impl Broker {
         id: NodeId,
         request: &Request,
     ) -> Result<A, Lost> {
+        self.ask_within(id, request, self.patience()).await
+    }
+
+    /// [`Self::ask`], which goes on for `patience` once this node is cut off.
+    pub(super) async fn ask_within<A: DeserializeOwned>(
+        &self,
+        id: NodeId,
+        request: &Request,
+        patience: Duration,
+    ) -> Result<A, Lost> {
         let mut was_sent = false;
         let node = self.image().node(id).cloned().ok_or(Lost { node: id, was_sent })?;
         let exchange = async {
@@ -124,7 +135,7 @@ impl Broker {
                 sleep(RETRY_PAUSE).await;
                 // Without the quorum, nobody would say that it is gone.
                 if self.is_cut_off() {
-                    return sleep(self.patience()).await;
+                    return sleep(patience).await;
                 }
             }
         };

@@ -144,14 +144,15 @@ impl Broker {
         (self.settings().broker_session_timeout * PATIENCE.0).min(PATIENCE.1)
     }
 
-    /// For what only looks. It is needed most when the quorum is lost, and waiting then gains nothing.
-    fn patience_to_look(&self) -> Duration {
-        if self.is_cut_off() { self.patience().min(CUT_OFF_PATIENCE) } else { self.patience() }
+    /// How long a request goes on once the quorum is lost. Looking is needed most then.
+    fn patience_when_cut_off(&self, is_write: bool) -> Duration {
+        if is_write { self.patience() } else { self.patience().min(CUT_OFF_PATIENCE) }
     }
 
     /// `None` unless the node answers soon.
     async fn ask_briefly<A: DeserializeOwned>(&self, node: NodeId, request: &Request) -> Option<A> {
-        timeout(self.patience_to_look(), self.ask(node, request)).await.ok()?.ok()
+        let asking = self.ask_within(node, request, self.patience_when_cut_off(false));
+        timeout(self.patience(), asking).await.ok()?.ok()
     }
 
     /// A job is authorized where it starts. Wherever it runs, it is the node's own.
@@ -169,8 +170,7 @@ impl Broker {
         if let Err(denial) = self.authorize_job::<O>(caller, topic) {
             return vec![Err(denial.into()); steps.len()];
         }
-        let patience = if O::IS_WRITE { self.patience() } else { self.patience_to_look() };
-        let deadline = Instant::now() + patience;
+        let start = Instant::now();
         let mut outcomes = vec![Err(Error::UnknownTopicId.into()); steps.len()];
         let mut open: Vec<usize> = (0..steps.len()).collect();
         while let Ok(topic) = self.partitions.topic(TopicKey::Id(topic)) {
@@ -184,7 +184,14 @@ impl Broker {
             open.retain(|place| {
                 outcomes[*place].as_ref().is_err_and(|it| it.kind == FaultKind::Moving)
             });
-            if open.is_empty() || Instant::now() >= deadline {
+            if self.is_cut_off() && start.elapsed() >= self.patience_when_cut_off(O::IS_WRITE) {
+                let why =
+                    "this node does not reach the quorum, and no leader that it knows answers";
+                for place in open.drain(..) {
+                    outcomes[place] = Err(Fault::new(FaultKind::Moving, why));
+                }
+            }
+            if open.is_empty() || start.elapsed() >= self.patience() {
                 break;
             }
             sleep(RETRY_PAUSE).await;
@@ -197,16 +204,10 @@ impl Broker {
         leader: Option<NodeId>,
         job: Job<O>,
     ) -> Vec<Result<O::Output, Fault>> {
-        let count = job.steps.len();
+        let (count, patience) = (job.steps.len(), self.patience_when_cut_off(O::IS_WRITE));
         let failure = match leader {
             Some(own) if own == self.id() => return O::perform(self, job).await,
-            Some(leader) if !O::IS_WRITE && self.is_cut_off() => {
-                match self.ask_briefly(leader, &O::request(job)).await {
-                    Some(outcomes) => return outcomes,
-                    None => Fault::new(FaultKind::Moving, format!("node {leader} does not answer")),
-                }
-            }
-            Some(leader) => match self.ask(leader, &O::request(job)).await {
+            Some(leader) => match self.ask_within(leader, &O::request(job), patience).await {
                 Ok(outcomes) => return outcomes,
                 Err(lost) if lost.was_sent && O::IS_WRITE => Fault::new(
                     FaultKind::Unavailable,

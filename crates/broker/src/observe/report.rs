@@ -93,10 +93,16 @@ impl Trend {
         self.0.push_back((now, free_bytes));
     }
 
+    /// At the slower of the paces over all samples and over their later half, so that a single step,
+    /// such as a new journal, soon stops counting.
     fn seconds_left(&self, now: Timestamp, free_bytes: u64) -> Option<u64> {
-        let &(then, free_then) = self.0.front().filter(|_| self.0.len() >= TREND_SAMPLES.1)?;
-        let taken = free_then.checked_sub(free_bytes).filter(|bytes| *bytes > 0)?;
-        Some((free_bytes as f64 * now.ms_since(then) as f64 / taken as f64 / 1000.0) as u64)
+        let from = |sample: usize| {
+            let &(then, free_then) =
+                self.0.get(sample).filter(|_| self.0.len() >= TREND_SAMPLES.1)?;
+            let taken = free_then.checked_sub(free_bytes).filter(|bytes| *bytes > 0)?;
+            Some((free_bytes as f64 * now.ms_since(then) as f64 / taken as f64 / 1000.0) as u64)
+        };
+        Some(from(0)?.max(from(self.0.len() / 2)?))
     }
 }
 
@@ -252,5 +258,13 @@ mod tests {
         (5..400).for_each(|minute| trend.note(at(minute), 10_000 - 10 * minute));
         assert_eq!(trend.seconds_left(at(400), 6000), Some(600 * 60));
         assert_eq!(trend.seconds_left(at(400), 9000), None);
+    }
+
+    #[test]
+    fn a_single_step_is_no_pace() {
+        let (mut trend, at) = (Trend::default(), |minute: u64| Timestamp(60_000 * minute as i64));
+        trend.note(at(0), 10_000);
+        (1..20).for_each(|minute| trend.note(at(minute), 9020 - minute));
+        assert_eq!(trend.seconds_left(at(20), 9000), Some(9000 * 60));
     }
 }
