@@ -10,6 +10,7 @@ mod flink;
 mod http_client;
 #[cfg(target_os = "linux")]
 mod kubernetes;
+mod migration;
 mod opensearch;
 mod postgres;
 mod postgres_sink;

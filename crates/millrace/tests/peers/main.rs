@@ -9,7 +9,6 @@ mod differential;
 mod group_tools;
 mod kafka_keys;
 mod keystores;
-mod migration;
 mod openapi;
 mod prometheus;
 mod serializers;
