@@ -262,6 +262,14 @@ impl Gathering<'_> {
                 _ => break seen,
             }
         };
+        // A reader that was led past deleted messages would not pass over those in its first batch.
+        if had == 0
+            && cursor.offset < seen.start
+            && let Some(first) = answer.batches.first_mut()
+            && first.base_offset() < seen.start
+        {
+            (*first, answer.file) = (first.starting_at(seen.start)?, None);
+        }
         answer.is_settled = seen.is_settled;
         // Those that began earlier came with the batches that it had.
         seen.aborted.retain(|aborted| had == 0 || aborted.first >= wanted.from);

@@ -16,8 +16,13 @@ fn a_running_consumer_that_retention_overtakes_is_not_left_to_its_reset_policy()
     let node = Node::start(BINARY, &[]);
     let (orders, mut client) = (Orders::create(&node, 1, json!({})), node.client());
     let topic = client.find_topic("orders").unwrap();
-    for numbers in [0..3, 3..6] {
-        orders.write(numbers);
+    // The new start lies inside a batch.
+    for _ in 0..3 {
+        let same_lane = json!({"key": "key", "value": "value"});
+        orders
+            .0
+            .post("/topics/orders/messages", json!({"messages": [same_lane, same_lane]}))
+            .expect(200);
         orders.await_routing();
     }
     assert_eq!(delete_below(&mut client, 3), 3);
