@@ -41,7 +41,7 @@ class Api:
             headers = {"Authorization": f"Bearer {self.token}", "Content-Type": kind}
             connection.request(method, path, None if body is None else json.dumps(body), headers)
             answer = connection.getresponse()
-            return answer.status, json.load(answer)
+            return answer.status, json.load(answer) if "json" in answer.getheader("Content-Type", "") else {}
         finally:
             connection.close()
 
@@ -95,7 +95,7 @@ def start_control_plane(programs: Path, home: Path) -> Api:
 
     def is_ready() -> bool:
         try:
-            return api("GET", "/api/v1/namespaces/default")[0] == 200
+            return api("GET", "/readyz")[0] == 200
         except OSError:
             return False
 

@@ -17,6 +17,7 @@ from pathlib import Path
 
 API_PORT = 6443
 USER = 1000
+BALANCERS = "balancer.test"
 HOSTS_BYTES = 8192
 RESTART_SECONDS = 5
 CONTAIN = Path(__file__).with_name("contain")
@@ -53,6 +54,9 @@ class Kubelet:
 
     def write_hosts(self) -> None:
         services = self.get("services")["items"]
+        for service in services:
+            if service["spec"]["type"] == "LoadBalancer" and not service["status"]["loadBalancer"]:
+                self.assign_balancer(service["metadata"]["namespace"], service["metadata"]["name"])
         lines = ["127.0.0.1 localhost"]
         for pod in self.pods.values():
             meta, spec = pod.seen["metadata"], pod.seen["spec"]
@@ -66,7 +70,7 @@ class Kubelet:
                     continue
                 domain = f"{name}.{meta['namespace']}.svc.cluster.local"
                 if wanted["type"] == "LoadBalancer":
-                    names.append(self.assign_balancer(service))
+                    names.append(f"{name}.{BALANCERS}")
                 elif wanted["clusterIP"] != "None":
                     names.append(domain)
                 elif name == spec["subdomain"]:
@@ -78,13 +82,9 @@ class Kubelet:
             with hosts.open("r+b", buffering=0) as file:
                 file.write(text.encode())
 
-    def assign_balancer(self, service: dict) -> str:
-        meta = service["metadata"]
-        host = f"{meta['name']}.balancer.test"
-        if not service["status"]["loadBalancer"]:
-            status = {"status": {"loadBalancer": {"ingress": [{"hostname": host}]}}}
-            self.api("PATCH", f"/api/v1/namespaces/{meta['namespace']}/services/{meta['name']}/status", status)
-        return host
+    def assign_balancer(self, namespace: str, name: str) -> None:
+        status = {"status": {"loadBalancer": {"ingress": [{"hostname": f"{name}.{BALANCERS}"}]}}}
+        self.api("PATCH", f"/api/v1/namespaces/{namespace}/services/{name}/status", status)
 
 
 class Pod:
