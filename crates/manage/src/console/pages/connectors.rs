@@ -90,13 +90,13 @@ pub(super) async fn show(Named(name): Named, visit: Visit) -> Reply {
     let columns = [words("Topic"), figure("Partition"), figure("Offsets"), figure("Below offset")];
     let body = html! {
         @if let Some(error) = &connector.error { (notice(tone, text(error))) }
-        (card("Status", facts([
+        (card("Status", html! { div.padded { (facts([
             ("Type", html! { (connector.r#type) }),
             ("State", state(&connector)),
             ("Lag", maybe(connector.lag.map(count))),
             ("Nodes", id_list(&connector.nodes)),
             ("Group", maybe(connector.group.as_ref().map(|it| name_link(it, Link::group(it))))),
-        ])))
+        ])) } }))
         @if !connector.expired.is_empty() {
             (card("Deleted before they were delivered", table(&columns, expired, html! {})))
         }
