@@ -127,7 +127,11 @@ impl Shelf {
         let key = |span: Span| self.key((Kind::Segment, span.name));
         let affected = manifest.pages.partition_point(|page| page.offsets.start < start);
         for page in &mut manifest.pages[..affected] {
-            let mut segments = self.segments(page).await?;
+            let mut segments = match self.segments(page).await {
+                // A sweep finds the segments that it listed.
+                Err(error) if error.is_loss() && page.offsets.end <= start => Vec::new(),
+                segments => segments?,
+            };
             doomed.extend(segments.extract_if(.., is_gone).map(key));
             match Span::sum(page.name, &segments) {
                 Some(rest) => *page = rest,

@@ -22,6 +22,13 @@ pub enum CloudError {
     Gap(Offset),
 }
 
+impl CloudError {
+    /// Whether the store answered, and has no sound object.
+    pub fn is_loss(&self) -> bool {
+        matches!(self, Self::Missing(_) | Self::Damaged(_))
+    }
+}
+
 pub type Pending<'a, T> = BoxFuture<'a, Result<T, CloudError>>;
 
 /// Keys are paths with `/`. Every call ends, if only with an error.

@@ -118,6 +118,22 @@ async fn retention_takes_whole_segments_out_of_pages_and_leaves_no_orphan() {
 }
 
 #[tokio::test]
+async fn a_lost_page_is_given_up_only_with_all_of_its_records() {
+    let mut filled = Filled::new().await;
+    let shelf = filled.shelf.clone();
+    let page = format!("{}/0000000000-000000000063.page", shelf.folder());
+    shelf.store.delete(vec![page.clone()]).await.unwrap();
+    let early = shelf.expire(&mut filled.manifest.clone(), Offset(127)).await;
+    assert_eq!(early, Err(CloudError::Missing(page)));
+    shelf.expire(&mut filled.manifest, Offset(128)).await.unwrap();
+    filled.name = name(2, 0);
+    shelf.put_manifest(filled.name, &mut filled.manifest).await.unwrap();
+    shelf.sweep(Some(filled.name), LeaderEpoch(2)).await.unwrap();
+    assert_eq!(filled.count().await, 150 - 64 + 1 + 1);
+    assert_eq!(filled.read(128).await, Ok(Offset(128)));
+}
+
+#[tokio::test]
 async fn a_changed_offset_in_an_object_is_damage() {
     let filled = Filled::new().await;
     let (store, key) =

@@ -112,7 +112,8 @@ impl Keeper {
         let _turn = broker.cloud.turns.acquire().await;
         let shelf =
             Shelf::new(broker.shared_store()?, Arc::clone(&view.topic.metadata.name), self.id);
-        if is_sweep_due {
+        // A sweep fails on a lost manifest or page, which a revision may replace.
+        if is_sweep_due && !is_outdated {
             self.next_sweep = Instant::now() + self.interval * INTERVALS_PER_SWEEP;
             shelf.sweep(tier.manifest, self.epoch).await?;
         } else {

@@ -30,7 +30,11 @@ impl Keeper {
         ready: &[Portion],
     ) -> Result<(), Setback> {
         let previous = view.tier.manifest;
-        let mut manifest = shelf.manifest(previous).await?;
+        let mut manifest = match shelf.manifest(previous).await {
+            // All that it listed is deleted, and a sweep finds those objects.
+            Err(error) if error.is_loss() && view.tier.is_empty() => Manifest::default(),
+            manifest => manifest?,
+        };
         let before = manifest.offsets.clone();
         let expired = shelf.expire(&mut manifest, view.tier.start).await?;
         let end = manifest.offsets.end;

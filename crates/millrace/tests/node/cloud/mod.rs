@@ -7,7 +7,7 @@ mod restoring;
 use std::fs;
 
 use kafka_protocol::ResponseError;
-use millrace_harness::{Cluster, Node, PATIENT, requests, wait_for};
+use millrace_harness::{Cluster, Node, PATIENT, requests, wait_for, wait_for_some};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -20,6 +20,12 @@ fn url_of(directory: &std::path::Path) -> String {
 
 fn keys(directory: &std::path::Path) -> Vec<String> {
     keys_in(&url_of(directory), &Default::default())
+}
+
+/// The task that a request `started`, once it has ended.
+fn outcome(http: &Http, started: &Value) -> Value {
+    let path = format!("/tasks/{}", started["task_id"].as_str().unwrap());
+    wait_for_some(|| Some(http.get(&path).expect(200)).filter(|task| task["state"] != "running"))
 }
 
 #[test]
@@ -119,4 +125,47 @@ fn a_missing_object_fails_its_readers_and_no_others() {
     wait_for(|| {
         Http::of(&node).get("/topics/events/messages?partition=0&offset=0&limit=1").status == 200
     });
+}
+
+#[test]
+fn uploads_go_on_once_the_records_of_a_lost_manifest_are_deleted() {
+    let node = Node::start(BINARY, &[OFTEN]);
+    let mut client = node.client();
+    let topic = client.create_topic("events", 1, COLD);
+    write(&mut client, &topic, 0..10);
+    await_cold(&mut client, &topic, 10);
+    let store = node.data_dir().join("cloud");
+    let manifest = keys(&store).into_iter().find(|key| key.ends_with(".manifest")).unwrap();
+    fs::remove_file(store.join(manifest)).unwrap();
+    write(&mut client, &topic, 10..20);
+    wait_for(|| node.log().contains("is held up"));
+    assert_eq!(client.start_offset(&topic, 0), 0);
+
+    assert_eq!(delete_below(&mut client, &topic, 10), 10);
+    await_cold(&mut client, &topic, 20);
+    // The new segment, and its manifest.
+    wait_for(|| keys(&store).len() == 2);
+    assert_holds(&mut client, &topic, 10..20);
+}
+
+#[test]
+fn the_node_with_the_sole_replica_is_drained() {
+    let store = TempDir::new().unwrap();
+    let url = url_of(store.path());
+    let cluster =
+        Cluster::start(BINARY, 2, &[PATIENT, &[OFTEN, ("cloud.url", url.as_str())]].concat());
+    let topic =
+        cluster.client().create(requests::creatable("events", 1, COLD).with_replication_factor(1));
+    let first = cluster.leader(&topic, 0);
+    let mut client = cluster[first].client();
+    write(&mut client, &topic, 0..20);
+    await_cold(&mut client, &topic, 20);
+    write(&mut client, &topic, 20..30);
+
+    let http = Http::of(&cluster[1]);
+    let started = http.post(&format!("/nodes/{first}/drain"), json!({})).expect(202);
+    assert_eq!(outcome(&http, &started)["state"], "done");
+    let mut client = cluster[3 - first].client();
+    wait_for(|| offset_at(&mut client, &topic, requests::LATEST) == 30);
+    assert_holds(&mut client, &topic, 0..30);
 }

@@ -2,18 +2,17 @@
 
 use std::process::Command;
 
-use millrace_harness::{Cluster, Node, PATIENT, requests, wait_for, wait_for_some};
+use millrace_harness::{Cluster, Node, PATIENT, requests, wait_for};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::life::*;
-use super::{keys, url_of};
+use super::{keys, outcome, url_of};
 use crate::http_client::Http;
 
 fn restore(http: &Http, name: &str, url: &str) -> Value {
     let started = http.post(&format!("/topics/{name}/restore"), json!({"url": url})).expect(202);
-    let path = format!("/tasks/{}", started["task_id"].as_str().unwrap());
-    wait_for_some(|| Some(http.get(&path).expect(200)).filter(|task| task["state"] != "running"))
+    outcome(http, &started)
 }
 
 #[test]
@@ -59,6 +58,27 @@ fn a_topic_keeps_its_offsets_takes_writes_and_leaves_the_original_alone() {
     [topic, copy].iter().for_each(|topic| cluster[1].client().delete_topic(topic));
     wait_for(|| keys(new.path()).is_empty());
     assert_eq!(keys(old.path()).len(), before.len());
+}
+
+#[test]
+fn a_restore_goes_on_after_its_node_is_killed() {
+    let mut old = Node::start(BINARY, &[OFTEN]);
+    let original =
+        old.client().create_topic("events", 1, &[COLD, &[("segment.bytes", "1048576")]].concat());
+    write(&mut old.client(), &original, 0..200);
+    await_cold(&mut old.client(), &original, 200);
+    old.kill();
+
+    let mut node = Node::start(BINARY, &[]);
+    let from = json!({"url": url_of(&old.data_dir().join("cloud"))});
+    let started = Http::of(&node).post("/topics/events/restore", from).expect(202);
+    node.kill();
+    node.restart();
+    assert_eq!(outcome(&Http::of(&node), &started)["state"], "done");
+    let mut client = node.client();
+    let topic = client.find_topic("events").unwrap();
+    wait_for(|| offset_at(&mut client, &topic, requests::LATEST) == 200);
+    assert_holds(&mut client, &topic, 0..200);
 }
 
 #[test]
