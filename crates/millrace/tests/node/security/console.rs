@@ -25,7 +25,7 @@ const OPEN: &[&str] = &[
     "/new/instance",
 ];
 /// What any page needs in its address, and any form in its body.
-const QUERY: &str = "topic=hidden-topic&partition=0&offset=0&to=latest&id=x&user=hidden-user&action=Read\
+const QUERY: &str = "topic=hidden-topic&partition=0&offset=0&to=latest&user=hidden-user&action=Read\
     &principal=User:hidden-user&operation=Read&resource=Topic:t&pattern=Literal&host=*&permission=Allow";
 const BODY: &str = "name=fresh&traffic=1&partitions=5&tags=team:other&protected=true&confirmation=hidden-topic\
     &with=1&value=1&force=true&admin=true&writes=1&cedar=permit(principal,action,resource);";
@@ -99,8 +99,14 @@ fn pages() -> Vec<(&'static str, String, bool)> {
             "policies" => ("hidden-policy", ""),
             _ => ("", "log.retention.ms"),
         };
+        // The list of schemas takes an id as a number to search for.
+        let id = if route == "/schemas" { "" } else { "x" };
         let path = route.replace("{name}", name).replace("{id}", "1");
-        (route, format!("{path}?{QUERY}&key={key}"), handler.trim_start().starts_with("form("))
+        (
+            route,
+            format!("{path}?{QUERY}&key={key}&id={id}"),
+            handler.trim_start().starts_with("form("),
+        )
     });
     pages.collect()
 }
