@@ -68,6 +68,9 @@ impl Transfer {
         {
             return Err(TransferError::NoRoom);
         }
+        // What only the journal has would be left for `finish`, which nothing paces.
+        from.detach(|log| async move { log.record(&mut *log.catalog.lock().await, &[id]).await })
+            .await?;
         to.hollow(id).await?;
         Ok(Self { from, to, id, copied: BTreeMap::new(), bytes: 0 })
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use millrace_broker::Acks;
 use millrace_disk::Op;
+use millrace_metadata::{ConfigChange, Scope};
 use millrace_sim::{Fault as DiskFault, SimDisk};
 use millrace_wire::NodeId;
 use rand::RngExt;
@@ -68,6 +69,30 @@ fn a_leader_and_a_follower_move_under_transactions_and_compaction() -> Result<()
         ensure!(settle(&mut trial, node)? == directory);
     }
     trial.judge().map(drop)
+}
+
+#[test]
+fn the_rate_holds_for_messages_that_only_the_journal_has() -> Result<()> {
+    let mut trial = staged(Kind::Plain, &[A])?;
+    let limit = |trial: &mut Trial, rate: &str| -> Result<()> {
+        let rate = [("replica.alter.log.dirs.io.max.bytes.per.second".to_owned(), rate.to_owned())];
+        let change = vec![(Scope::Cluster, ConfigChange::Replace(rate.into()))];
+        let answer = trial
+            .call(A, async move |it| it.configure(&caller(), change, false).await[0].is_ok())?;
+        ensure!(answer == Some(true));
+        Ok(())
+    };
+    limit(&mut trial, "0")?;
+    trial.write(A, 1, Acks::All)?;
+    ask(&mut trial, A, 1)?;
+    trial.cluster.run_for(3 * SECOND)?;
+    let broker = trial.cluster.machines[&A].broker().context("it is down")?;
+    let target = broker.describe_directories(&caller())?.remove(1).contents;
+    ensure!(target.is_some_and(|it| it.replicas.is_empty() && it.arriving.len() == 1));
+    drop(broker);
+    limit(&mut trial, "1000000")?;
+    ensure!(settle(&mut trial, A)? == 1);
+    Ok(())
 }
 
 /// Moves a sole replica to and fro, and has `fault` strike at each change to either disk in turn.
