@@ -5,6 +5,7 @@ use millrace_coordinator::{Start, TopicReport};
 use millrace_metadata::Topic;
 use millrace_wire::{Offset, PartitionIndex, Timestamp};
 
+use crate::diagnosis::to_the_second;
 use crate::model::GroupPartition;
 use crate::routes::Session;
 
@@ -68,8 +69,8 @@ pub(crate) async fn partitions(
             lag_seconds: extent
                 .as_ref()
                 .map(|_| next.map_or(0, |at| now.ms_since(at).max(0) / 1000)),
-            latest_consumption_time: consumed
-                .and_then(|at| jiff::Timestamp::from_second(at.0 / 1000).ok()),
+            waiting_since: next.map(to_the_second),
+            latest_consumption_time: consumed.map(to_the_second),
             blocked_by: blockers.map(|index| index.0).collect(),
         }
     });

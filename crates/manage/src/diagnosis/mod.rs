@@ -5,7 +5,6 @@ mod verdict;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use jiff::SignedDuration;
 use millrace_access::{Operation, Principal, Resource};
 use millrace_broker::{Caller, Focus, Isolation};
 use millrace_coordinator::{
@@ -111,9 +110,7 @@ impl Session {
                 topic: row.topic.clone(),
                 partition: row.partition,
                 offset,
-                since: (to_the_second(now)
-                    .checked_sub(SignedDuration::from_secs(signs.waited_seconds)))
-                .unwrap_or_default(),
+                since: row.waiting_since.unwrap_or_else(|| to_the_second(now)),
                 consumer: owners.get(&id).map(|name| (*name).to_owned()),
                 message: message.filter(|message| may_read && size(message) <= MAX_SHOWN_BYTES),
             });

@@ -90,6 +90,9 @@ pub struct GroupPartition {
     pub lag: Option<i64>,
     /// How long ago the next message was stored; 0 if there is none.
     pub lag_seconds: Option<i64>,
+    /// When the next message was stored, for a diagnosis to show.
+    #[serde(skip)]
+    pub waiting_since: Option<Timestamp>,
     /// When the last consumed message was stored, if it still is.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub latest_consumption_time: Option<Timestamp>,

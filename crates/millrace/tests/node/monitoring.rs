@@ -171,7 +171,7 @@ fn a_cluster_reports_each_series_once_names_its_failures_and_keeps_its_history_t
     cluster[3].kill();
     wait_for(|| risk(&Http::of(&cluster[1]), "no-quorum").is_some());
     assert_eq!(scrape(&cluster[1])[r#"millrace_quorum_reachable{node="1"}"#], 0.0);
-    assert!(Http::of(&cluster[1]).page("/").contains("cannot be listed. this node does not reach"));
+    assert!(Http::of(&cluster[1]).page("/").contains("no leader that it knows answers"));
 }
 
 #[test]
