@@ -34,10 +34,13 @@ impl KubernetesSettings {
         let config: Option<PathBuf> = values.optional(KUBERNETES_CONFIG);
         let in_cluster: bool = values.get(KUBERNETES_IN_CLUSTER);
         if values.text(FLEET_DRIVER) != "kubernetes" {
-            let reason = "an API server is named, which only the kubernetes driver uses";
-            return require(config.is_none() && !in_cluster, FLEET_DRIVER, reason).map(|()| None);
+            let reason = "it needs fleet.driver=kubernetes";
+            require(config.is_none(), KUBERNETES_CONFIG, reason)?;
+            require(!in_cluster, KUBERNETES_IN_CLUSTER, reason)?;
+            return Ok(None);
         }
-        let reason = "set either this or fleet.kubernetes.in.cluster=true";
+        let reason =
+            "fleet.driver=kubernetes needs either this or fleet.kubernetes.in.cluster=true";
         require(config.is_some() != in_cluster, KUBERNETES_CONFIG, reason)?;
 
         let list = |key| Vec::from_iter(values.list(key).map(str::to_owned));
