@@ -117,5 +117,10 @@ pub(crate) fn check(values: &Values) -> Result<(), SettingError> {
     if is_compacted(values) {
         return Err(values.invalid(CLEANUP_POLICY, "compaction needs storage.engine=local"));
     }
+    for key in [REMOTE_COPY_LAG_BYTES, REMOTE_COPY_LAG_MS] {
+        if values.text(key) != key.default {
+            return Err(SettingError::unsupported(key.name, "delayed uploads"));
+        }
+    }
     Ok(())
 }

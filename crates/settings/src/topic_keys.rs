@@ -61,9 +61,9 @@ keys! { TOPIC_KEYS:
     PREALLOCATE = "preallocate" or "log.preallocate", Flag, "false",
         "No effect: only the journal is preallocated.";
     REMOTE_COPY_LAG_BYTES = "remote.copy.lag.bytes" or "log.remote.copy.lag.bytes", Long(-1), "-1",
-        "No effect: a segment is uploaded as soon as it is sealed and stable.";
+        "A cloud topic takes only the default: a segment is uploaded as soon as it is sealed and stable.";
     REMOTE_COPY_LAG_MS = "remote.copy.lag.ms" or "log.remote.copy.lag.ms", Long(-1), "0",
-        "No effect: a segment is uploaded as soon as it is sealed and stable.";
+        "A cloud topic takes only the default: a segment is uploaded as soon as it is sealed and stable.";
     REMOTE_COPY_DISABLE = "remote.log.copy.disable", Flag, "false",
         "While `true`, a cloud topic uploads nothing.";
     REMOTE_DELETE_ON_DISABLE = "remote.log.delete.on.disable", Flag, "false",

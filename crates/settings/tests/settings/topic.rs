@@ -73,6 +73,8 @@ fn bad_values_and_missing_features_are_refused_by_name() {
         "retention.sm=1",
         "cleanup.policy=compact storage.engine=cloud",
         "remote.storage.enable=true storage.engine=local",
+        "remote.copy.lag.ms=1000 storage.engine=cloud",
+        "remote.copy.lag.bytes=1000 storage.engine=cloud",
         "message.order=normal cleanup.policy=delete,compact",
         "partitioning=range cleanup.policy=compact",
         "partitioning=range message.order=normal",
@@ -120,7 +122,7 @@ fn an_error_repeats_only_the_start_of_a_huge_input() {
 fn what_is_described_can_be_set_again_and_changes_nothing() {
     let settings = load("");
     let described = settings.describe_topic(&BTreeMap::new()).into_iter();
-    let all = described.map(|key| (key.name.to_owned(), key.value.unwrap())).collect();
+    let all = described.map(|key| (key.name.to_owned(), key.value.unwrap_or_default())).collect();
     assert_eq!(check_topic_overrides(&all), Ok(()));
     assert_eq!(settings.topic_config(&all), TopicConfig::default());
     assert!(settings.describe_topic(&all).iter().all(|key| key.source == Source::Topic));
