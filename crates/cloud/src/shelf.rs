@@ -178,7 +178,10 @@ impl Shelf {
         let keys = self.store.list(self.folder()).await?;
         let found = keys.iter().filter_map(|key| parse_file(key.rsplit('/').next()?));
         let found: BTreeSet<Object> = found.collect();
-        let orphans = found.difference(&kept).filter(|(_, name)| name.epoch <= epoch);
+        // A lost quorum may have recorded objects that its survivors never heard of.
+        let is_judged =
+            |of: LeaderEpoch| of <= epoch && !millrace_metadata::spans_recovery(of, epoch);
+        let orphans = found.difference(&kept).filter(|(_, name)| is_judged(name.epoch));
         let orphans: Vec<String> = orphans.map(|&object| self.key(object)).collect();
         if orphans.is_empty() { Ok(()) } else { self.store.delete(orphans).await }
     }

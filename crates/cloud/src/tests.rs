@@ -118,6 +118,16 @@ async fn retention_takes_whole_segments_out_of_pages_and_leaves_no_orphan() {
 }
 
 #[tokio::test]
+async fn what_a_lost_quorum_may_have_recorded_is_no_orphan() {
+    let filled = Filled::new().await;
+    let before = filled.count().await;
+    filled.shelf.sweep(None, LeaderEpoch(1_000_001)).await.unwrap();
+    assert_eq!(filled.count().await, before);
+    filled.shelf.sweep(None, LeaderEpoch(2)).await.unwrap();
+    assert_eq!(filled.count().await, 0);
+}
+
+#[tokio::test]
 async fn a_lost_page_is_given_up_only_with_all_of_its_records() {
     let mut filled = Filled::new().await;
     let shelf = filled.shelf.clone();

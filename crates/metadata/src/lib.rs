@@ -39,7 +39,7 @@ pub use quotas::{
 };
 pub use ranges::{Conversion, Partitioning, RangeFault, SealReport};
 pub use record::{FormatError, Record, decode, encode};
-pub use recovery::recover_from;
+pub use recovery::{recover_from, spans_recovery};
 pub use refusal::{AssignmentFault, Refusal};
 pub use request::{
     ConfigChange, ConfigEdit, Election, Growth, IsrChange, LogEndReport, NewTopic, Registration,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use millrace_wire::ProducerId;
+use millrace_wire::{LeaderEpoch, ProducerId};
 
 use crate::{Image, NodeState, Partition, Record, Replicas};
 
@@ -28,6 +28,11 @@ pub fn recover_from(image: &Image) -> Image {
         }
     }
     records.iter().collect()
+}
+
+/// Whether a recovery may lie between two epochs of a partition.
+pub fn spans_recovery(earlier: LeaderEpoch, later: LeaderEpoch) -> bool {
+    earlier.0 / EPOCH_LEAP != later.0 / EPOCH_LEAP
 }
 
 fn leap(partition: &mut Partition) {
