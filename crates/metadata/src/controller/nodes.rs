@@ -60,7 +60,6 @@ impl Draft {
         let common = self.image.nodes().map(|node| node.supports).min();
         if let Some(level) = common.filter(|level| *level > self.image.feature_level()) {
             self.emit(Record::FeatureLevelRaised(level));
-            self.release_all_expired();
         }
         Response::Done
     }

@@ -159,11 +159,6 @@ impl Draft {
         Response::Done
     }
 
-    /// For those that expired while the cluster could not release them.
-    pub(super) fn release_all_expired(&mut self) {
-        self.release_expired(self.image.partitions().map(|(id, _)| id).collect());
-    }
-
     fn release_expired(&mut self, mut ids: Vec<PartitionId>) {
         // An older release would show them as offline.
         if self.require(FeatureLevel(3)).is_err() {

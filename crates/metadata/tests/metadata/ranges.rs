@@ -206,8 +206,9 @@ fn an_expired_partition_gives_up_its_replicas_and_counts_no_more() {
     assert_eq!((orders.partitions[4].replicas.len(), orders.min_in_sync()), (3, 2));
 }
 
+/// Nothing tells it from one that lost its messages.
 #[test]
-fn what_expired_beside_an_older_release_is_released_by_the_upgrade() {
+fn what_expired_beside_an_older_release_keeps_its_replicas() {
     let mut cluster = Cluster::default();
     cluster.start_as(Registration { supports: FeatureLevel(2), ..registration(1) });
     cluster.create(range_topic("orders")).unwrap();
@@ -217,7 +218,7 @@ fn what_expired_beside_an_older_release_is_released_by_the_upgrade() {
     cluster.crash(&[1]);
     cluster.start_as(registration(1));
     cluster.done(Request::RaiseFeatureLevel);
-    assert!(cluster.named("orders").partitions[0].is_released());
+    assert!(!cluster.named("orders").partitions[0].is_released());
 }
 
 #[test]
