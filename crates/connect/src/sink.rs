@@ -20,8 +20,11 @@ pub trait Sink: Send + Sync {
         context: &'a Context,
         partition: &'a Partition,
         cursor: Offset,
-    ) -> BoxFuture<'a, Result<(Box<dyn Writer>, Offset), Failure>>;
+    ) -> BoxFuture<'a, Result<Opened, Failure>>;
 }
+
+/// A partition's writer, and the offset to read from.
+type Opened = (Box<dyn Writer>, Offset);
 
 /// Delivers one partition, in order. It may be dropped at any point, and is after [`Failure::Retry`]:
 /// the runtime then opens the partition again.

@@ -50,9 +50,12 @@ struct State {
     node_fetch: Arc<Mutex<Bucket>>,
 }
 
-/// The buckets that one client draws on, each with its key and its rate.
+/// A bucket, with its key and its rate.
+type Account = (QuotaKey, f64, Arc<Mutex<Bucket>>);
+
+/// What one client draws on.
 #[derive(Default)]
-struct Accounts(SmallVec<[(QuotaKey, f64, Arc<Mutex<Bucket>>); 2]>);
+struct Accounts(SmallVec<[Account; 2]>);
 
 impl Limits {
     pub fn new() -> Self {

@@ -36,9 +36,11 @@ const REPAIR_INTERVAL: Duration = Duration::from_secs(60);
 pub(crate) struct Kubernetes {
     settings: KubernetesSettings,
     namespace: Namespace,
-    /// What each instance's network was last set up for, and when.
-    networks: Mutex<BTreeMap<InstanceId, (BTreeSet<BrokerId>, Exposure, Instant)>>,
+    networks: Mutex<BTreeMap<InstanceId, NetworkSetUp>>,
 }
+
+/// What an instance's network was last set up for, and when.
+type NetworkSetUp = (BTreeSet<BrokerId>, Exposure, Instant);
 
 impl Kubernetes {
     pub async fn open(settings: KubernetesSettings) -> Result<Self, DriverError> {

@@ -27,7 +27,7 @@ const MAX_SHOWN_BYTES: usize = 64 << 10;
 /// What a group finds at its position in a partition.
 enum Ahead {
     Nothing,
-    Message(Message),
+    Message(Box<Message>),
     OpenTransaction(Offset),
 }
 
@@ -92,7 +92,7 @@ impl Session {
             let (offset, message) =
                 match self.ahead(topic, id.index, Offset(position)..latest).await {
                     Ok(Ahead::Nothing) => continue,
-                    Ok(Ahead::Message(message)) => (message.offset, Some(message)),
+                    Ok(Ahead::Message(message)) => (message.offset, Some(*message)),
                     Ok(Ahead::OpenTransaction(offset)) => {
                         signs.awaits_transaction = true;
                         (offset.0, None)
@@ -128,7 +128,7 @@ impl Session {
         let caller = Caller { principal: Principal::Node, ..self.caller.clone() };
         let node = Self { broker: self.broker.clone(), caller };
         let stopped = match node.next_message(topic, (index, unread.start), false).await? {
-            Ok(message) => return Ok(Ahead::Message(message)),
+            Ok(message) => return Ok(Ahead::Message(message.into())),
             Err(stopped) if stopped >= unread.end => return Ok(Ahead::Nothing),
             Err(stopped) => stopped,
         };
@@ -142,7 +142,7 @@ impl Session {
         Ok(node
             .next_message(topic, (index, stopped), true)
             .await?
-            .map_or(Ahead::Nothing, Ahead::Message))
+            .map_or(Ahead::Nothing, |message| Ahead::Message(message.into())))
     }
 }
 

@@ -6,7 +6,7 @@ use millrace_metadata::{
 use crate::scenario::Cluster;
 
 fn ann() -> QuotaEntity {
-    QuotaEntity::new([("user", Some("ann")), ("client-id", None)]).unwrap()
+    QuotaEntity::new([("user", Some("ann")), ("client-id", None)]).expect("a valid entity")
 }
 
 fn alter(cluster: &mut Cluster, edits: &[(&str, Option<f64>)]) -> Result<(), Refusal> {

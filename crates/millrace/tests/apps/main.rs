@@ -1,5 +1,7 @@
 //! Applications too large to install for every run. `scripts/test APP` installs and tests one.
 
+#![allow(clippy::unwrap_used)]
+
 mod cloud;
 #[path = "../node/connectors/api.rs"]
 mod connector_api;

@@ -1,5 +1,7 @@
 //! Tests of the real binary that need the peers from `scripts/install-peers`.
 
+#![allow(clippy::unwrap_used)]
+
 mod acl_tool;
 mod admin_tools;
 mod clients;
