@@ -4,7 +4,7 @@
 //! Nothing here does I/O, reads a clock or draws a random number. An image changes only by
 //! [`Image::apply`], so a restart and a running node reach the same state by the same code.
 //!
-//! Start reading at `record.rs`, then `partition.rs`, `image.rs` and `controller/mod.rs`.
+//! Start reading at `record.rs`, then `partition.rs`, `image/replay.rs` and `controller/mod.rs`.
 
 mod acls;
 mod cluster;

@@ -1,18 +1,17 @@
-//! Reading a partition, finding offsets in it, and deleting its oldest records.
+//! Reading a partition.
+
+mod deleting;
+mod offsets;
 
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
 
-use futures_util::future::join_all;
-use millrace_access::{Operation, Principal};
-use millrace_log::{Aborted, Aborts, Damage, Found, Isolation, Log, Read, ReadError, Stored};
+use millrace_access::Operation;
+use millrace_log::{Aborted, Aborts, Damage, Isolation, Log, Read, ReadError, Stored};
 use millrace_replica::Refusal;
-use millrace_wire::{Batch, LeaderEpoch, Offset, PartitionId, PartitionIndex, Timestamp};
-use tokio::time::{Instant, timeout_at};
+use millrace_wire::{Batch, Offset, PartitionId, PartitionIndex, Timestamp};
 
-use crate::audit::Change;
 use crate::partitions::{Led, Wanted, Watch};
 use crate::{Broker, Caller, Error, TopicKey};
 
@@ -227,197 +226,6 @@ impl Broker {
             read.await?.batches
         };
         Ok(batches.first().map(|batch| batch.header().max_timestamp.clamp(first, last)))
-    }
-
-    pub fn offsets(
-        &self,
-        caller: &Caller,
-        topic: TopicKey<'_>,
-        index: PartitionIndex,
-    ) -> Result<Offsets, Error> {
-        self.authorize_topic(caller, Operation::Describe, topic)?;
-        let led = match self.partitions.led(topic, index, None) {
-            Err(Error::Released { end, .. }) => {
-                return Ok(Offsets {
-                    earliest: end,
-                    latest: end,
-                    stable: end,
-                    bytes: 0,
-                    damage: None,
-                });
-            }
-            led => led?,
-        };
-        let extent = led.log.extent(led.id).ok_or(Error::UnknownPartition)?;
-        Ok(Offsets {
-            earliest: self.partitions.start(led.id, extent.start),
-            latest: led.end()?,
-            stable: led.stable()?,
-            bytes: self.bytes_in_both_tiers(&led).unwrap_or(extent.bytes),
-            damage: extent.damage,
-        })
-    }
-
-    /// `None` when no record matches a time.
-    pub async fn find_offset(
-        &self,
-        caller: &Caller,
-        topic: TopicKey<'_>,
-        index: PartitionIndex,
-        expected: Option<LeaderEpoch>,
-        position: Position,
-        isolation: Isolation,
-    ) -> Result<Option<Found>, Error> {
-        self.authorize_topic(caller, Operation::Describe, topic)?;
-        let led = match self.partitions.led(topic, index, expected) {
-            Err(Error::Released { end: offset, epoch }) => {
-                let found = Found { offset, timestamp: Timestamp::NONE, epoch };
-                return Ok(matches!(
-                    position,
-                    Position::Earliest | Position::EarliestLocal | Position::Latest
-                )
-                .then_some(found));
-            }
-            led => led?,
-        };
-        let at = |offset, epoch: Option<_>| Found {
-            offset,
-            timestamp: Timestamp::NONE,
-            epoch: epoch.unwrap_or(led.epoch),
-        };
-        let visible = isolation.end(led.high_watermark, led.stable()?);
-        let end = led.end().map(|_| visible);
-        let time = match position {
-            Position::Latest => return Ok(Some(at(end?, None))),
-            Position::Earliest | Position::EarliestLocal => {
-                let local = led.local_start()?;
-                let start = self.partitions.start(led.id, local);
-                if position == Position::Earliest && start < local {
-                    // Only the store knows its epoch, and this answer does not wait for the store.
-                    return Ok(Some(at(start, Some(LeaderEpoch(-1)))));
-                }
-                let start = start.max(local);
-                return Ok(Some(at(start, led.log.epoch_at(led.id, start))));
-            }
-            Position::LastUploaded => {
-                let tier = self.partitions.tier(led.id);
-                return Ok((!tier.is_empty()).then(|| at(tier.end + -1, tier.last_epoch)));
-            }
-            Position::NextToUpload => {
-                let tier = self.partitions.tier(led.id);
-                return Ok(tier.manifest.map(|_| at(tier.end, led.log.epoch_at(led.id, tier.end))));
-            }
-            Position::Time(time) => Some(time),
-            Position::MaxTime => None,
-        };
-        let (local, found) = loop {
-            let (local, _turn) = (led.local_start()?, self.partitions.stored_reads.acquire().await);
-            let found = match time {
-                Some(time) => led.log.find_time(led.id, time, visible).await,
-                None => led.log.find_max_time(led.id, end?).await,
-            };
-            // What the log dropped meanwhile may be uploaded, and have an earlier match.
-            if led.local_start()? == local || self.partitions.tier(led.id).is_empty() {
-                break (local, found.map_err(|error| self.report(led.id, error))?);
-            }
-        };
-        match self.find_uploaded(led.id, local, time, found).await?.or(found) {
-            // A match may lie in what the last leader had committed.
-            None => Ok(end.map(|_| None)?),
-            found => Ok(found),
-        }
-    }
-
-    /// The newest leader epoch up to `epoch`, and where it ends. `None` for an epoch that is yet to come.
-    pub(crate) fn end_of_epoch(
-        &self,
-        caller: &Caller,
-        topic: TopicKey<'_>,
-        index: PartitionIndex,
-        expected: Option<LeaderEpoch>,
-        epoch: LeaderEpoch,
-    ) -> Result<Option<(LeaderEpoch, Offset)>, Error> {
-        if !self.holds_cluster_acl(caller, Operation::ClusterAction) {
-            self.authorize_topic(caller, Operation::Describe, topic)?;
-        }
-        let led = match self.partitions.led(topic, index, expected) {
-            Err(Error::Released { end, .. }) => return Ok(Some((epoch, end))),
-            led => led?,
-        };
-        let (found, end) = led.log.end_of_epoch(led.id, epoch).ok_or(Error::UnknownPartition)?;
-        let found = if epoch == led.epoch { epoch } else { found };
-        Ok((LeaderEpoch(0)..=led.epoch).contains(&epoch).then_some((found, end)))
-    }
-
-    /// Deletes each partition's records below an offset, or all of them, and gives its new start.
-    /// It waits up to `timeout` for the in-sync replicas to do the same.
-    pub async fn delete_records(
-        &self,
-        caller: &Caller,
-        requests: &[(TopicKey<'_>, PartitionIndex, Option<Offset>)],
-        timeout: Duration,
-    ) -> Vec<Result<Offset, Error>> {
-        let mut by_log: Vec<(Arc<Log>, Vec<_>)> = Vec::new();
-        let mut admit =
-            |&(topic, index, before): &(TopicKey<'_>, PartitionIndex, Option<Offset>)| {
-                self.authorize_topic(caller, Operation::Delete, topic)?;
-                let (led, topic) =
-                    (self.partitions.led(topic, index, None)?, self.partitions.topic(topic)?);
-                let before = match before {
-                    Some(before) if before <= led.high_watermark => before,
-                    _ => led.end().map(|end| before.unwrap_or(end))?,
-                };
-                Error::refuse_inlet(&topic.metadata)?;
-                if topic.log_config.internal {
-                    return Err(Error::InternalTopic);
-                } else if topic.config.mirrored && caller.principal != Principal::Node {
-                    return Err(Error::Mirrored);
-                } else if topic.config.compact && !topic.config.delete && !topic.config.mirrored {
-                    return Err(Error::CompactedOnly);
-                } else if !(Offset(0)..=led.high_watermark).contains(&before) {
-                    return Err(Error::OutOfRange { start: Offset(0), end: led.high_watermark });
-                }
-                match by_log.iter_mut().find(|(log, _)| Arc::ptr_eq(log, &led.log)) {
-                    _ if topic.config.cloud.is_some() => {}
-                    Some((_, starts)) => starts.push((led.id, before)),
-                    None => by_log.push((Arc::clone(&led.log), vec![(led.id, before)])),
-                }
-                self.record_change(caller, |image| {
-                    Change::of_partition("DeleteRecords", image, led.id, format!("before {before}"))
-                });
-                Ok((led, before))
-            };
-        let admitted: Vec<_> = requests.iter().map(&mut admit).collect();
-        for (log, starts) in by_log {
-            // A log that failed leaves its starts where they were, which shows below.
-            let _ = log.delete_before(starts).await;
-        }
-        let admitted = join_all(admitted.into_iter().map(|it| self.delete_uploaded(it))).await;
-        let outcome = |(led, before): (Led, Offset)| {
-            let Some(extent) = led.log.extent(led.id) else {
-                let now = self.partitions.led(TopicKey::Id(led.id.topic), led.id.index, None);
-                let released = now.err().filter(|error| matches!(error, Error::Released { .. }));
-                return Err(released.unwrap_or(Error::UnknownPartition));
-            };
-            let start = extent.start;
-            self.partitions.start_moved(led.id);
-            if start >= before { Ok((led, start)) } else { Err(Error::Offline) }
-        };
-        let deleted: Vec<_> = admitted.into_iter().map(|it| it.and_then(outcome)).collect();
-        let (deadline, mut starts) = (Instant::now() + timeout, Vec::new());
-        for deleted in deleted {
-            let everywhere = async {
-                let (led, start) = match deleted {
-                    Err(Error::Released { end, .. }) => return Ok(end),
-                    deleted => deleted?,
-                };
-                let replicated = self.partitions.start_replicated(led.id, led.epoch, start).await;
-                replicated.map(|()| self.partitions.start(led.id, start))
-            };
-            let timed_out = Err(Refusal::TimedOut.into());
-            starts.push(timeout_at(deadline, everywhere).await.unwrap_or(timed_out));
-        }
-        starts
     }
 
     pub(crate) async fn read_stored(
