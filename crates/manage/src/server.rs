@@ -53,10 +53,8 @@ impl HttpServer {
         let certificates =
             settings.http_tls.as_ref().map(|it| Certificates::for_server("HTTP", it));
         let certificates = certificates.transpose()?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listen = |address: &Address, key: &str| {
-            let _context = runtime.enter();
-            bind(address).and_then(TcpListener::from_std).map_err(|why| {
+            bind(address).map_err(|why| {
                 io::Error::new(why.kind(), format!("cannot listen on {address} ({key}): {why}"))
             })
         };
@@ -64,10 +62,16 @@ impl HttpServer {
         let registry =
             settings.registry_listener.as_ref().map(|it| listen(it, "registry.listener"));
         let (registry, address) = (registry.transpose()?, listener.local_addr()?);
-        let registry_address = registry.as_ref().map(TcpListener::local_addr).transpose()?;
+        let registry_address = registry.as_ref().map(|it| it.local_addr()).transpose()?;
         if let Some(address) = registry_address {
             tracing::info!("The schema registry listens on {address}");
         }
+        // The caller's thread may not drop a runtime, so it is made after all that usually fails.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let (listener, registry) = {
+            let _context = runtime.enter();
+            (TcpListener::from_std(listener)?, registry.map(TcpListener::from_std).transpose()?)
+        };
         let api = Arc::new(Api::new(settings));
         let (finish, finished) = oneshot::channel();
         let (thread_api, tls) = (api.clone(), certificates.clone());
