@@ -67,7 +67,7 @@ fn a_joiner_gets_a_free_id_but_not_one_in_use_nor_entry_with_another_clusters_da
     assert_eq!((&seen["nodes"][1]["id"], &seen["nodes"][2]), (&json!(2), &Value::Null));
     assert_eq!(
         Http::of(&joiner).post("/cluster/upgrade", Value::Null).expect(200)["feature_level"],
-        2
+        3
     );
 }
 

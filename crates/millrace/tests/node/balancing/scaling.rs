@@ -57,7 +57,14 @@ fn skewed_traffic_is_even_after_growing_to_five_nodes_and_after_shrinking_to_thr
     }
     let rounds = write_skewed(Http::of(&cluster[1]));
     let joined = [(); 2].map(|()| cluster.join(BINARY, PATIENT));
-    wait_for(|| rounds.load(Relaxed) >= 20);
+    // Rates look back for 20 s, which is at most this many rounds.
+    let measure = || {
+        for _ in 0..100 {
+            let before = rounds.load(Relaxed);
+            wait_for(|| rounds.load(Relaxed) > before);
+        }
+    };
+    measure();
 
     let preview = http.post("/cluster/rebalance", json!({"dry_run": true})).expect(200);
     assert!(
@@ -67,6 +74,7 @@ fn skewed_traffic_is_even_after_growing_to_five_nodes_and_after_shrinking_to_thr
     assert_eq!(http.get("/tasks").expect(200)["tasks"], json!([]));
     finish(&http, &start(&http, "/cluster/rebalance", &json!({})));
     assert_even(&http, 5);
+    measure();
 
     wait_for(|| http.get("/cluster").expect(200)["voters"] == json!([1, 2, 3, 4, 5]));
     let removals = joined.map(|id| start(&http, &format!("/nodes/{id}/remove"), &json!({})));

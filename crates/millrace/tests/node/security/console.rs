@@ -23,12 +23,15 @@ const OPEN: &[&str] = &[
     "/new/connector",
     "/instances",
     "/new/instance",
+    "/schemas",
+    "/new/schema",
 ];
 /// What any page needs in its address, and any form in its body.
 const QUERY: &str = "topic=hidden-topic&partition=0&offset=0&to=latest&user=hidden-user&action=Read\
     &principal=User:hidden-user&operation=Read&resource=Topic:t&pattern=Literal&host=*&permission=Allow";
 const BODY: &str = "name=fresh&traffic=1&partitions=5&tags=team:other&protected=true&confirmation=hidden-topic\
-    &with=1&value=1&force=true&admin=true&writes=1&cedar=permit(principal,action,resource);";
+    &with=1&value=1&force=true&admin=true&writes=1&cedar=permit(principal,action,resource);\
+    &subject=fresh&type=AVRO&schema=%22string%22";
 
 struct Browser {
     http: Http,
@@ -95,6 +98,7 @@ fn pages() -> Vec<(&'static str, String, bool)> {
             "instances" => ("hidden-instance", ""),
             "connectors" => ("hidden-connector", ""),
             "users" => ("hidden-user", ""),
+            "schemas" => ("hidden-subject", ""),
             "tasks" => ("1", ""),
             "policies" => ("hidden-policy", ""),
             _ => ("", "log.retention.ms"),
