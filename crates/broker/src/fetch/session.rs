@@ -37,6 +37,7 @@ pub(crate) struct SessionTopic {
     /// Topics are answered in the order in which they were first asked for.
     pub(super) rank: u64,
     /// The version of the ACLs under which the session's owner was last found to be allowed to read it.
+    /// At first it is none that can occur: even without ACLs, tables are refused.
     pub(super) granted_under: AtomicU64,
 }
 
@@ -116,7 +117,7 @@ impl Session {
                 let topic = Arc::new(SessionTopic {
                     naming: naming.clone(),
                     rank: self.topics_added,
-                    granted_under: AtomicU64::default(),
+                    granted_under: AtomicU64::new(u64::MAX),
                 });
                 TopicSlots { topic, tokens: HashMap::default() }
             });

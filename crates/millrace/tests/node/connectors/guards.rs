@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use millrace_harness::Authority;
+use kafka_protocol::ResponseError;
+use millrace_harness::{Authority, requests, wait_for_some};
 use serde_json::json;
 
 use super::{Receiver, start};
@@ -81,4 +82,18 @@ fn the_console_creates_and_changes_a_connector_without_showing_or_losing_its_cre
     let status = api.drain();
     assert_eq!([&status["tags"]["team"], &status["config"]["topics"]], ["a", "t,dead"]);
     assert!(receiver.heads()[0].contains("authorization: Bearer hunter1"));
+}
+
+#[test]
+fn no_kafka_client_fetches_the_configurations_where_there_are_no_acls() {
+    let (node, api, receiver) = start(1);
+    api.create("http-sink", json!({"url": receiver.url, "credentials": {"token": "hunter1"}}));
+    let mut client = node.client();
+    let table = wait_for_some(|| client.find_topic("__millrace_connectors"));
+    // By name, and by id.
+    for version in [12, 13] {
+        let answer = client.call(version, &requests::fetch(&table, 0, 0));
+        let code = answer.responses[0].partitions[0].error_code;
+        assert_eq!(code, ResponseError::TopicAuthorizationFailed.code(), "version {version}");
+    }
 }
