@@ -147,7 +147,15 @@ impl Connectors<'_> {
         self.record(action, name, String::new(), |rows| {
             Ok(match find(rows, name)? {
                 now if now.state == state => Vec::new(),
-                now => Definition { state: state.clone(), ..now }.revised(rows),
+                now => {
+                    // A configuration that no longer passes its check moves no message.
+                    if state == State::Running
+                        && let Ok(checked) = Checked::new(&now.kind, &now.config)
+                    {
+                        rights::authorize_topics(self.broker, self.caller, &checked)?;
+                    }
+                    Definition { state: state.clone(), ..now }.revised(rows)
+                }
             })
         })
         .await

@@ -17,6 +17,8 @@ use crate::{Connectors, Context, Failure, Keys, Plan, Progress, secrets};
 
 /// After this, the status goes without its lag.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// A target's refusal may quote the message.
+const WITHHELD: &str = "the reason is shown only to those who may read the connector's topics";
 
 pub struct Status {
     pub name: String,
@@ -73,6 +75,10 @@ impl Connectors<'_> {
             progress: Value::Null,
         };
         if let Ok(context) = self.context(definition) {
+            let reads = |name: &String| broker.may(caller, Operation::Read, Resource::Topic(name));
+            if status.error.is_some() && !context.checked.topics.iter().all(reads) {
+                status.error = Some(WITHHELD.to_owned());
+            }
             _ = timeout(PATIENCE, status.measure(&context, &rows)).await;
         }
         if status.state != State::Running {

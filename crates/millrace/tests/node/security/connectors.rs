@@ -1,11 +1,12 @@
 //! Who may create a connector, and the commands for one.
 
+use millrace_harness::wait_for;
 use serde_json::json;
 
 use super::commands::run;
 use super::{ADMIN_TOKEN, each, start};
 
-/// No socket can have this port, and the topics stay empty.
+/// No socket can have this port, so nothing is ever delivered.
 const ALLOWED: &str = "127.0.0.1:0";
 
 #[test]
@@ -51,6 +52,24 @@ fn a_connector_needs_the_rights_to_its_topics_and_an_address_that_is_allowed() {
         ["CreateConnector", "PauseConnector", "DeleteConnector"].iter().all(|it| log.contains(it))
     );
     assert!(!log.contains("hunter2"));
+}
+
+#[test]
+fn who_may_not_read_a_sinks_topics_neither_sees_its_error_nor_resumes_it() {
+    let (_node, admin) = start(&[]);
+    admin.send("POST /topics", json!({"name": "t"})).expect(201);
+    admin.send("POST /topics/t/messages", json!({"messages": [{"value": "a"}]})).expect(200);
+    let config = json!({"topics": ["t"], "url": format!("http://{ALLOWED}")});
+    let sink = json!({"name": "c", "type": "http-sink", "config": config});
+    admin.send("POST /connectors", sink).expect(201);
+    let ann = admin.create_user("ann", &[]);
+    admin.put_policy("own", r#"permit (principal == User::"ann", action, resource is Connector);"#);
+    wait_for(|| admin.get("/connectors/c")["error"].to_string().contains("cannot reach"));
+    wait_for(|| ann.get("/connectors/c")["error"].to_string().contains("shown only to"));
+
+    ann.ask("POST /connectors/c/pause").expect(200);
+    ann.ask("POST /connectors/c/resume").expect_problem(403, r#"may not Read Topic::"t""#);
+    admin.ask("POST /connectors/c/resume").expect(200);
 }
 
 #[test]
