@@ -51,6 +51,13 @@ impl Instances<'_> {
         }
 
         let remote = self.fleet()?.remote(&record)?;
+        // Whoever sets a user's password has that user's roles.
+        if let ["users", user] = path[..]
+            && method != Method::GET
+            && remote.has_role(user).await?
+        {
+            self.broker.authorize(self.caller, Alter, Resource::Cluster)?;
+        }
         let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
         let is_change = method != Method::GET && needed.is_none_or(|it| it.contains(&Alter));
         let detail = format!("{method} {}", url.path());

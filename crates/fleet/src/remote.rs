@@ -70,6 +70,18 @@ impl Remote<'_> {
         answer(self.request(Method::GET, "cluster")).await
     }
 
+    /// `user` is a segment of a path, and so is escaped already.
+    pub async fn has_role(self, user: &str) -> Result<bool, Fault> {
+        #[derive(Deserialize)]
+        struct User {
+            roles: Vec<String>,
+        }
+        match answer::<User>(self.request(Method::GET, &format!("users/{user}"))).await {
+            Err(fault) if fault.kind == FaultKind::NotFound => Ok(false),
+            found => found.map(|it| !it.roles.is_empty()),
+        }
+    }
+
     pub async fn raise_feature_level(self) -> Result<Cluster, Fault> {
         answer(self.request(Method::POST, "cluster/upgrade")).await
     }

@@ -219,6 +219,15 @@ fn instances_have_their_own_endpoints_limits_data_and_credentials() {
     assert!(own.len() == 2 && own.iter().all(|it| !others.contains(it) && !shown.contains(it)));
     assert!(!shown.contains("PRIVATE KEY"));
 
+    let owner = admin.create_user("owner", &[]);
+    let all = r#"permit (principal == User::"owner", action, resource is Instance);"#;
+    admin.put_policy("owner", all);
+    let root = json!({"name": "root", "roles": ["admin"]});
+    admin.send("POST /instances/open/users", root).expect(201);
+    owner.send("PATCH /instances/open/users/root", json!({"password": "mine"})).expect(403);
+    owner.ask("DELETE /instances/open/users/root").expect(403);
+    owner.send("PATCH /instances/open/users/app", json!({"password": "mine"})).expect(200);
+
     admin.ask("DELETE /instances/open").expect(204);
     wait_for(|| admin.ask("GET /instances/open").status == 404);
     assert!(Client::try_connect(first_address(&open, "vpc")).is_err());
