@@ -56,7 +56,7 @@ impl TryFrom<Written> for Filter {
 impl Filter {
     pub fn admits(&self, message: &Message) -> bool {
         let mut json: Option<Value> = None;
-        let parse = || message.value().and_then(|it| serde_json::from_slice(it).ok());
+        let parse = || message.json_value().and_then(|it| serde_json::from_str(it).ok());
         self.0.iter().all(|(part, regex)| {
             let matches = |bytes: Option<&[u8]>| bytes.is_some_and(|it| regex.is_match(it));
             match part {
@@ -95,5 +95,12 @@ mod tests {
         assert!(!admits(json!({"value": "total", "fields": {"total": "^1$"}})));
         assert!(!admits(json!({"key": ""})));
         assert!(!admits(json!({"fields": {"missing": ""}})));
+    }
+
+    #[test]
+    fn a_byte_order_mark_hides_no_field() {
+        let message = Message { value: Some("\u{feff}{\"a\": 1}".into()), ..Message::default() };
+        let filter: Filter = serde_json::from_value(json!({"fields": {"a": "^1$"}})).unwrap();
+        assert!(filter.admits(&message));
     }
 }
