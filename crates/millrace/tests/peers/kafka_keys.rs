@@ -54,6 +54,8 @@ const TOPIC_KEYS: &[(Fate, &[&str])] = &[
             "compression.type=lz4 compression.lz4.level=17",
             "errors.deadletterqueue.group.enable=true",
             "internal.segment.bytes=1000",
+            "remote.storage.enable=true remote.copy.lag.bytes=1",
+            "remote.storage.enable=true remote.copy.lag.ms=1",
         ],
     ),
     (
@@ -65,9 +67,7 @@ const TOPIC_KEYS: &[(Fate, &[&str])] = &[
             "preallocate=true",
             "segment.index.bytes=1024",
             "segment.jitter.ms=1",
-            // A cloud topic uploads at once, and stays one.
-            "remote.copy.lag.bytes=1",
-            "remote.copy.lag.ms=1",
+            // A cloud topic stays one.
             "remote.log.delete.on.disable=true",
         ],
     ),

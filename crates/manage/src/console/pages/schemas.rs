@@ -83,7 +83,7 @@ pub(super) async fn list(visit: Visit) -> Reply {
     );
     let actions = html! {
         @if visit.may(Operation::Alter, Resource::Cluster) { (button(Icon::Sliders, "Defaults", Link::to("/registry-settings"))) }
-        (primary_button(Icon::Plus, "Register a schema", Link::to("/new/schema")))
+        @if visit.may(Operation::Write, Resource::Subject("")) { (primary_button(Icon::Plus, "Register a schema", Link::to("/new/schema"))) }
     };
     Ok(Page::new("Schemas").actions(actions).body(html! {
         (search_bar(form, html! { (form.tag_filter()) }))
