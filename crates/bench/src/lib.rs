@@ -5,6 +5,7 @@
 #![cfg(target_os = "linux")]
 
 mod catch_up;
+mod chart;
 mod cloud;
 mod cluster;
 mod direct;
@@ -106,9 +107,10 @@ pub fn run(options: Options) -> Result<()> {
 
     let results = Results::new(&options, outcomes, start.elapsed())?;
     print!("{results}");
-    if let Some(path) = &options.json {
-        fs::write(path, serde_json::to_string_pretty(&results)? + "\n")
-            .with_context(|| format!("cannot write {}", path.display()))?;
+    let json = serde_json::to_string_pretty(&results)? + "\n";
+    for (path, text) in [(&options.json, json), (&options.chart, results.chart())] {
+        let Some(path) = path else { continue };
+        fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
     }
     ensure!(!results.has_failures(), "some cases failed");
     Ok(())

@@ -86,6 +86,9 @@ pub struct Options {
     /// Write the results there too, as JSON
     #[arg(long, value_name = "FILE")]
     pub(crate) json: Option<PathBuf>,
+    /// Draw the ratios there, as SVG
+    #[arg(long, value_name = "FILE")]
+    pub(crate) chart: Option<PathBuf>,
     /// Be the least-work server, at this address
     #[arg(long, hide = true)]
     pub(crate) least_work_server: Option<SocketAddr>,

@@ -1,4 +1,4 @@
-//! The results, as Markdown and as JSON.
+//! The results, as Markdown, as JSON and as a chart.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::chart::{self, Bar};
 use crate::figures::{Figures, Metric, Rounded, Spread};
 use crate::goal::{Goal, Medians, Verdict};
 use crate::suite::{Case, Job, LOADED_MEMORY};
@@ -110,6 +111,18 @@ impl Results {
 
     pub(crate) fn has_failures(&self) -> bool {
         self.cases.iter().any(|outcome| !outcome.failures.is_empty())
+    }
+
+    pub(crate) fn chart(&self) -> String {
+        let bars = self.goals.iter().filter_map(|it| {
+            let (Goal::Times(goal) | Goal::TimesOrLimit(goal)) = it.goal else { return None };
+            let point = it.point.split(',').next()?;
+            let label = format!("{} {point}, {}", it.row, it.metric);
+            let is_met = matches!(it.verdict, Verdict::Met | Verdict::MetAtTheLimit);
+            Some(Bar { label, ratio: it.ratio?, goal, is_met })
+        });
+        let nodes = if self.nodes > 1 { "three nodes" } else { "one node" };
+        chart::draw(&format!("Millrace on {nodes}: times better than Apache Kafka"), bars.collect())
     }
 
     fn write_goals(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
