@@ -182,8 +182,6 @@ impl Log {
         }
     }
 
-    /// When two syncs of a file overlap, only one of them is told of an error. So this waits for a
-    /// direct run that is under way, and keeps out the next.
     /// Not watched for stalls: other programs' writes may be written out too.
     pub(crate) async fn prepare_to_sync(&self, files: usize) {
         if files >= MANY_FILES {
@@ -191,6 +189,8 @@ impl Log {
         }
     }
 
+    /// When two syncs of a file overlap, only one of them is told of an error. So this waits for a
+    /// direct run that is under way, and keeps out the next.
     async fn sync_segments(&self, cuts: &[Cut]) -> Result<(), LogError> {
         self.prepare_to_sync(cuts.len()).await;
         if self.mark_syncing(cuts, true) {
