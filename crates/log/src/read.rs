@@ -103,20 +103,21 @@ impl Log {
     /// Reads from wherever the batches are. It may return fewer than would fit.
     pub async fn read(&self, id: PartitionId, read: Read) -> Result<Stored, ReadError> {
         loop {
-            let mut batches = Vec::new();
-            if self.read_cached(id, read, &mut batches)?.1 {
-                return Ok(Stored { batches, range: None });
-            }
-            let locate = || {
-                self.inspect(id, |partition| {
-                    let segment = partition.segment_from(read.from)?;
-                    Some((segment.clone(), partition.on_disk(segment)))
-                })?
+            // One lock covers the check of the offset and the choice of its segment. Were the start
+            // to rise between them, a later segment would be chosen, and the reader would skip a gap.
+            let (segment, on_disk) = {
+                let (state, mut batches) = (self.state.lock(), Vec::new());
+                let partition = state.partitions.get(&id).ok_or(ReadError::UnknownPartition)?;
+                let is_cached = partition.read_cached(read, &mut batches)?;
+                match partition.segment_from(read.from).filter(|_| !is_cached) {
+                    Some(segment) => (segment.clone(), partition.on_disk(segment)),
+                    None => return Ok(Stored { batches, range: None }),
+                }
             };
-            let Some((segment, on_disk)) = locate() else { return Ok(Stored::default()) };
+            let name_now = || self.inspect(id, |it| Some(it.segment_from(read.from)?.name))?;
             match self.read_segment(id, &segment, on_disk, read).await {
                 // Retention, compaction or a truncation took the file away meanwhile.
-                Err(_) if locate().is_none_or(|(now, _)| now.name != segment.name) => {}
+                Err(_) if name_now() != Some(segment.name) => {}
                 Err(ReadError::Damaged(damage)) => {
                     self.found_damage(id, &damage);
                     return Err(damage.into());

@@ -36,6 +36,8 @@ pub(super) struct Keeper {
     next_sweep: Instant,
     /// The tier's start when the manifest was last compared with it.
     revised_at: Option<Offset>,
+    /// How often retention or a sweep has failed since a sweep succeeded.
+    lapses: u32,
 }
 
 /// The partition at one moment.
@@ -51,8 +53,16 @@ pub(super) async fn run(broker: Arc<Broker>, id: PartitionId, epoch: LeaderEpoch
     let interval = broker.settings().log_retention_check_interval.min(MAX_INTERVAL);
     let now = Instant::now();
     let (next_expiry, next_sweep) = (now + interval.min(LONG_PAUSE), now + interval);
-    let mut keeper =
-        Keeper { broker, id, epoch, interval, next_expiry, next_sweep, revised_at: None };
+    let mut keeper = Keeper {
+        broker,
+        id,
+        epoch,
+        interval,
+        next_expiry,
+        next_sweep,
+        revised_at: None,
+        lapses: 0,
+    };
     let (watch, mut failures) = (Arc::new(Watch::default()), 0_u32);
     loop {
         watch.drain(drop);
@@ -94,7 +104,8 @@ impl Keeper {
         self.drop_copies(&view, local_start).await?;
         if Instant::now() >= self.next_expiry {
             self.next_expiry = Instant::now() + self.interval;
-            if broker.expire(&view).await? {
+            let expired = broker.expire(&view).await;
+            if self.pass_over(expired)? == Some(true) {
                 return Ok(None);
             }
         }
@@ -104,21 +115,43 @@ impl Keeper {
         let ready = view.ready()?;
         let is_outdated = tier.manifest.is_some() && self.revised_at != Some(tier.start);
         let is_sweep_due = Instant::now() >= self.next_sweep;
-        if ready.is_empty() && !is_outdated && !is_sweep_due {
-            let next = self.next_expiry.min(self.next_sweep);
-            let sealing = (!view.local.is_empty()).then(|| Instant::now() + LONG_PAUSE);
-            return Ok(Some(sealing.map_or(next, |it| it.min(next))));
+        let has_news = is_outdated || !ready.is_empty();
+        if !has_news && !is_sweep_due {
+            return Ok(Some(self.next_look(&view)));
         }
         let _turn = broker.cloud.turns.acquire().await;
         let shelf =
             Shelf::new(broker.shared_store()?, Arc::clone(&view.topic.metadata.name), self.id);
         // A sweep fails on a lost manifest or page, which a revision may replace.
         if is_sweep_due && !is_outdated {
-            self.next_sweep = Instant::now() + self.interval * INTERVALS_PER_SWEEP;
-            shelf.sweep(tier.manifest, self.epoch).await?;
-        } else {
-            self.revise(&shelf, &view, ready).await?;
-            self.revised_at = Some(tier.start);
+            let swept = shelf.sweep(tier.manifest, self.epoch).await.map_err(Setback::from);
+            let mut pause = self.interval;
+            if self.pass_over(swept)?.is_some() {
+                (pause, self.lapses) = (pause * INTERVALS_PER_SWEEP, 0);
+            }
+            self.next_sweep = Instant::now() + pause;
+        }
+        if !has_news {
+            return Ok(Some(self.next_look(&view)));
+        }
+        self.revise(&shelf, &view, ready).await?;
+        self.revised_at = Some(tier.start);
+        Ok(None)
+    }
+
+    fn next_look(&self, view: &View) -> Instant {
+        let next = self.next_expiry.min(self.next_sweep);
+        let sealing = (!view.local.is_empty()).then(|| Instant::now() + LONG_PAUSE);
+        sealing.map_or(next, |it| it.min(next))
+    }
+
+    /// Retention and sweeps need objects and rights that an upload does not. So when the store fails
+    /// them, the step goes on: with a short interval they would be due again before any upload.
+    fn pass_over<T>(&mut self, outcome: Result<T, Setback>) -> Result<Option<T>, Setback> {
+        let Err(setback @ Setback::Store(_)) = &outcome else { return outcome.map(Some) };
+        self.lapses = self.lapses.saturating_add(1);
+        if self.lapses.is_power_of_two() {
+            self.warn(setback);
         }
         Ok(None)
     }

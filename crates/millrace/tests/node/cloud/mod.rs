@@ -14,6 +14,10 @@ use tempfile::TempDir;
 use self::life::*;
 use crate::http_client::Http;
 
+/// Nearly each batch is a segment of its own.
+const BRISK: &[(&str, &str)] =
+    &[("storage.engine", "cloud"), ("segment.ms", "1"), ("local.retention.ms", "1")];
+
 fn url_of(directory: &std::path::Path) -> String {
     format!("file://{}", directory.display())
 }
@@ -146,6 +150,30 @@ fn uploads_go_on_once_the_records_of_a_lost_manifest_are_deleted() {
     // The new segment, and its manifest.
     wait_for(|| keys(&store).len() == 2);
     assert_holds(&mut client, &topic, 10..20);
+}
+
+#[test]
+fn a_lost_page_holds_up_no_upload_however_often_retention_fails_on_it() {
+    let node = Node::start(BINARY, &[OFTEN]);
+    let (mut client, store) = (node.client(), node.data_dir().join("cloud"));
+    let topic = client.create_topic("events", 1, BRISK);
+    let first = client.produce(&topic, 0, &["first"]);
+    await_cold(&mut client, &topic, first + 1);
+    let page = wait_for_some(|| {
+        client.produce(&topic, 0, &["a segment of its own"]);
+        keys(&store).into_iter().find(|key| key.ends_with(".page"))
+    });
+    let end = client.end_offset(&topic, 0);
+    await_cold(&mut client, &topic, end);
+    fs::remove_file(store.join(&page)).unwrap();
+    wait_for(|| node.log().contains("is missing"));
+
+    write(&mut client, &topic, end..end + 10);
+    await_cold(&mut client, &topic, end + 10);
+    assert_eq!(delete_below(&mut client, &topic, end), end);
+    // The new segment, and its manifest.
+    wait_for(|| keys(&store).len() == 2);
+    assert_holds(&mut client, &topic, end..end + 10);
 }
 
 #[test]

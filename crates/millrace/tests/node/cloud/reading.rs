@@ -8,8 +8,8 @@ use millrace_harness::{Cluster, Node, Sharer, requests, text, wait_for};
 use millrace_wire::{BatchBuilder, Codec, Timestamp};
 use serde_json::{Value, json};
 
-use super::keys;
 use super::life::*;
+use super::{BRISK, keys};
 use crate::groups::http::{Consumer, put_group};
 use crate::http_client::Http;
 use crate::transactions::producer::{Producer, Protocol};
@@ -50,6 +50,25 @@ fn by_time_by_epoch_over_http_and_in_a_share_group() {
     client.call(1, &Sharer::configure("workers", &[("share.auto.offset.reset", "earliest")]));
     let mut worker = Sharer::new(node.client(), "workers", "a", &topic).joined();
     assert_eq!(worker.poll()[0].0, 0);
+}
+
+#[test]
+fn pages_have_no_gap_while_local_copies_are_dropped() {
+    let node = Node::start(BINARY, &[("log.retention.check.interval.ms", "1")]);
+    let (http, mut client) = (Http::of(&node), node.client());
+    let topic = client.create_topic("events", 1, BRISK);
+    let offsets = |query: &str| {
+        let page = http.get(&format!("/topics/events/messages?partition=0&{query}")).expect(200);
+        let messages = page["messages"].as_array().unwrap().iter();
+        Vec::from_iter(messages.map(|it| it["offset"].as_i64().unwrap()))
+    };
+    wait_for(|| {
+        let end = client.produce(&topic, 0, &["message"]) + 1;
+        let newest = (end - 50).max(0)..end;
+        assert_eq!(offsets(&format!("offset={}", newest.start)), Vec::from_iter(newest.clone()));
+        assert_eq!(offsets("newest_first=true&limit=50"), Vec::from_iter(newest.rev()));
+        offset_at(&mut client, &topic, EARLIEST_LOCAL) >= 30
+    });
 }
 
 #[test]
