@@ -6,6 +6,7 @@
 
 mod admin;
 pub mod broker;
+mod cloud;
 mod compacted;
 mod faults;
 mod groups;
@@ -70,6 +71,8 @@ scenarios! {
         java librdkafka franz_go sarama kafka_go kafka_python kcat;
     transactions::commits_and_aborts_messages_and_offsets:
         java java_2_1 java_3_9 librdkafka franz_go;
+    cloud::reads_what_only_the_store_has:
+        java librdkafka franz_go;
     admin::manages_a_topic:
         java java_2_1 java_3_9 librdkafka franz_go sarama kafka_go kafka_python kafkajs;
     admin::manages_a_group:
