@@ -7,7 +7,7 @@ use std::task::{Poll, Waker, ready};
 use bytes::Bytes;
 use millrace_log::{Aborted, Found, Read};
 use millrace_metadata::ObjectName;
-use millrace_wire::{Batch, Offset, Timestamp, crc32c, split_batches};
+use millrace_wire::{Batch, Offset, Timestamp, split_unchanged};
 use serde::de::DeserializeOwned;
 
 use crate::cache::Part;
@@ -152,10 +152,7 @@ impl Archive<'_> {
 
     fn batches(&self, segment: &Span, chunk: &Chunk) -> Polled<Arc<Vec<Batch>>> {
         let crc = chunk.crc;
-        let split = move |bytes: Bytes| -> Option<Vec<Batch>> {
-            (crc32c(&bytes) == crc).then_some(())?;
-            split_batches(bytes).map(Result::ok).collect()
-        };
+        let split = move |bytes| split_unchanged(bytes, crc);
         self.cache.poll(&self.shelf, part_of(segment, chunk), self.waker, split)
     }
 }

@@ -9,7 +9,7 @@ use crate::codec::Limits;
 use crate::header::whole_size;
 use crate::record::{self, Record};
 use crate::{
-    BatchError, BatchHeader, Codec, LeaderEpoch, Offset, ProducerStamp, Timestamp, verify,
+    BatchError, BatchHeader, Codec, LeaderEpoch, Offset, ProducerStamp, Timestamp, crc32c, verify,
 };
 
 /// The base offset, the length and the leader epoch: all that the checksum leaves out.
@@ -261,4 +261,16 @@ pub fn split_batches(mut bytes: Bytes) -> impl Iterator<Item = Result<Batch, Bat
         }
         Some(batch)
     })
+}
+
+/// The batches in `bytes`, if these still have the checksum `crc` that was taken when all were sound.
+/// It covers more than their own do, so each byte is read once.
+pub fn split_unchanged(mut bytes: Bytes, crc: u32) -> Option<Vec<Batch>> {
+    (crc32c(&bytes) == crc).then_some(())?;
+    let mut batches = Vec::new();
+    while !bytes.is_empty() {
+        let header = BatchHeader::parse(&bytes).ok().filter(|it| it.size <= bytes.len())?;
+        batches.push(Batch::checked(bytes.split_to(header.size), &header));
+    }
+    Some(batches)
 }

@@ -20,7 +20,7 @@ pub mod request;
 mod routed;
 mod varint;
 
-pub use batch::{Batch, split_batches};
+pub use batch::{Batch, split_batches, split_unchanged};
 pub use builder::BatchBuilder;
 pub use codec::Codec;
 pub use error::{BatchError, RecordError, RecordFault};
