@@ -1,7 +1,7 @@
 //! Moving a cloud partition, and reading it from the store while live traffic goes on.
 //!
-//! The partition has one replica, which moves between two nodes. The second then has only the newest
-//! segment, so reading the partition there is a cold read.
+//! The partition has three replicas, and its leader's moves to a fourth node. That node then leads with only
+//! the newest segment, so reading the partition there is a cold read.
 
 use std::ops::ControlFlow::{Break, Continue};
 use std::thread;
@@ -13,13 +13,28 @@ use millrace_harness::{Client, Cluster, PATIENT, Seaweed, Topic, batch_of, reque
 use millrace_load::{Limits, Load, Plan, Workload};
 use millrace_wire::BatchHeader;
 
+use crate::Options;
+use crate::figures::Spread;
+use crate::machine::{self, Watched};
 use crate::system::{binary, borrowed};
-use crate::{Options, machine};
 
+const NODES: usize = 4;
 const BATCH_BYTES: u64 = 250_000;
 const SEGMENT_BYTES: u64 = 64 << 20;
+/// How far the writer may be ahead of the uploads, which bounds the space that a run takes.
+const SEGMENTS_AHEAD: i64 = 4;
+const EARLIEST_LOCAL: i64 = -4;
 const NEXT_TO_UPLOAD: i64 = -6;
 const UNTIL_STOPPED: Limits = Limits { bytes: u64::MAX, time: Duration::from_secs(600) };
+
+/// MB/s, and the p99 of live traffic in milliseconds.
+struct Round {
+    plain: f64,
+    cold: f64,
+    quiet_p99: f64,
+    plain_p99: f64,
+    cold_p99: f64,
+}
 
 pub(crate) fn run(options: &Options, bytes: u64) -> Result<()> {
     let server = Seaweed::start();
@@ -27,55 +42,92 @@ pub(crate) fn run(options: &Options, bytes: u64) -> Result<()> {
     let mut settings: Vec<(&str, &str)> =
         store.iter().map(|(key, value)| (*key, value.as_str())).collect();
     settings.extend(PATIENT.iter().copied().chain(borrowed(&options.set)));
-    let cluster = Cluster::start(binary(options)?, 2, &settings);
-    let segment_bytes = (bytes / 8).clamp(1 << 20, SEGMENT_BYTES);
-    let size = segment_bytes.to_string();
-    let config = [("storage.engine", "cloud"), ("segment.bytes", size.as_str())];
-    let topic =
-        cluster.client().create(requests::creatable("cold", 1, &config).with_replication_factor(1));
-    let first = cluster.leader(&topic, 0);
+    let cluster = Cluster::start(binary(options)?, NODES, &settings);
+    let watched = Watched::new(&Vec::from_iter(cluster.servers().map(|it| it.pid())))?;
 
-    let mut client = cluster[first].client();
-    let value: Vec<u8> = (0..BATCH_BYTES).map(|_| rand::random()).collect();
-    let (batch, count, began) = (batch_of(&[value]), (bytes / BATCH_BYTES) as i64, Instant::now());
-    for _ in 0..count {
-        ensure!(client.offer(&topic, 0, batch.clone()).error_code == 0, "a write was refused");
-    }
-    let unsealed = (segment_bytes / BATCH_BYTES) as i64;
-    wait_for(|| offset_at(&mut client, &topic, NEXT_TO_UPLOAD) >= count - unsealed);
-    let (uploaded, filling) = (offset_at(&mut client, &topic, NEXT_TO_UPLOAD), began.elapsed());
-
-    let (second, began) = (3 - first, Instant::now());
-    client.call(0, &requests::reassign(&topic, 0, Some(&[second])));
-    let mut client = cluster[second].client();
-    wait_for(|| {
-        client.partitions("cold")[0].replica_nodes.len() == 1
-            && offset_at(&mut client, &topic, requests::LATEST) == count
-    });
-    let moving = began.elapsed();
+    let (topic, end) = fill(&cluster, bytes)?;
+    watched.begin_round()?;
+    let (mut client, moving) = move_leader(&cluster, &topic, end)?;
+    let cold_end = offset_at(&mut client, &topic, EARLIEST_LOCAL);
+    ensure!(cold_end > end / 2, "the new replica has copied what was uploaded");
 
     let mut live = Load::prepare(&Plan::new(cluster.bootstrap(), Workload::Latency.shape()))?;
-    let quiet = Limits { time: options.round_time, ..UNTIL_STOPPED };
-    let quiet = live.round(quiet, |_| Continue(()))?.consumed.p99_ms;
-    // The first download also puts the objects where the second, and the cold read, find them.
-    download(&server, &store[0].1)?;
-    let (plain, _) = beside(&mut live, || download(&server, &store[0].1))?;
-    let (cold, busy) = beside(&mut live, || read(&mut client, &topic, uploaded))?;
+    let mut rounds = Vec::new();
+    // The first round is discarded. It also brings the objects into the server's memory.
+    for _ in 0..=options.rounds {
+        watched.begin_round()?;
+        let quiet = Limits { time: options.round_time, ..UNTIL_STOPPED };
+        let quiet_p99 = live.round(quiet, |_| Continue(()))?.consumed.p99_ms;
+        let (plain, plain_p99) = beside(&mut live, || download(&server, &store[0].1))?;
+        let (cold, cold_p99) = beside(&mut live, || read(&mut client, &topic, cold_end))?;
+        rounds.push(Round { plain, cold, quiet_p99, plain_p99, cold_p99 });
+    }
     live.finish()?;
 
-    println!(
-        "{}. {:.2} GB were written and uploaded in {filling:.1?}. Moving the partition took {moving:.2?}. \
-         A cold read gave {cold:.0} MB/s, {:.0} % of a plain download's {plain:.0} MB/s. The p99 of live \
-         traffic went from {quiet:.2} ms to {busy:.2} ms, {:.1} times as much.",
-        machine::describe()?,
-        bytes as f64 / 1e9,
-        100.0 * cold / plain,
-        busy / quiet,
-    );
+    let spread = |of: fn(&Round) -> f64| Spread::of(rounds[1..].iter().map(of).collect());
+    let share = spread(|it| 100.0 * it.cold / it.plain);
+    let growth = spread(|it| it.cold_p99 / it.quiet_p99);
+    println!("{}; {:.2} GB.\n", machine::describe()?, bytes as f64 / 1e9);
+    println!("| figure | median (range) |\n|---|---|");
+    println!("| seconds to move | {:.2} |", moving.as_secs_f64());
+    for (figure, value) in [
+        ("plain download, MB/s", spread(|it| it.plain)),
+        ("cold read, MB/s", spread(|it| it.cold)),
+        ("cold read, % of the download", share),
+        ("live p99 alone, ms", spread(|it| it.quiet_p99)),
+        ("beside the download, ms", spread(|it| it.plain_p99)),
+        ("beside the cold read, ms", spread(|it| it.cold_p99)),
+        ("beside the cold read, times as long as alone", growth),
+    ] {
+        println!("| {figure} | {value} |");
+    }
     ensure!(moving < Duration::from_secs(5), "the move took 5 s or more");
-    ensure!(cold >= 0.8 * plain, "the cold read is below 80 % of a plain download");
-    ensure!(busy <= 2.0 * quiet, "the p99 of live traffic has more than doubled");
+    ensure!(share.median >= 80.0, "the cold read is below 80 % of a plain download");
+    ensure!(growth.median <= 2.0, "the p99 of live traffic has more than doubled");
     Ok(())
+}
+
+/// Returns the topic and its end. The newest segment is full and not sealed, which is the most that a
+/// new replica has to copy. Each disk keeps copies of a fifth of the rest, which it must not.
+fn fill(cluster: &Cluster, bytes: u64) -> Result<(Topic, i64)> {
+    let segment_bytes = (bytes / 8).clamp(1 << 20, SEGMENT_BYTES);
+    let (size, kept) = (segment_bytes.to_string(), (bytes / 5).to_string());
+    let config = [
+        ("storage.engine", "cloud"),
+        ("segment.bytes", size.as_str()),
+        ("local.retention.bytes", kept.as_str()),
+    ];
+    let topic = cluster.create_topic("cold", 1, &config);
+    let mut client = cluster[cluster.leader(&topic, 0)].client();
+    let batch = batch_of(&[Vec::<u8>::from_iter((0..BATCH_BYTES).map(|_| rand::random()))]);
+    let (each, mut end) = ((segment_bytes / batch.len() as u64) as i64, 0);
+    while (end as u64) * BATCH_BYTES < bytes {
+        for _ in 0..each {
+            ensure!(client.offer(&topic, 0, batch.clone()).error_code == 0, "a write was refused");
+        }
+        end += each;
+        wait_for(|| offset_at(&mut client, &topic, NEXT_TO_UPLOAD) + SEGMENTS_AHEAD * each >= end);
+    }
+    wait_for(|| offset_at(&mut client, &topic, NEXT_TO_UPLOAD) + each >= end);
+    Ok((topic, end))
+}
+
+/// Times it from the request until the old replica is dropped and the new one serves as the leader.
+fn move_leader(cluster: &Cluster, topic: &Topic, end: i64) -> Result<(Client, Duration)> {
+    let before = cluster.wait_until_in_sync(&topic.name).remove(0);
+    let mut replicas = Vec::from_iter(before.replica_nodes.iter().map(|node| node.0));
+    let spare = cluster.ids().find(|id| !replicas.contains(id)).context("no node is spare")?;
+    replicas.retain(|id| *id != before.leader_id.0);
+    replicas.insert(0, spare);
+    let (mut client, began) = (cluster[spare].client(), Instant::now());
+    let answer = client.call(0, &requests::reassign(topic, 0, Some(replicas.as_slice())));
+    ensure!(answer.responses[0].partitions[0].error_code == 0, "the move was refused");
+    wait_for(|| {
+        let now = client.partitions(&topic.name).remove(0);
+        [now.replica_nodes.len(), now.isr_nodes.len()] == [replicas.len(); 2]
+            && offset_at(&mut client, topic, requests::LATEST) == end
+    });
+    Ok((client, began.elapsed()))
 }
 
 fn offset_at(client: &mut Client, topic: &Topic, time: i64) -> i64 {
@@ -113,16 +165,22 @@ fn download(server: &Seaweed, url: &str) -> Result<usize> {
     })
 }
 
-/// One consumer with Kafka's default of 1 MiB a fetch. Each batch is one record, and all have one size.
+/// One consumer with Kafka's default of 1 MiB a fetch. Like the download, it does not look inside.
 fn read(client: &mut Client, topic: &Topic, end: i64) -> Result<usize> {
     let (mut next, mut bytes) = (0, 0);
     while next < end {
         let fetch = requests::fetch(topic, 0, next).with_min_bytes(1).with_max_wait_ms(500);
         let answer = client.call(12, &fetch).responses.remove(0).partitions.remove(0);
         ensure!(answer.error_code == 0, "a fetch failed with code {}", answer.error_code);
-        let len = answer.records.context("a fetch has no records")?.len();
-        next += (len / (BATCH_BYTES as usize + BatchHeader::BYTES)) as i64;
-        bytes += len;
+        let records = answer.records.context("a fetch has no records")?;
+        let mut rest = &records[..];
+        while !rest.is_empty() {
+            let header = BatchHeader::parse(rest)?;
+            ensure!(header.base_offset.0 == next, "offset {next} is missing");
+            rest = rest.get(header.size..).context("a batch is cut short")?;
+            next = header.end_offset().0;
+        }
+        bytes += records.len();
     }
     Ok(bytes)
 }

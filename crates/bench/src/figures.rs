@@ -114,13 +114,17 @@ pub(crate) fn summarize(samples: Vec<Sample>) -> Figures {
     for (metric, value) in samples.into_iter().flatten() {
         columns.entry(metric).or_default().push(value);
     }
-    let spread = |mut values: Vec<f64>| {
+    columns.into_iter().map(|(metric, values)| (metric, Spread::of(values))).collect()
+}
+
+impl Spread {
+    /// Of at least one value.
+    pub(crate) fn of(mut values: Vec<f64>) -> Self {
         values.sort_by(f64::total_cmp);
         let last = values.len() - 1;
         let median = values[last / 2].midpoint(values[last.div_ceil(2)]);
-        Spread { median, min: values[0], max: values[last] }
-    };
-    columns.into_iter().map(|(metric, values)| (metric, spread(values))).collect()
+        Self { median, min: values[0], max: values[last] }
+    }
 }
 
 /// Shows a value to about three digits.
