@@ -14,11 +14,13 @@ mod goal;
 mod inlet;
 mod least_work;
 mod machine;
+mod many;
 mod migration;
 mod operating;
 mod options;
 mod reshaped;
 mod rounds;
+mod scale;
 mod secured;
 mod settle;
 mod soak;
@@ -57,6 +59,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if let Some(topics) = options.operating {
         return operating::run(&options, topics as usize);
+    }
+    if let Some(dimensions) = &options.scale {
+        return scale::run(&options, dimensions);
     }
     let start = Instant::now();
     let mut outcomes: Vec<_> = suite::select(&options)?.into_iter().map(Outcome::new).collect();

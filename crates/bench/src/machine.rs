@@ -78,7 +78,7 @@ impl Watched {
             let disks = procfs::diskstats()?;
             Ok(disks.iter().filter_map(|disk| disk.discards).sum())
         })?;
-        self.0.iter().try_for_each(|process| process.clear_refs(ClearRefs::PeakRSS))?;
+        self.forget_peak()?;
         self.spent()
     }
 
@@ -98,8 +98,24 @@ impl Watched {
             (Metric::CpuMicros, micros(all_but_generator)),
             (Metric::ServerCpuMicros, micros(server)),
             (Metric::GeneratorCpuMicros, micros(generator)),
-            (Metric::ResidentMegabytes, self.sum(|it| Ok(megabytes(it.status()?.vmhwm)))?),
+            (Metric::ResidentMegabytes, self.peak_megabytes()?),
         ])
+    }
+
+    pub(crate) fn forget_peak(&self) -> Result<()> {
+        Ok(self.0.iter().try_for_each(|process| process.clear_refs(ClearRefs::PeakRSS))?)
+    }
+
+    pub(crate) fn peak_megabytes(&self) -> Result<f64> {
+        self.sum(|it| Ok(megabytes(it.status()?.vmhwm)))
+    }
+
+    pub(crate) fn open_files(&self) -> Result<usize> {
+        self.sum(|it| Ok(it.fd_count()?))
+    }
+
+    pub(crate) fn processor_time(&self) -> Result<Duration> {
+        Ok(Duration::from_millis(self.ticks()? * 1000 / procfs::ticks_per_second()))
     }
 
     pub(crate) fn resident_megabytes(&self) -> Result<f64> {

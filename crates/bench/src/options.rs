@@ -8,6 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, value_parser};
 use millrace_load::{seconds, setting, size};
 
+use crate::scale::Dimension;
 use crate::system::System;
 
 /// Measures Millrace beside Apache Kafka, and prints the goals that it meets as Markdown.
@@ -42,6 +43,13 @@ pub struct Options {
     #[arg(long, value_name = "SIZE", num_args = 0..=1, default_missing_value = "5GB",
           value_parser = size::<u64>, conflicts_with_all = ["cases", "nodes", "systems", "soak"])]
     pub(crate) cloud: Option<u64>,
+    /// Instead, run these dimensions at a tenth of their size and at all of it, and show what grows
+    /// faster than the job [default: all]
+    #[arg(long, value_name = "DIMENSION", num_args = 0.., conflicts_with_all = ["cases", "nodes", "systems", "soak"])]
+    pub(crate) scale: Option<Vec<Dimension>>,
+    /// Run the dimensions of --scale at this share of their sizes
+    #[arg(long, value_name = "N", default_value = "100", value_parser = value_parser!(u16).range(1..))]
+    pub(crate) scale_percent: u16,
     /// The systems to run, separated by commas
     #[arg(long, short, value_delimiter = ',', default_value = "kafka,millrace,limit")]
     pub(crate) systems: Vec<System>,
