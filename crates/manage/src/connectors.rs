@@ -1,16 +1,13 @@
 //! `/connectors`.
 
-use std::sync::Arc;
-
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use futures_util::future::join_all;
 use millrace_access::Resource;
 use millrace_broker::{Caller, FaultKind};
 use millrace_connect::{Connectors, State, Status};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
+use crate::endpoints::{Endpoints, endpoints};
 use crate::error::ApiError;
 use crate::extract::{Body, NoParams, Params, Segments};
 use crate::lists::{Sieve, page};
@@ -18,18 +15,22 @@ use crate::model::{
     Connector, ConnectorChange, ConnectorPage, ConnectorState, ExpiredOffsets, NewConnector,
     PageQuery, Promotion,
 };
-use crate::routes::{Api, Session};
+use crate::routes::Session;
 
 /// How many of a list's connectors are measured at once.
 const MEASURED_TOGETHER: usize = 50;
 
-pub(crate) fn router() -> OpenApiRouter<Arc<Api>> {
-    OpenApiRouter::new()
-        .routes(routes!(list_connectors, create_connector))
-        .routes(routes!(describe_connector, change_connector, delete_connector))
-        .routes(routes!(pause_connector))
-        .routes(routes!(resume_connector))
-        .routes(routes!(promote_connector))
+pub(crate) fn router() -> Endpoints {
+    endpoints![
+        list_connectors,
+        create_connector,
+        describe_connector,
+        change_connector,
+        delete_connector,
+        pause_connector,
+        resume_connector,
+        promote_connector
+    ]
 }
 
 impl Session {

@@ -11,9 +11,8 @@ use axum::{Extension, Json};
 use bytes::Bytes;
 use futures_util::stream::try_unfold;
 use millrace_fleet::Instances;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
+use crate::endpoints::{Endpoints, endpoints};
 use crate::error::ApiError;
 use crate::extract::{Body, NoParams, Params, Segments};
 use crate::lists::{Sieve, page};
@@ -24,13 +23,17 @@ use crate::routes::{Api, Session};
 
 const GATEWAY: &str = "/api/v1/instances/{name}/{*rest}";
 
-pub(crate) fn router() -> OpenApiRouter<Arc<Api>> {
-    OpenApiRouter::new()
-        .routes(routes!(list_instances, create_instance))
-        .routes(routes!(describe_instance, change_instance, delete_instance))
-        .routes(routes!(upgrade_instance))
-        .routes(routes!(list_versions))
-        .route(GATEWAY, any(forward))
+pub(crate) fn router() -> Endpoints {
+    endpoints![
+        list_instances,
+        create_instance,
+        describe_instance,
+        change_instance,
+        delete_instance,
+        upgrade_instance,
+        list_versions
+    ]
+    .route(GATEWAY, any(forward))
 }
 
 impl Session {

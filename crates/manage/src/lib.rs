@@ -12,6 +12,7 @@ mod connectors;
 mod console;
 mod consumers;
 mod diagnosis;
+mod endpoints;
 mod error;
 mod extract;
 mod groups;

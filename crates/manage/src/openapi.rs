@@ -40,7 +40,8 @@ pub(crate) fn complete(operations: openapi::OpenApi) -> Value {
 /// Says what requests may hold that the derived schemas would forbid.
 fn widen(node: &mut Value) {
     // Unsigned numbers are derived as signed ones, which end too early.
-    let is_unsigned = node["format"] == "int32" && node["minimum"].as_f64() >= Some(0.0);
+    let is_unsigned = (node["format"] == "int32" || node["format"] == "int64")
+        && node["minimum"].as_f64() >= Some(0.0);
     // Only requests refuse unknown fields. In them, null is an empty list or map.
     if node["additionalProperties"] == false {
         let required = node["required"].as_array().cloned().unwrap_or_default();

@@ -2,9 +2,10 @@
 
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use axum::extract::{Request, State};
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{Method, StatusCode};
 use axum::middleware::{self, Next};
 use axum::response::Response;
@@ -18,15 +19,14 @@ use serde::Serialize;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
+use crate::endpoints::{document, endpoints};
 use crate::error::ApiError;
 use crate::guard::Hosts;
 use crate::login::Backend;
 use crate::{
     cluster, console, consumers, groups, lists, metrics, observe, openapi, quotas, ranges, read,
-    steering, topics, write,
+    restore, steering, topics, write,
 };
 
 /// The bytes of large request bodies that may be in memory at once, and likewise of large answers.
@@ -92,56 +92,67 @@ impl Session {
 
 /// Each request must carry its peer's [`SocketAddr`] as an extension.
 pub(crate) fn router(api: Arc<Api>) -> Router {
-    let (guarded, mut document) = OpenApiRouter::new()
-        .routes(routes!(cluster::describe_cluster))
-        .routes(routes!(cluster::upgrade_cluster))
-        .routes(routes!(cluster::describe_cluster_settings, cluster::change_cluster_settings))
-        .routes(routes!(cluster::describe_node_settings, cluster::change_node_settings))
-        .routes(routes!(observe::describe_traffic))
-        .routes(routes!(observe::describe_topic_traffic))
-        .routes(routes!(observe::describe_history))
-        .routes(routes!(observe::list_risks))
-        .routes(routes!(metrics::scrape))
-        .routes(routes!(quotas::list_quotas, quotas::put_quota, quotas::delete_quota))
-        .routes(routes!(lists::list_topics, topics::create_topic))
-        .routes(routes!(topics::describe_topic, topics::change_topic, topics::delete_topic))
-        .routes(routes!(ranges::split_partition))
-        .routes(routes!(ranges::merge_partitions))
-        .routes(routes!(ranges::convert_topic))
-        .routes(routes!(crate::restore::restore_topic))
-        .routes(routes!(read::read_messages, write::write_messages))
-        .routes(routes!(lists::list_groups_of_topic))
-        .routes(routes!(lists::list_groups))
-        .routes(routes!(lists::list_tags))
-        .routes(routes!(groups::describe_group, groups::put_group, groups::delete_group))
-        .routes(routes!(steering::reset_group))
-        .routes(routes!(steering::skip_message))
-        .routes(routes!(consumers::add_consumer))
-        .routes(routes!(consumers::remove_consumer))
-        .routes(routes!(consumers::send_heartbeat))
-        .routes(routes!(consumers::put_cursors))
-        .merge(crate::connectors::router())
-        .merge(crate::instances::router())
-        .merge(crate::security::router())
-        .merge(crate::tasks::router())
-        .merge(crate::backup::router())
-        .split_for_parts();
-    let (open, probes) = OpenApiRouter::new()
-        .routes(routes!(live))
-        .routes(routes!(ready))
-        .routes(routes!(safe_to_stop))
-        .split_for_parts();
-    document.merge(probes);
-    let document = Arc::new(openapi::complete(document));
+    let guarded = endpoints![
+        cluster::describe_cluster,
+        cluster::upgrade_cluster,
+        cluster::describe_cluster_settings,
+        cluster::change_cluster_settings,
+        cluster::describe_node_settings,
+        cluster::change_node_settings,
+        observe::describe_traffic,
+        observe::describe_topic_traffic,
+        observe::describe_history,
+        observe::list_risks,
+        metrics::scrape,
+        quotas::list_quotas,
+        quotas::put_quota,
+        quotas::delete_quota,
+        lists::list_topics,
+        topics::create_topic,
+        topics::describe_topic,
+        topics::change_topic,
+        topics::delete_topic,
+        ranges::split_partition,
+        ranges::merge_partitions,
+        ranges::convert_topic,
+        restore::restore_topic,
+        read::read_messages,
+        write::write_messages,
+        lists::list_groups_of_topic,
+        lists::list_groups,
+        lists::list_tags,
+        groups::describe_group,
+        groups::put_group,
+        groups::delete_group,
+        steering::reset_group,
+        steering::skip_message,
+        consumers::add_consumer,
+        consumers::remove_consumer,
+        consumers::send_heartbeat,
+        consumers::put_cursors
+    ]
+    .merge(crate::connectors::router())
+    .merge(crate::instances::router())
+    .merge(crate::security::router())
+    .merge(crate::tasks::router())
+    .merge(crate::backup::router());
+    let open = endpoints![live, ready, safe_to_stop];
+    let descriptions = [guarded.descriptions, open.descriptions].concat();
+    let described =
+        Arc::new(LazyLock::new(move || openapi::complete(document(&descriptions)).to_string()));
 
     guarded
-        .route("/api/v1/openapi.json", get(async move || Json(document)))
+        .router
+        .route(
+            "/api/v1/openapi.json",
+            get(async move || ([(CONTENT_TYPE, "application/json")], described.to_string())),
+        )
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
         .layer(middleware::from_fn_with_state(api.clone(), authenticate))
         .nest("/registry", crate::registry::router(api.clone()))
         .merge(console::router(api.clone()))
-        .merge(open.method_not_allowed_fallback(wrong_method))
+        .merge(open.router.method_not_allowed_fallback(wrong_method))
         .layer(middleware::from_fn_with_state(api.clone(), check_hosts))
         .with_state(api)
 }

@@ -1,23 +1,21 @@
 //! `/tasks`, and the routes that start one to move partitions.
 
 use std::num::NonZeroU64;
-use std::sync::Arc;
 
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use millrace_access::{Operation, Resource};
 use millrace_metadata::{self as metadata, Goal, Step, TaskId, Work};
 use millrace_wire::NodeId;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
+use crate::endpoints::{Endpoints, endpoints};
 use crate::error::ApiError;
 use crate::extract::{Body, NoParams, Params, Segments, TopicName};
 use crate::model::{
     Burden, Pace, PageQuery, Plan, PlannedMove, PlannedNode, ReplicaChange, Task, TaskChange,
     TaskKind, TaskPage, TaskState,
 };
-use crate::routes::{Api, Session};
+use crate::routes::Session;
 
 const LISTED_MOVES: usize = 1000;
 /// For a task's progress, a move counts as so many bytes beside those that it copies.
@@ -25,14 +23,18 @@ const BYTES_PER_MOVE: f64 = 1e6;
 
 type Answer = Result<(StatusCode, Json<Plan>), ApiError>;
 
-pub(crate) fn router() -> OpenApiRouter<Arc<Api>> {
-    OpenApiRouter::new()
-        .routes(routes!(rebalance_cluster))
-        .routes(routes!(drain_node, readmit_node))
-        .routes(routes!(remove_node))
-        .routes(routes!(change_replicas))
-        .routes(routes!(list_tasks))
-        .routes(routes!(describe_task, throttle_task, cancel_task))
+pub(crate) fn router() -> Endpoints {
+    endpoints![
+        rebalance_cluster,
+        drain_node,
+        readmit_node,
+        remove_node,
+        change_replicas,
+        list_tasks,
+        describe_task,
+        throttle_task,
+        cancel_task
+    ]
 }
 
 /// Spread replicas and leaders by traffic and disk, across racks

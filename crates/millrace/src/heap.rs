@@ -11,6 +11,7 @@ const LULL: Duration = Duration::from_secs(4);
 /// Left to itself, the allocator keeps freed memory for four seconds.
 const PURGE_DELAY_MS: std::ffi::c_long = 100;
 
+/// It must come before any allocation, or that one gets a huge page.
 pub fn start_small() {
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     use_huge_pages(false);
@@ -18,7 +19,7 @@ pub fn start_small() {
 
 /// Huge pages make bulk writes a fifth faster. But they nearly double what an idle node takes, and
 /// clearing a new one holds up a request for as long as a dozen others take.
-fn use_huge_pages(wanted: bool) {
+pub fn use_huge_pages(wanted: bool) {
     // Where it is refused, the system's own choice stands.
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::disable_transparent_huge_pages(!wanted);

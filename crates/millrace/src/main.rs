@@ -118,6 +118,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    heap::start_small();
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever read the output has seen enough.
@@ -185,7 +186,10 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Cluster(cluster::Verb::Migrate(args)) => block_on(migrate::run(&client()?, &args)),
         Command::Cluster(cluster::Verb::Upgrade) => block_on(cluster::upgrade(&client()?)),
         Command::Cluster(cluster::Verb::Dev(args)) => block_on(dev::run(args)),
-        Command::Bench(args) => Ok(millrace_load::run(&args)?),
+        Command::Bench(args) => {
+            heap::use_huge_pages(true);
+            Ok(millrace_load::run(&args)?)
+        }
         Command::Completions { shell } => {
             // The generator panics when its writer fails, so it writes to memory.
             let mut script = Vec::new();

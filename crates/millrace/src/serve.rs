@@ -49,7 +49,6 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    heap::start_small();
     abort_on_panic();
     if args.supervised {
         stop_with_standard_input();

@@ -9,22 +9,19 @@ mod entries;
 mod restore;
 mod store;
 
-use std::sync::Arc;
-
 use axum::{Extension, Json};
 use millrace_access::{Operation, Resource};
 use millrace_broker::Change;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
+use crate::endpoints::{Endpoints, endpoints};
 use crate::error::ApiError;
 use crate::extract::{Body, NoParams, Params};
 use crate::model::{BACKUP_FORMAT, Backup, BackupOutcomes, BackupRestoration};
-use crate::routes::{Api, Session};
+use crate::routes::Session;
 use crate::security::calendar;
 
-pub(crate) fn router() -> OpenApiRouter<Arc<Api>> {
-    OpenApiRouter::new().routes(routes!(back_up_cluster)).routes(routes!(restore_cluster))
+pub(crate) fn router() -> Endpoints {
+    endpoints![back_up_cluster, restore_cluster]
 }
 
 /// Take a backup of settings, topics' definitions, groups' offsets, schemas, quotas, ACLs, users and policies

@@ -14,7 +14,7 @@ pub struct Pace {
     #[serde(default)]
     pub dry_run: bool,
     /// What each node may send, and receive, for the new replicas. By default there is no limit.
-    #[schema(value_type = Option<u64>, format = "uint64", minimum = 1)]
+    #[schema(value_type = Option<u64>, minimum = 1)]
     pub bytes_per_second: Option<NonZeroU64>,
 }
 
@@ -27,7 +27,7 @@ pub struct ReplicaChange {
     #[serde(default)]
     pub dry_run: bool,
     /// What each node may send, and receive, for the new replicas. By default there is no limit.
-    #[schema(value_type = Option<u64>, format = "uint64", minimum = 1)]
+    #[schema(value_type = Option<u64>, minimum = 1)]
     pub bytes_per_second: Option<NonZeroU64>,
 }
 
@@ -35,7 +35,7 @@ pub struct ReplicaChange {
 #[serde(deny_unknown_fields)]
 pub struct TaskChange {
     /// Null lifts the throttle.
-    #[schema(value_type = Option<u64>, format = "uint64", minimum = 1)]
+    #[schema(value_type = Option<u64>, minimum = 1)]
     pub bytes_per_second: Option<NonZeroU64>,
 }
 

@@ -8,25 +8,29 @@ mod keywords;
 mod policies;
 mod users;
 
-use std::sync::Arc;
-
 use millrace_wire::Timestamp;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
-use crate::routes::Api;
+use crate::endpoints::{Endpoints, endpoints};
 
-pub(crate) fn router() -> OpenApiRouter<Arc<Api>> {
-    OpenApiRouter::new()
-        .routes(routes!(users::list_users, users::create_user))
-        .routes(routes!(users::describe_user, users::change_user, users::delete_user))
-        .routes(routes!(users::issue_token))
-        .routes(routes!(users::revoke_token))
-        .routes(routes!(policies::list_policies))
-        .routes(routes!(policies::describe_policy, policies::put_policy, policies::delete_policy))
-        .routes(routes!(policies::explain_access))
-        .routes(routes!(acls::list_acls, acls::create_acls, acls::delete_acls))
-        .routes(routes!(audit::read_audit_log))
+pub(crate) fn router() -> Endpoints {
+    endpoints![
+        users::list_users,
+        users::create_user,
+        users::describe_user,
+        users::change_user,
+        users::delete_user,
+        users::issue_token,
+        users::revoke_token,
+        policies::list_policies,
+        policies::describe_policy,
+        policies::put_policy,
+        policies::delete_policy,
+        policies::explain_access,
+        acls::list_acls,
+        acls::create_acls,
+        acls::delete_acls,
+        audit::read_audit_log
+    ]
 }
 
 pub(crate) fn calendar(time: Timestamp) -> jiff::Timestamp {
