@@ -24,7 +24,7 @@ use crate::routes::{Api, Session};
 const GATEWAY: &str = "/api/v1/instances/{name}/{*rest}";
 
 pub(crate) fn router() -> Endpoints {
-    endpoints![
+    let own = endpoints![
         list_instances,
         create_instance,
         describe_instance,
@@ -32,8 +32,8 @@ pub(crate) fn router() -> Endpoints {
         delete_instance,
         upgrade_instance,
         list_versions
-    ]
-    .route(GATEWAY, any(forward))
+    ];
+    Endpoints { router: own.router.route(GATEWAY, any(forward)), ..own }
 }
 
 impl Session {
