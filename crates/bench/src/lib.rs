@@ -24,6 +24,7 @@ mod scale;
 mod secured;
 mod settle;
 mod soak;
+mod soak_faults;
 mod stock;
 mod suite;
 mod system;
@@ -53,6 +54,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if let Some(bytes) = options.cloud {
         return cloud::run(&options, bytes);
+    }
+    if let Some(time) = options.soak_faults {
+        return soak_faults::run(&options, time);
     }
     if let Some(time) = options.soak {
         return soak::run(&options, time);

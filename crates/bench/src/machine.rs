@@ -12,7 +12,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use crate::figures::{Metric, Sample};
 
 /// The most rounds' worth of data that is on the disk at once, with room to spare.
-const ROUNDS_ON_DISK: u64 = 6;
+pub(crate) const ROUNDS_ON_DISK: u64 = 6;
 const TMPFS: u64 = 0x0102_1994;
 const QUIET_WINDOW: Duration = Duration::from_millis(80);
 

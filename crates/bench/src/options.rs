@@ -28,6 +28,14 @@ pub struct Options {
     #[arg(long, value_name = "SECONDS", value_parser = seconds,
           conflicts_with_all = ["cases", "nodes", "systems"])]
     pub(crate) soak: Option<Duration>,
+    /// Instead, give three Millrace nodes mixed work and faults for this long, and fail on a broken promise
+    /// or on growth. It needs `scripts/install-peers java python go`
+    #[arg(long, value_name = "SECONDS", value_parser = seconds,
+          conflicts_with_all = ["cases", "nodes", "systems", "soak"])]
+    pub(crate) soak_faults: Option<Duration>,
+    /// The time from one of those faults to the next
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    pub(crate) fault_every: Duration,
     /// Instead, throttle clients for this long, and fail unless they stay within 10 % of their quotas
     /// and leave a neighbour its speed
     #[arg(long, value_name = "SECONDS", value_parser = seconds,

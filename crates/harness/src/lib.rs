@@ -41,7 +41,9 @@ pub use kafka::Kafka;
 #[cfg(target_os = "linux")]
 pub use network::Network;
 pub use node::Node;
-pub use peers::{installed, java_app, kafka_classpath, peers_dir};
+pub use peers::{
+    client_source, go_client, installed, java_app, kafka_classpath, peers_dir, python_client,
+};
 pub use port::Port;
 pub use process::Process;
 pub use program::Program;
@@ -50,7 +52,7 @@ pub use seaweed::Seaweed;
 pub use server::Server;
 pub use sharer::{Got, Said, Sharer};
 pub use shortcuts::{Message, batch_of, now};
-pub use transactions::Transactor;
+pub use transactions::{Transactor, unpack_committed};
 pub use wait::{PATIENCE, wait_for, wait_for_some};
 
 /// Among a server's settings, the key of listeners that it has beside its usual ones.

@@ -39,3 +39,23 @@ pub fn java_app(app: &str, class: &str) -> Command {
     command.args(["-Dfile.encoding=UTF-8", "-cp", &format!("{}:{jars}", dir.display()), class]);
     command
 }
+
+/// Runs one of the Python programs of `tests/clients`.
+#[track_caller]
+pub fn python_client(script: &str) -> Command {
+    let mut command = Command::new(installed("python").join("bin/python"));
+    command.arg(client_source("python").join(script));
+    command
+}
+
+/// Runs the Go program of `tests/clients` with one of its libraries.
+#[track_caller]
+pub fn go_client(library: &str) -> Command {
+    let mut command = Command::new(installed("go").join("clients"));
+    command.arg(library);
+    command
+}
+
+pub fn client_source(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/clients").join(path)
+}

@@ -81,6 +81,10 @@ impl Server {
         self.dir.path().join(name)
     }
 
+    pub fn log_path(&self) -> PathBuf {
+        self.path("log")
+    }
+
     /// Standard output and standard error of all runs so far.
     pub fn log(&self) -> String {
         self.log_from(0)
@@ -91,7 +95,7 @@ impl Server {
     }
 
     fn log_from(&self, start: usize) -> String {
-        let bytes = fs::read(self.path("log")).unwrap_or_default();
+        let bytes = fs::read(self.log_path()).unwrap_or_default();
         String::from_utf8_lossy(bytes.get(start..).unwrap_or_default()).into_owned()
     }
 
@@ -154,7 +158,7 @@ impl Server {
             self.stop();
         }
         let log =
-            File::options().create(true).append(true).open(self.path("log")).expect("a log file");
+            File::options().create(true).append(true).open(self.log_path()).expect("a log file");
         self.run_start = log.metadata().expect("the log's size").len() as usize;
         self.command
             .stdin(Stdio::null())

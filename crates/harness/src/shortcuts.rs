@@ -8,7 +8,7 @@ use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponsePartition;
 use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{CreateTopicsRequest, DeleteTopicsRequest};
-use millrace_wire::{BatchBuilder, Codec, Timestamp, split_batches};
+use millrace_wire::{Batch, BatchBuilder, Codec, Timestamp, split_batches};
 
 use crate::requests::{self, EARLIEST, LATEST, TIMEOUT_MS};
 use crate::{Client, Topic, text, wait_for, wait_for_some};
@@ -178,19 +178,24 @@ pub(crate) fn unpack(batches: Bytes, from: i64, messages: &mut Vec<Message>) -> 
     let mut next = None;
     for batch in split_batches(batches) {
         let batch = batch.expect("an intact batch");
-        let read = batch.for_each_record(|record| {
-            if record.offset.0 >= from {
-                messages.push(Message {
-                    offset: record.offset.0,
-                    timestamp: record.timestamp.0,
-                    key: record.key.map(<[u8]>::to_vec),
-                    value: record.value.map(<[u8]>::to_vec),
-                });
-            }
-            ControlFlow::Continue(())
-        });
-        read.expect("intact records");
+        unpack_batch(&batch, from, messages);
         next = Some(batch.end_offset().0);
     }
     next
+}
+
+#[track_caller]
+pub(crate) fn unpack_batch(batch: &Batch, from: i64, messages: &mut Vec<Message>) {
+    let read = batch.for_each_record(|record| {
+        if record.offset.0 >= from {
+            messages.push(Message {
+                offset: record.offset.0,
+                timestamp: record.timestamp.0,
+                key: record.key.map(<[u8]>::to_vec),
+                value: record.value.map(<[u8]>::to_vec),
+            });
+        }
+        ControlFlow::Continue(())
+    });
+    read.expect("intact records");
 }

@@ -1,9 +1,9 @@
 //! The requests of a transactional producer, and what a reader of committed messages sees.
 
 use std::collections::BTreeSet;
-use std::ops::ControlFlow;
 
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
+use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::txn_offset_commit_request::{
     TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
 };
@@ -13,7 +13,8 @@ use kafka_protocol::messages::{
 };
 use millrace_wire::{BatchBuilder, Codec, ProducerId, ProducerStamp, split_batches};
 
-use crate::{Client, Topic, now, requests, text, wait_for_some};
+use crate::shortcuts::unpack_batch;
+use crate::{Client, Message, Topic, now, requests, text, wait_for};
 
 /// A transactional id, and the identity that it was last given.
 #[derive(Clone, Debug)]
@@ -115,30 +116,42 @@ impl Client {
     /// The committed values of a partition, once no transaction is open in it.
     #[track_caller]
     pub fn read_committed(&mut self, topic: &Topic, partition: i32) -> Vec<String> {
-        let (mut values, mut from, mut aborting) = (Vec::new(), 0, BTreeSet::new());
-        wait_for_some(|| {
+        let (mut messages, mut from) = (Vec::new(), 0);
+        wait_for(|| {
             let request = requests::fetch(topic, partition, from).with_isolation_level(1);
             let answer = self.call(12, &request).responses.remove(0).partitions.remove(0);
-            let aborted = answer.aborted_transactions.unwrap_or_default();
-            for batch in split_batches(answer.records.expect("records are never null")) {
-                let batch = batch.expect("an intact batch");
-                let (header, end) = (batch.header(), batch.end_offset().0);
-                let begun = aborted.iter().filter(|it| (from..end).contains(&it.first_offset));
-                aborting.extend(begun.map(|it| it.producer_id.0));
-                let producer = header.producer.map_or(-1, |stamp| stamp.id.0);
-                if header.control {
-                    aborting.remove(&producer);
-                } else if !aborting.contains(&producer) {
-                    let read = batch.for_each_record(|record| {
-                        values
-                            .push(String::from_utf8_lossy(record.value.unwrap_or_default()).into());
-                        ControlFlow::Continue(())
-                    });
-                    read.expect("intact records");
-                }
-                from = end;
-            }
-            (answer.error_code == 0 && from == answer.high_watermark).then(|| values.clone())
-        })
+            let (error_code, end) = (answer.error_code, answer.high_watermark);
+            from = unpack_committed(answer, from, &mut messages).unwrap_or(from);
+            error_code == 0 && from == end
+        });
+        let value =
+            |it: Message| String::from_utf8_lossy(&it.value.unwrap_or_default()).into_owned();
+        messages.into_iter().map(value).collect()
     }
+}
+
+/// Adds the committed records from offset `from` on to `messages`, and returns the end of the last batch.
+#[track_caller]
+pub fn unpack_committed(
+    answer: PartitionData,
+    from: i64,
+    messages: &mut Vec<Message>,
+) -> Option<i64> {
+    let aborted = answer.aborted_transactions.unwrap_or_default();
+    let (mut next, mut aborting) = (None, BTreeSet::new());
+    for batch in split_batches(answer.records.expect("records are never null")) {
+        let batch = batch.expect("an intact batch");
+        let (header, end) = (batch.header(), batch.end_offset().0);
+        let reached = next.unwrap_or(0)..end;
+        let begun = aborted.iter().filter(|it| reached.contains(&it.first_offset));
+        aborting.extend(begun.map(|it| it.producer_id.0));
+        let producer = header.producer.map_or(-1, |stamp| stamp.id.0);
+        if header.control {
+            aborting.remove(&producer);
+        } else if !aborting.contains(&producer) {
+            unpack_batch(&batch, from, messages);
+        }
+        next = Some(end);
+    }
+    next
 }

@@ -6,15 +6,17 @@
 //!
 //! An acknowledgement and a read each *place* a message at an offset. All placements must agree,
 //! and every reader and replica that passes an offset must find the message that was placed there.
-//! [`Transactions`] adds what spans partitions.
+//! [`Transactions`] adds what spans partitions, and [`KeyOrder`] follows keys through splits and merges.
 
 mod check;
+mod key_order;
 mod transactions;
 mod violation;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
+pub use key_order::{KeyOrder, Place};
 pub use transactions::{TransactionId, Transactions};
 pub use violation::{Violation, Violations};
 
@@ -149,6 +151,15 @@ impl History {
         let now = self.next_tick();
         let found = found.into_iter().map(|(offset, message)| (offset, message, now)).collect();
         self.passes.push(Pass { by: holder.to_owned(), from: 0, found, is_final: true });
+    }
+
+    /// Drops every producer's messages below `number`, so that a long history stays small.
+    pub fn forget_below(&mut self, number: u64) {
+        self.sent.retain(|message, _| message.number >= number);
+        self.acknowledged.retain(|(_, message)| message.number >= number);
+        for pass in &mut self.passes {
+            pass.found.retain(|(_, message, _)| message.number >= number);
+        }
     }
 
     /// Whether anyone has asked for `offset` to be deleted, whatever came of it.

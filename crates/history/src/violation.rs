@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Message, Offset, TransactionId};
+use crate::{Message, Offset, Place, TransactionId};
 
 /// How many violations a report spells out.
 const SHOWN: usize = 8;
@@ -41,6 +41,8 @@ pub enum Violation {
     AbortedOffset { transaction: TransactionId },
     #[error("lost offset: transaction {transaction} counts, but its group has {found:?}")]
     LostOffset { transaction: TransactionId, found: Option<TransactionId> },
+    #[error("out of turn: {number} of key {key} came at {place:?}, and the newest was {newest:?}")]
+    OutOfTurn { key: String, number: u64, place: Place, newest: Option<(u64, Place)> },
     #[error("nothing was read at the end, so losses cannot show")]
     Unread,
 }
