@@ -66,8 +66,10 @@ pub struct Platform {
     pub upkeep_runtime: Handle,
     /// Where the quorum and the heartbeats run, so that no other work delays them.
     pub urgent_runtime: Handle,
-    /// Where uploads and downloads run.
+    /// Where uploads and deletions in the object store run.
     pub cloud_runtime: Handle,
+    /// Where the downloads for cold reads run. They take no lock that a write needs.
+    pub download_runtime: Handle,
     pub open_store: crate::OpenStore,
 }
 
@@ -132,6 +134,7 @@ impl Broker {
             upkeep_runtime,
             urgent_runtime,
             cloud_runtime,
+            download_runtime,
             open_store,
         } = platform;
         let applicant = Applicant {
@@ -149,7 +152,13 @@ impl Broker {
         let (slots, memory_bytes) =
             (settings.max_incremental_fetch_session_cache_slots, settings.memory_max_bytes);
         let budget = Budget::new(memory_bytes);
-        let cloud = crate::cloud::Cloud::new(&settings, &budget, cloud_runtime, open_store)?;
+        let cloud = crate::cloud::Cloud::new(
+            &settings,
+            &budget,
+            cloud_runtime,
+            download_runtime,
+            open_store,
+        )?;
         let broker = Arc::new_cyclic(|this| Self {
             budget,
             cloud,

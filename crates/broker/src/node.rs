@@ -63,6 +63,7 @@ impl Node {
             upkeep_runtime: spawn_runtime("upkeep".into(), &ending)?,
             urgent_runtime: spawn_runtime("quorum".into(), &ending)?,
             cloud_runtime: spawn_runtime("cloud".into(), &ending)?,
+            download_runtime: give_way(spawn_runtime("download".into(), &ending)?),
             open_store: crate::open_stores(&settings),
         };
         // The other descriptors are for the logs and the quorum.
@@ -124,4 +125,12 @@ fn spawn_runtime(name: String, ending: &CancellationToken) -> Result<Handle, Sta
         .spawn(move || runtime.block_on(ending.cancelled()))
         .map_err(StartError::Thread)?;
     Ok(handle)
+}
+
+/// Lowers the priority of the runtime's thread, so that on busy cores it waits for live traffic.
+/// Only Linux has one for each thread. Where it is refused, the thread keeps the one it has.
+fn give_way(runtime: Handle) -> Handle {
+    #[cfg(target_os = "linux")]
+    runtime.spawn(async { rustix::process::nice(10) });
+    runtime
 }

@@ -70,8 +70,8 @@ enum State {
 }
 
 impl Entry {
-    fn is_evictable(&self) -> bool {
-        !matches!(self.state, State::Loading(_)) && (self.is_spent || self.used.elapsed() >= GRACE)
+    fn is_evictable(&self, now: Instant) -> bool {
+        !matches!(self.state, State::Loading(_)) && (self.is_spent || now >= self.used + GRACE)
     }
 }
 
@@ -92,8 +92,9 @@ impl Cache {
     pub async fn shed(&self) {
         loop {
             let is_pressed = timeout(MAX_IDLE / 2, self.budget.pressed()).await.is_ok();
+            let now = Instant::now();
             self.entries.lock().retain(|_, entry| {
-                !(entry.is_evictable() && (is_pressed || entry.used.elapsed() >= MAX_IDLE))
+                !(entry.is_evictable(now) && (is_pressed || now >= entry.used + MAX_IDLE))
             });
             sleep(ROOM_PAUSE).await;
         }
@@ -109,16 +110,17 @@ impl Cache {
         decode: impl FnOnce(Bytes) -> Option<T> + Send + 'static,
     ) -> Poll<Result<Arc<T>, CloudError>> {
         let (key, mut entries) = ((shelf.id, part.object, part.from), self.entries.lock());
-        let is_stale = |it: &Entry| matches!(it.state, State::Failed(_)) && it.is_evictable();
+        let now = Instant::now();
+        let is_stale = |it: &Entry| matches!(it.state, State::Failed(_)) && it.is_evictable(now);
         let Some(entry) = entries.get_mut(&key).filter(|it| !is_stale(it)) else {
             let weight = part.chunk.map_or(0, |(_, weight)| weight.max(MIN_WEIGHT));
-            let wanted = entries.values().filter(|it| !it.is_evictable()).map(|it| it.weight);
+            let wanted = entries.values().filter(|it| !it.is_evictable(now)).map(|it| it.weight);
             if waker.is_some()
                 || (wanted.sum::<usize>() + weight <= self.capacity / 2
                     && !self.budget.is_pressed())
             {
                 let state = State::Loading(waker.into_iter().cloned().collect());
-                let entry = Entry { state, held: 0, weight, used: Instant::now(), is_spent: false };
+                let entry = Entry { state, held: 0, weight, used: now, is_spent: false };
                 entries.insert(key, entry);
                 drop(entries);
                 self.runtime.spawn(Arc::clone(self).download(shelf.clone(), part, weight, decode));
@@ -132,7 +134,7 @@ impl Cache {
                 Poll::Pending
             }
             State::Ready { item, .. } => {
-                (entry.used, entry.is_spent) = (Instant::now(), false);
+                (entry.used, entry.is_spent) = (now, false);
                 let item = Arc::clone(item).downcast();
                 Poll::Ready(item.map_err(|_| CloudError::Damaged(shelf.key(part.object))))
             }
@@ -192,9 +194,9 @@ impl Cache {
 
     /// Takes room for a chunk, if there is any. One alone always gets it, so that reading goes on.
     fn admit(&self, key: Key, weight: usize, charge: &mut Charge) -> bool {
-        let mut entries = self.entries.lock();
+        let (mut entries, now) = (self.entries.lock(), Instant::now());
         if !(self.make_room(&mut entries, weight) && charge.try_grow(weight)) {
-            if entries.values().any(|it| it.weight > 0 && it.held > 0 && !it.is_evictable()) {
+            if entries.values().any(|it| it.weight > 0 && it.held > 0 && !it.is_evictable(now)) {
                 return false;
             }
             charge.add(weight);
@@ -206,8 +208,9 @@ impl Cache {
     /// Says whether `bytes` fit now.
     fn make_room(&self, entries: &mut BTreeMap<Key, Entry>, bytes: usize) -> bool {
         let mut held: usize = entries.values().map(|it| it.held).sum();
+        let now = Instant::now();
         while held + bytes > self.capacity {
-            let evictable = entries.iter().filter(|(_, it)| it.is_evictable());
+            let evictable = entries.iter().filter(|(_, it)| it.is_evictable(now));
             let next = evictable.min_by_key(|(_, it)| (!it.is_spent, it.used)).map(|(key, _)| *key);
             let Some(evicted) = next.and_then(|key| entries.remove(&key)) else { return false };
             held -= evicted.held;

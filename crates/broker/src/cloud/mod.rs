@@ -41,7 +41,9 @@ pub(crate) struct Cloud {
     url: String,
     open: OpenStore,
     /// The one at `url`, once it was needed.
-    store: Mutex<Option<Arc<dyn Store>>>,
+    store: Opened,
+    /// The same for the cache. A connection is served by the thread that opened it, so they share none.
+    download_store: Opened,
     cache: Arc<Cache>,
     runtime: Handle,
     turns: Semaphore,
@@ -49,6 +51,8 @@ pub(crate) struct Cloud {
     /// For the names of objects. A leader epoch has one process, so they need not be stored.
     next_number: AtomicU64,
 }
+
+type Opened = Mutex<Option<Arc<dyn Store>>>;
 
 /// Why a step of the tier's own work failed.
 #[derive(Debug, thiserror::Error)]
@@ -70,15 +74,19 @@ impl Cloud {
         settings: &Settings,
         budget: &Budget,
         runtime: Handle,
+        download_runtime: Handle,
         open: OpenStore,
     ) -> Result<Self, StartError> {
         let (url, is_bucket) = site::own_url(settings)?;
+        // Opening a bucket checks the settings, and contacts nobody.
+        let opened = || is_bucket.then(|| open(&url)).transpose().map(Mutex::new);
+        let (store, download_store) = (opened()?, opened()?);
         Ok(Self {
-            // Opening a bucket checks the settings, and contacts nobody.
-            store: Mutex::new(is_bucket.then(|| open(&url)).transpose()?),
+            store,
+            download_store,
             url,
             open,
-            cache: Cache::new(budget.clone(), runtime.clone()),
+            cache: Cache::new(budget.clone(), download_runtime),
             runtime,
             turns: Semaphore::new(TURNS),
             uploads: Arc::new(Semaphore::new(UPLOADS)),
@@ -87,7 +95,11 @@ impl Cloud {
     }
 
     fn store(&self) -> Result<Arc<dyn Store>, CloudError> {
-        let mut store = self.store.lock();
+        self.open_once(&self.store)
+    }
+
+    fn open_once(&self, store: &Opened) -> Result<Arc<dyn Store>, CloudError> {
+        let mut store = store.lock();
         if let Some(store) = &*store {
             return Ok(Arc::clone(store));
         }

@@ -2,10 +2,11 @@
 
 use std::future::poll_fn;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
 use std::time::Duration;
 
-use millrace_cloud::{Archive, CloudError};
+use millrace_cloud::{Archive, CloudError, Shelf};
 use millrace_log::{Aborted, Found, Isolation, Read, Stored};
 use millrace_wire::{LeaderEpoch, Offset, PartitionId, PartitionIndex, Timestamp};
 use tokio::time::timeout;
@@ -112,7 +113,9 @@ impl Broker {
         let tier = self.partitions.tier(id);
         let polled = || -> Poll<Result<T, CloudError>> {
             let manifest = tier.manifest.ok_or(CloudError::Gap(tier.end))?;
-            let (cache, shelf) = (&self.cloud.cache, self.cloud.shelf(&topic.name, id)?);
+            let store = self.cloud.open_once(&self.cloud.download_store)?;
+            let (cache, shelf) =
+                (&self.cloud.cache, Shelf::new(store, Arc::clone(&topic.name), id));
             ask(&Archive { cache, shelf, manifest, waker: Some(waker) })
         };
         polled().map_err(|error| {

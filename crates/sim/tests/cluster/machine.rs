@@ -103,6 +103,7 @@ impl Machine {
             upkeep_runtime: runtime.handle().clone(),
             urgent_runtime: runtime.handle().clone(),
             cloud_runtime: runtime.handle().clone(),
+            download_runtime: runtime.handle().clone(),
             open_store: Arc::clone(&self.open_store),
             network: network.attach(host(self.id)),
         };

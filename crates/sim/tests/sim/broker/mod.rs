@@ -42,6 +42,7 @@ async fn start(disk: &SimDisk, seed: u64) -> Result<Arc<Broker>> {
         upkeep_runtime: Handle::current(),
         urgent_runtime: Handle::current(),
         cloud_runtime: Handle::current(),
+        download_runtime: Handle::current(),
         open_store: millrace_broker::open_stores(&settings),
         network: Arc::new(millrace_peer::NoNetwork),
     };
