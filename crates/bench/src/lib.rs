@@ -12,6 +12,7 @@ mod direct;
 mod figures;
 mod goal;
 mod inlet;
+mod interfaces;
 mod least_work;
 mod machine;
 mod many;
@@ -66,6 +67,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if let Some(dimensions) = &options.scale {
         return scale::run(&options, dimensions);
+    }
+    if let Some(families) = &options.interfaces {
+        return interfaces::run(&options, families);
     }
     let start = Instant::now();
     let mut outcomes: Vec<_> = suite::select(&options)?.into_iter().map(Outcome::new).collect();

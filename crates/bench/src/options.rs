@@ -8,6 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, value_parser};
 use millrace_load::{seconds, setting, size};
 
+use crate::interfaces::Family;
 use crate::scale::Dimension;
 use crate::system::System;
 
@@ -58,6 +59,10 @@ pub struct Options {
     /// Run the dimensions of --scale at this share of their sizes
     #[arg(long, value_name = "N", default_value = "100", value_parser = value_parser!(u16).range(1..))]
     pub(crate) scale_percent: u16,
+    /// Instead, time these families of features through every interface, and list the ratios to Kafka
+    /// from the worst to the best [default: all]
+    #[arg(long, value_name = "FAMILY", num_args = 0.., conflicts_with_all = ["cases", "nodes", "soak", "scale"])]
+    pub(crate) interfaces: Option<Vec<Family>>,
     /// The systems to run, separated by commas
     #[arg(long, short, value_delimiter = ',', default_value = "kafka,millrace,limit")]
     pub(crate) systems: Vec<System>,

@@ -8,6 +8,7 @@ use millrace_harness::Node;
 
 /// The node's `http.admin.token`.
 pub(crate) const TOKEN: &str = "the-token-of-the-benchmark";
+const FORM: &str = "application/x-www-form-urlencoded";
 
 pub(crate) struct Web {
     address: String,
@@ -19,7 +20,7 @@ impl Web {
     pub(crate) fn log_in(node: &Node) -> Result<Self> {
         let web = Self { address: node.http_url().replace("http://", ""), cookie: String::new() };
         let form = format!("password={TOKEN}");
-        let (head, _) = web.exchange("POST /login", "application/x-www-form-urlencoded", &form)?;
+        let (head, _) = web.exchange("POST /login", FORM, &form)?;
         let cookie =
             head.lines().find_map(|line| line.strip_prefix("set-cookie: ")?.split(';').next());
         Ok(Self { cookie: cookie.unwrap_or_default().to_owned(), ..web })
@@ -32,8 +33,16 @@ impl Web {
     /// `request` is a method and a path.
     pub(crate) fn send(&self, request: &str, json: &str) -> Result<String> {
         let (head, body) = self.exchange(request, "application/json", json)?;
-        ensure!(head.get(9..11) == Some("20"), "{}", head.lines().next().unwrap_or_default());
+        let status = head.lines().next().unwrap_or_default();
+        ensure!(head.get(9..11) == Some("20"), "{status} {body:.300}");
         Ok(body)
+    }
+
+    /// Sends one of the console's forms, which leads to another page if it is taken.
+    pub(crate) fn submit(&self, path: &str, form: &str) -> Result<()> {
+        let (head, _) = self.exchange(&format!("POST {path}"), FORM, form)?;
+        ensure!(head.get(9..12) == Some("303"), "{}", head.lines().next().unwrap_or_default());
+        Ok(())
     }
 
     fn exchange(&self, request: &str, kind: &str, body: &str) -> Result<(String, String)> {
