@@ -115,16 +115,10 @@ impl Writer for Inserter {
         end: Offset,
     ) -> BoxFuture<'a, Result<Offset, WriteError>> {
         Box::pin(async move {
-            let inserts = match self.table.inserts(&self.partition, messages) {
-                Ok(inserts) => inserts,
-                // The table may have been given the missing columns since it was last looked at.
-                Err(_) => {
-                    let connection = self.database.connection().await?;
-                    let seen = database::in_time(self.table.look(&connection.client)).await?;
-                    self.database.conclude(connection, seen)?;
-                    self.table.inserts(&self.partition, messages)?
-                }
-            };
+            let connection = self.database.connection().await?;
+            let seen = database::in_time(self.table.look(&connection.client)).await?;
+            self.database.conclude(connection, seen)?;
+            let inserts = self.table.inserts(&self.partition, messages)?;
             let mut connection = self.database.connection().await?;
             let stored =
                 database::in_time(self.store(&mut connection.client, &inserts, end)).await?;

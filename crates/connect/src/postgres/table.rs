@@ -18,8 +18,8 @@ const MAX_NAME_BYTES: usize = 63;
 const PARTS: [&str; 7] = ["_topic", "_partition", "_offset", "_time", "_key", "_value", "_headers"];
 const DEFAULT_COLUMNS: &str = "_topic text NOT NULL, _partition integer NOT NULL, \
     _offset bigint NOT NULL, _time timestamptz, _key text, _value jsonb, _headers jsonb";
-const COLUMNS: &str = "SELECT attname::text, atthasdef OR attidentity <> '' FROM pg_attribute \
-    WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
+const COLUMNS: &str = "SELECT attname::text, atthasdef OR attidentity <> '', reltype::regtype::text \
+    FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -81,6 +81,8 @@ pub(super) async fn ensure(client: &mut Client, name: &str, columns: &str) -> Re
 
 pub(super) struct Table {
     name: String,
+    /// As PostgreSQL spells it. By its bare name, that of a table `line` would be the built-in type.
+    row_type: String,
     /// Each with whether it has a default.
     columns: BTreeMap<String, bool>,
     unknown_fields: UnknownFields,
@@ -100,15 +102,15 @@ impl Table {
     ) -> Result<Self, Error> {
         let name = format!("{schema}{table}");
         ensure(client, &name, DEFAULT_COLUMNS).await?;
-        let mut table = Self { name, columns: BTreeMap::new(), unknown_fields };
-        table.look(client).await.map(|()| table)
+        Ok(Self { name, row_type: String::new(), columns: BTreeMap::new(), unknown_fields })
     }
 
-    /// Reads which columns it has.
+    /// Reads which columns it has. Each write does, or a new column's fields would be left out.
     pub async fn look(&mut self, client: &Client) -> Result<(), Error> {
         let rows = client.query(COLUMNS, &[&self.name]).await?;
         let columns = rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?)));
         self.columns = columns.collect::<Result<_, Error>>()?;
+        self.row_type = rows.first().map(|row| row.try_get(2)).transpose()?.unwrap_or_default();
         Ok(())
     }
 
@@ -133,7 +135,8 @@ impl Table {
                 (&self.name, Vec::from_iter(columns.into_iter().map(quoted)).join(", "));
             let statement = format!(
                 "INSERT INTO {name} ({columns}) SELECT {columns} \
-                 FROM jsonb_populate_recordset(NULL::{name}, $1::text::jsonb)"
+                 FROM jsonb_populate_recordset(NULL::{}, $1::text::jsonb)",
+                self.row_type
             );
             Insert { statement, rows: format!("[{rows}]") }
         };

@@ -80,6 +80,20 @@ fn a_writer_that_was_overtaken_stores_nothing() {
 }
 
 #[test]
+fn a_table_may_have_the_name_of_a_type_and_gain_a_column() {
+    let (postgres, node) = (Postgres::start(), Node::start(BINARY, SMALL));
+    let api = Api::of(&node);
+    api.create_topics(1);
+    api.create("postgres-sink", json!({"url": url(&postgres, "postgres"), "table": "line"}));
+    api.write_values(&[r#"{"n": 1}"#]);
+    api.drain();
+    postgres.execute("alter table line add column n integer");
+    api.write_values(&[r#"{"n": 2}"#]);
+    api.drain();
+    assert_eq!(postgres.execute("select _offset, n from line order by 1"), "0|\n1|2\n");
+}
+
+#[test]
 fn fields_fill_columns_and_hostile_names_stay_data_over_tls_with_a_password() {
     let (postgres, authority, node) =
         (Postgres::start(), Authority::new(), Node::start(BINARY, SMALL));
