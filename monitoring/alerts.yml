@@ -71,7 +71,7 @@ groups:
         expr: >-
           min_over_time(max without (instance) (kafka_consumergroup_lag)[10m:]) > 0
           and changes(max without (instance) (kafka_consumergroup_current_offset)[10m:]) == 0
-          and on (job, consumergroup) kafka_consumergroup_members > 0
+          and on (job, consumergroup) kafka_consumergroup_members{consumergroup!~"connector-.{36}"} > 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -84,6 +84,30 @@ groups:
         annotations:
           summary: "{{ $value }} groups are about to lose unread messages, or have."
           description: Raise the topic's retention to gain time. `millrace risks` names the groups.
+      - alert: MillraceConnectorFailed
+        expr: max without (instance) (millrace_connector_state{state="failed"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Connector {{ $labels.connector }} has failed."
+          description: "`millrace connector describe` says why. Fix that, and resume it."
+      - alert: MillraceConnectorRetrying
+        expr: max without (instance) (millrace_connector_state{state="retrying"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Connector {{ $labels.connector }} has been retrying for ten minutes."
+          description: "`millrace connector describe` says why."
+      - alert: MillraceConnectorFallingBehind
+        expr: >-
+          min_over_time(max without (instance) (millrace_connector_lag)[15m:])
+          > max_over_time(max without (instance) (millrace_connector_lag)[15m:] offset 15m)
+          and on (job, connector) millrace_connector_state{state="running"} == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The lag of connector {{ $labels.connector }} keeps growing."
+          description: Speed up the system at its other end, or give a sink more partitions and nodes.
       - alert: MillraceCertificateExpiring
         expr: millrace_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         for: 10m

@@ -72,7 +72,7 @@ pub use partitions::{Receipt, TopicKey};
 pub use quotas::{Flow, Paced};
 pub use range::{Preview, Routing};
 pub use read::{Offsets, Position, Records};
-pub use security::Explanation;
+pub use security::{Explanation, is_sink_group, sink_group};
 pub use share::{
     Delivery, ShareAnswer, ShareFetch, ShareOffset, ShareQuery, ShareRequest, ShareTopic, Tether,
 };

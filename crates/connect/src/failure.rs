@@ -5,7 +5,9 @@ use std::fmt::Display;
 
 use millrace_broker::{Fault, FaultKind};
 
-/// The runtime takes the connector's credentials out of the text before anybody sees it.
+/// The runtime takes the connector's credentials out of the text before anybody sees it. What a
+/// target said, or a message holds, goes behind a colon or in parentheses: the log gets only the
+/// words before those.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
     /// It may pass by itself. The work starts again after a pause that grows, without limit.
@@ -39,6 +41,12 @@ impl From<millrace_broker::Error> for Failure {
     fn from(error: millrace_broker::Error) -> Self {
         Fault::from(error).into()
     }
+}
+
+/// The part of a failure's text that quotes nobody.
+pub(crate) fn headline(why: &str) -> &str {
+    let end = [": ", " ("].into_iter().filter_map(|mark| why.find(mark)).min();
+    &why[..end.unwrap_or(why.len())]
 }
 
 /// An error and its causes, which is where client libraries keep what an operator needs.

@@ -11,6 +11,7 @@ use millrace_metadata::Tags;
 use uuid::Uuid;
 
 use crate::config::Checked;
+use crate::rights::Author;
 use crate::store::{Definition, State};
 use crate::{Context, Failure, Keys, Kind, Plan, rights, runtime, secrets};
 
@@ -64,8 +65,16 @@ impl Connectors<'_> {
         check_name(name)?;
         let checked = self.admit(kind, &config)?;
         let (id, state) = (Uuid::new_v4(), State::Running);
-        let definition =
-            Definition { name: name.into(), id, revision: 0, kind: kind.into(), config, state };
+        let author = Author::of(broker, caller, &checked.topics);
+        let definition = Definition {
+            name: name.into(),
+            id,
+            revision: 0,
+            kind: kind.into(),
+            config,
+            state,
+            author,
+        };
         let has_room = |rows: &Rows| match Definition::named(rows, name) {
             Some(_) => Err(conflict(format!("Connector '{name}' already exists."))),
             None if Definition::all(rows).count() >= MAX_CONNECTORS => {
@@ -120,6 +129,7 @@ impl Connectors<'_> {
             broker.replace_tags(caller, resource, tags).await?;
         }
         let Some(Checked { mut topics, .. }) = checked else { return Ok(()) };
+        let author = Author::of(broker, caller, &topics);
         let before = Checked::new(&old.kind, &old.config).map(|it| it.topics).unwrap_or_default();
         topics.retain(|topic| !before.contains(topic));
         self.start_cursors(&new, &topics).await?;
@@ -127,7 +137,8 @@ impl Connectors<'_> {
             let now = old.latest(rows).filter(|now| now.config == old.config);
             let now =
                 now.ok_or_else(|| conflict("Somebody else has just changed the connector."))?;
-            Ok(Definition { config: new.config.clone(), ..now }.revised(rows))
+            Ok(Definition { config: new.config.clone(), author: author.clone(), ..now }
+                .revised(rows))
         })
         .await
     }

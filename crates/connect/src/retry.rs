@@ -6,6 +6,7 @@ use millrace_broker::{Broker, Table};
 use millrace_wire::PartitionId;
 use tokio::time::sleep;
 
+use crate::failure::headline;
 use crate::store::{self, Definition, State, TROUBLE};
 use crate::{Context, Failure};
 
@@ -13,6 +14,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// Between a worker's writes to the table.
 const REPORT_PAUSE: Duration = Duration::from_secs(1);
+const MORE: &str = "Its status has the whole reason";
 
 /// The pauses of one partition, or with `None` of a worker as a whole.
 pub(crate) struct Backoff {
@@ -41,7 +43,7 @@ impl Backoff {
 
 /// Marks the connector as failed, unless it has changed since `seen`.
 pub(crate) async fn fail(broker: &Broker, seen: &Definition, why: String) {
-    tracing::error!("Connector {} has failed: {why}", seen.name);
+    tracing::error!("Connector {} has failed: {}. {MORE}", seen.name, headline(&why));
     let decide = |rows| {
         let same = seen.latest(&rows).filter(|now| now.revision == seen.revision);
         let failed = same.map(|it| Definition { state: State::Failed(why.clone()), ..it });
@@ -74,7 +76,7 @@ impl Context {
             });
             let stored = stored.await;
             if let (Ok(true), Some(why)) = (&stored, &trouble) {
-                tracing::warn!("Connector {} is retrying: {why}", self.name());
+                tracing::warn!("Connector {} is retrying: {}. {MORE}", self.name(), headline(why));
             }
             sleep(REPORT_PAUSE).await;
             if stored.is_ok() {

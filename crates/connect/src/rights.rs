@@ -1,11 +1,47 @@
 //! What the author of a connector must be allowed, since the connector then runs as the node.
 
-use millrace_access::{Operation, Resource};
+use std::collections::BTreeSet;
+
+use millrace_access::{Operation, Principal, Resource};
 use millrace_broker::{Broker, Caller, Fault, FaultKind};
 use reqwest::Url;
+use serde::{Deserialize, Serialize};
 
 use crate::config::Checked;
 use crate::{Keys, Plan, secrets};
+
+/// Who last gave a sink its configuration. Any producer can name any schema's id, and a decoded
+/// message shows the names of its fields, so a sink decodes only by what its author may describe.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Author {
+    pub user: String,
+    /// Those of the topics' own subjects that the user could describe then. The sink keeps them.
+    subjects: BTreeSet<String>,
+}
+
+impl Author {
+    pub fn of(broker: &Broker, caller: &Caller, topics: &[String]) -> Option<Self> {
+        let Principal::Http(user) = &caller.principal else { return None };
+        let own = topics.iter().flat_map(|it| ["key", "value"].map(|part| subject_of(it, part)));
+        let subjects = own.filter(|it| describes(broker, caller, it)).collect();
+        Some(Self { user: user.to_string(), subjects })
+    }
+
+    pub fn describes(&self, broker: &Broker, subject: &str) -> bool {
+        let caller =
+            Caller { principal: Principal::Http(self.user.as_str().into()), ..Caller::node() };
+        self.subjects.contains(subject) || describes(broker, &caller, subject)
+    }
+}
+
+/// Where serializers register a topic's `key` or `value`, unless they are told otherwise.
+pub(crate) fn subject_of(topic: &str, part: &str) -> String {
+    format!("{topic}-{part}")
+}
+
+fn describes(broker: &Broker, caller: &Caller, subject: &str) -> bool {
+    broker.may(caller, Operation::Describe, Resource::Subject(subject))
+}
 
 pub(crate) fn authorize_topics(
     broker: &Broker,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use millrace_access::{Operation, Resource};
 use millrace_broker::{Caller, Fault, Rows, Table};
-use millrace_metadata::Tags;
+use millrace_metadata::{Image, Tags};
 use millrace_wire::NodeId;
 use serde_json::Value;
 use tokio::time::timeout;
@@ -50,14 +50,17 @@ impl Connectors<'_> {
     }
 
     pub async fn status(self, name: &str) -> Result<Status, Fault> {
+        self.broker.authorize(self.caller, Operation::Describe, Resource::Connector(name))?;
+        self.outcome(name).await
+    }
+
+    /// The status, for a caller who has just changed the connector, and with that perhaps the right
+    /// to describe it.
+    pub async fn outcome(self, name: &str) -> Result<Status, Fault> {
         let (Self { broker, caller }, resource) = (self, Resource::Connector(name));
-        broker.authorize(caller, Operation::Describe, resource)?;
         let rows = broker.read_table(Table::Connectors).await?;
-        let (definition, image) = (find(&rows, name)?, broker.image());
-        let live = image.brokers().map(|it| it.id).filter(|id| image.is_active(*id));
-        let nodes = Vec::from_iter(live.filter(|id| works_on(&image, &definition, *id)));
-        let trouble =
-            |node: &NodeId| store::get(&rows, &definition.note(&format!("{TROUBLE}{node}")));
+        let definition = find(&rows, name)?;
+        let nodes = workers(&broker.image(), &definition);
         let mut status = Status {
             name: definition.name.clone(),
             kind: definition.kind.clone(),
@@ -66,7 +69,7 @@ impl Connectors<'_> {
             state: definition.state.clone(),
             error: match &definition.state {
                 State::Failed(why) => Some(why.clone()),
-                _ => nodes.iter().find_map(trouble),
+                _ => trouble(&rows, &definition, &nodes),
             },
             lag: None,
             group: None,
@@ -86,6 +89,17 @@ impl Connectors<'_> {
         }
         Ok(status)
     }
+}
+
+/// The live nodes that may have some of its work.
+pub(crate) fn workers(image: &Image, definition: &Definition) -> Vec<NodeId> {
+    let live = image.brokers().map(|it| it.id).filter(|id| image.is_active(*id));
+    live.filter(|id| works_on(image, definition, *id)).collect()
+}
+
+/// Why one of `nodes` is retrying.
+pub(crate) fn trouble(rows: &Rows, definition: &Definition, nodes: &[NodeId]) -> Option<String> {
+    nodes.iter().find_map(|node| store::get(rows, &definition.note(&format!("{TROUBLE}{node}"))))
 }
 
 /// By partition.

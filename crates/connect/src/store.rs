@@ -3,12 +3,13 @@
 //! A definition is under its name. What its runs note is under its id, so nothing of a deleted
 //! connector reaches a new one of the same name.
 
-use millrace_broker::{RowEdit, Rows};
+use millrace_broker::{RowEdit, Rows, sink_group};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::Keys;
+use crate::rights::Author;
 
 const DEFINITIONS: &str = "connector/";
 /// The number of a source's latest run.
@@ -29,6 +30,9 @@ pub(crate) struct Definition {
     pub kind: String,
     pub config: Keys,
     pub state: State,
+    /// `None` if no policy binds whoever gave the configuration.
+    #[serde(default)]
+    pub author: Option<Author>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,9 +80,9 @@ impl Definition {
         rows.under(DEFINITIONS).filter_map(|(_, json)| serde_json::from_slice(json).ok())
     }
 
-    /// The group in which a sink keeps its positions. It does not tell the name, which a policy may hide.
+    /// The group in which a sink keeps its positions.
     pub fn group(&self) -> String {
-        format!("connector-{}", self.id)
+        sink_group(self.id)
     }
 
     /// The key of one of its notes.

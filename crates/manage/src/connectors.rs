@@ -4,8 +4,8 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use futures_util::future::join_all;
 use millrace_access::Resource;
-use millrace_broker::{Caller, FaultKind};
-use millrace_connect::{Connectors, State, Status};
+use millrace_broker::{FaultKind, Risk, RiskKind, Severity};
+use millrace_connect::{Condition, Connectors, Health, State, Status};
 
 use crate::endpoints::{Endpoints, endpoints};
 use crate::error::ApiError;
@@ -63,11 +63,29 @@ impl Session {
         Ok(shown(self.connectors().status(name).await?))
     }
 
-    /// Whoever has just changed a connector sees the outcome, whatever that did to their rights.
     async fn changed_connector(&self, name: &str) -> Result<Json<Connector>, ApiError> {
-        let connectors = Connectors { broker: &self.broker, caller: &Caller::node() };
-        Ok(Json(shown(connectors.status(name).await?)))
+        Ok(Json(shown(self.connectors().outcome(name).await?)))
     }
+}
+
+/// It leaves out the reason, which is not for all who may describe the connector.
+pub(crate) fn risk_of(health: &Health) -> Option<Risk> {
+    let (severity, state, advice) = match health.condition {
+        Condition::Failed => (
+            Severity::Critical,
+            "has failed, and passes nothing on",
+            "Its status says why. Fix that, and resume it.",
+        ),
+        Condition::Retrying => (
+            Severity::Warning,
+            "is retrying some of its work",
+            "Its status says why. It goes on by itself once the cause is gone.",
+        ),
+        Condition::Running | Condition::Paused => return None,
+    };
+    let summary = format!("Connector {} {state}.", health.name);
+    let risk = Risk::new(RiskKind::Connector, severity, summary, advice);
+    Some(Risk { connectors: vec![health.name.clone()], ..risk })
 }
 
 fn shown(status: Status) -> Connector {

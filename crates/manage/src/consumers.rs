@@ -25,6 +25,10 @@ pub(crate) async fn add_consumer(
     if topics.is_empty() {
         return Err(ApiError::bad_request("A consumer needs at least one topic."));
     }
+    if millrace_broker::is_sink_group(&group) {
+        let why = "The group is a connector's, which would miss what another consumer reads.";
+        return Err(ApiError::new(StatusCode::FORBIDDEN, why));
+    }
     topics.sort_unstable();
     topics.dedup();
     for topic in &topics {

@@ -7,6 +7,7 @@ use millrace_access::{Operation, Resource};
 use millrace_broker::{self as broker, Focus, HISTORY_MINUTES, Whose};
 use millrace_wire::{NodeId, Timestamp};
 
+use crate::connectors::risk_of;
 use crate::error::ApiError;
 use crate::extract::{NoParams, Params, TopicName};
 use crate::model::{
@@ -124,7 +125,10 @@ impl Session {
     }
 
     pub async fn risks(&self) -> Result<Risks, ApiError> {
-        let risks = self.broker.risks(&self.caller).await?.into_iter().map(|risk| Risk {
+        let mut risks = self.broker.risks(&self.caller).await?;
+        risks.extend(self.connectors().health().await.iter().filter_map(risk_of));
+        risks.sort_by_key(|risk| (risk.severity, risk.kind));
+        let risks = risks.into_iter().map(|risk| Risk {
             kind: risk.kind.name().to_owned(),
             severity: risk.severity.name().to_owned(),
             summary: risk.summary,
@@ -132,6 +136,7 @@ impl Session {
             nodes: risk.nodes.iter().map(|node| node.0).collect(),
             topics: risk.topics.iter().map(ToString::to_string).collect(),
             groups: risk.groups.iter().map(ToString::to_string).collect(),
+            connectors: risk.connectors,
         });
         Ok(Risks { risks: risks.collect() })
     }

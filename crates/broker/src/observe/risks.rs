@@ -33,6 +33,8 @@ pub enum RiskKind {
     Disk,
     LagOutrunsRetention,
     Certificate,
+    /// Connectors run above the broker, so its users add these.
+    Connector,
 }
 
 #[derive(Clone, Debug)]
@@ -45,6 +47,7 @@ pub struct Risk {
     /// The first few.
     pub topics: Vec<Arc<str>>,
     pub groups: Vec<Arc<str>>,
+    pub connectors: Vec<String>,
 }
 
 /// The cluster as one node sees it.
@@ -71,7 +74,7 @@ impl Severity {
 }
 
 impl RiskKind {
-    pub const ALL: [(Self, &str); 11] = [
+    pub const ALL: [(Self, &str); 12] = [
         (Self::NoQuorum, "no-quorum"),
         (Self::FragileQuorum, "fragile-quorum"),
         (Self::NodeDown, "node-down"),
@@ -83,6 +86,7 @@ impl RiskKind {
         (Self::Disk, "disk"),
         (Self::LagOutrunsRetention, "lag-outruns-retention"),
         (Self::Certificate, "certificate"),
+        (Self::Connector, "connector"),
     ];
 
     pub fn name(self) -> &'static str {
@@ -91,14 +95,9 @@ impl RiskKind {
 }
 
 impl Risk {
-    pub(super) fn new(
-        kind: RiskKind,
-        severity: Severity,
-        summary: String,
-        advice: &'static str,
-    ) -> Self {
-        let (nodes, topics, groups) = Default::default();
-        Self { kind, severity, summary, advice, nodes, topics, groups }
+    pub fn new(kind: RiskKind, severity: Severity, summary: String, advice: &'static str) -> Self {
+        let (nodes, topics, groups, connectors) = Default::default();
+        Self { kind, severity, summary, advice, nodes, topics, groups, connectors }
     }
 
     fn on(self, nodes: Vec<NodeId>) -> Self {

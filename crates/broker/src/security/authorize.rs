@@ -78,6 +78,7 @@ impl Broker {
         }
         match &caller.principal {
             Principal::Node | Principal::Administrator => true,
+            Principal::Kafka(_) if super::sinks::changes_sink_group(asked) => false,
             Principal::Kafka(_) if !self.enforcer.is_on() => true,
             Principal::Kafka(user) => {
                 let (operation, resource) = self.in_terms_of_acls(asked.0, asked.1);

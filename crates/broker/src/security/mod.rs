@@ -7,6 +7,7 @@ mod grants;
 mod issuer;
 mod login;
 mod policies;
+mod sinks;
 mod tokens;
 mod users;
 
@@ -14,3 +15,4 @@ pub(crate) use self::enforcer::Enforcer;
 pub(crate) use self::login::{Admission, Gate, Logins};
 pub(crate) use self::policies::CompiledPolicies;
 pub use self::policies::Explanation;
+pub use self::sinks::{is_sink_group, sink_group};

@@ -38,10 +38,14 @@ impl Broker {
     pub(super) fn consult_policies<T>(
         &self,
         user: &str,
-        (operation, resource): (Operation, Resource<'_>),
+        asked: (Operation, Resource<'_>),
         new_tags: Option<&Tags>,
         then: impl FnOnce(Ruling, &Question<'_>) -> T,
     ) -> Option<T> {
+        let ((operation, resource), new_tags) = match super::sinks::changes_sink_group(asked) {
+            true => ((Operation::Alter, Resource::Cluster), None),
+            false => (asked, new_tags),
+        };
         let (image, none, resource) = (self.image(), Tags::new(), self.governing(resource));
         let roles = &image.users().get(user)?.roles;
         let tags = new_tags

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::{ListGroupsRequest, OffsetFetchRequest};
-use millrace_broker::{Broker, Caller};
+use millrace_broker::{Broker, Caller, is_sink_group};
 use millrace_wire::{Offset, PartitionId};
 use regex::RegexSet;
 
@@ -35,7 +35,7 @@ pub async fn reconcile(
         accepted(listed.error_code, "to list its groups")?;
         for group in listed.groups {
             let name = group.group_id.as_str();
-            if !selected.is_match(name) {
+            if !selected.is_match(name) || is_sink_group(name) {
                 continue;
             }
             if group.protocol_type.as_str() == "share" {

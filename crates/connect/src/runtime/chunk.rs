@@ -45,7 +45,7 @@ impl Chunk {
         let (unpacked, mut end) =
             unpack(page).map_err(|why| Failure::Fatal(unreadable(why.to_string())))?;
         let (mut messages, mut bad, mut weight) = (Vec::new(), Vec::new(), 0);
-        let mut decoder = Decoder::new(context);
+        let mut decoder = Decoder::new(context, &partition.topic);
         for mut message in unpacked {
             // Decoding may have made the others much larger.
             if weight >= 2 * CHUNK_BYTES {

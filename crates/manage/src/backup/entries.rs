@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use millrace_broker::{Broker, Caller, Fault, FaultKind, Rows, Table};
+use millrace_broker::{Broker, Caller, Fault, FaultKind, Rows, Table, is_sink_group};
 use millrace_coordinator::{GroupKind, GroupReport, Start, TopicReport};
 use millrace_metadata::{Acl, Image, QuotaEntity, QuotaLimits, Scope, Tagged, Topic, User};
 use millrace_settings::MIRROR_KEY;
@@ -17,7 +17,10 @@ pub(super) async fn all(broker: &Broker, image: &Image) -> Result<Vec<BackupEntr
     entries.extend(topics.map(|it| topic(image, it)));
     for listing in broker.list_all_groups(&Caller::node(), ("", usize::MAX), None).await? {
         let Some(report) = report(broker, &listing.summary.id).await? else { continue };
-        if report.summary.kind != GroupKind::Share && !report.policy.ephemeral {
+        if report.summary.kind != GroupKind::Share
+            && !report.policy.ephemeral
+            && !is_sink_group(&report.summary.id)
+        {
             entries.push(group(image, &report));
             entries.extend(report.topics.iter().filter_map(|place| offsets(image, &report, place)));
         }

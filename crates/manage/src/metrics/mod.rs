@@ -1,8 +1,9 @@
 //! `/metrics`, in Prometheus's text format.
 //!
 //! Each series comes from one node only, so sums over a cluster are right. `exporter` has those
-//! under kafka-exporter's names, and `own` the rest.
+//! under kafka-exporter's names, `connectors` those of connectors, and `own` the rest.
 
+mod connectors;
 mod exporter;
 mod own;
 
@@ -13,6 +14,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use millrace_broker::Scrape;
+use millrace_connect::Health;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{
     DescriptorEncoder, EncodeGaugeValue, EncodeLabelSet, NoLabelSet, prometheus_text,
@@ -21,6 +23,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use tokio::task::spawn_blocking;
 
+use crate::connectors::risk_of;
 use crate::error::ApiError;
 use crate::routes::Session;
 
@@ -32,7 +35,13 @@ const ROWS_PER_TURN: usize = 512;
 pub(crate) async fn scrape(
     Extension(session): Extension<Session>,
 ) -> Result<impl IntoResponse, ApiError> {
-    let scraped = Scraped(session.broker.scrape(&session.caller).await?);
+    let (mut scrape, mut health) = (session.broker.scrape(&session.caller).await?, Vec::new());
+    if let Some(risks) = &mut scrape.risks {
+        health = session.connectors().health().await;
+        session.connectors().measure(&mut health).await;
+        risks.extend(health.iter().filter_map(risk_of));
+    }
+    let scraped = Scraped(scrape, health);
     // Megabytes of text must not hold up probes and messages, which share the HTTP thread.
     let encoding = spawn_blocking(move || {
         let (mut registry, mut text) = (Registry::default(), String::new());
@@ -45,7 +54,7 @@ pub(crate) async fn scrape(
     Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text))
 }
 
-struct Scraped(Scrape);
+struct Scraped(Scrape, Vec<Health>);
 
 impl fmt::Debug for Scraped {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -57,7 +66,8 @@ impl Collector for Scraped {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let mut out = Out(encoder);
         exporter::encode(&self.0, &mut out)?;
-        own::encode(&self.0, &mut out)
+        own::encode(&self.0, &mut out)?;
+        connectors::encode(&self.1, &mut out)
     }
 }
 

@@ -128,7 +128,7 @@ pub struct Risks {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Risk {
     /// `no-quorum`, `fragile-quorum`, `node-down`, `offline`, `below-min-isr`, `at-min-isr`,
-    /// `under-replicated`, `damaged`, `disk`, `lag-outruns-retention` or `certificate`.
+    /// `under-replicated`, `damaged`, `disk`, `lag-outruns-retention`, `certificate` or `connector`.
     pub kind: String,
     /// `critical` or `warning`.
     pub severity: String,
@@ -139,4 +139,6 @@ pub struct Risk {
     /// The first ten.
     pub topics: Vec<String>,
     pub groups: Vec<String>,
+    #[serde(default)]
+    pub connectors: Vec<String>,
 }

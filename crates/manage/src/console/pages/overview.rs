@@ -148,7 +148,7 @@ fn tone_of(risk: &Risk) -> Tone {
 fn risk_list(risks: &[Risk]) -> Markup {
     let content = html! {
         @if risks.is_empty() {
-            (empty(Icon::Check, "No risks", "Replicas, disks, retention and certificates are in order."))
+            (empty(Icon::Check, "No risks", "Replicas, disks, retention, certificates and connectors are in order."))
         }
         @for risk in risks {
             div.risk {
@@ -160,6 +160,7 @@ fn risk_list(risks: &[Risk]) -> Markup {
                         @for id in &risk.nodes { a href=(Link::to("/nodes").join(id)) { "Node " (id) } }
                         @for name in &risk.topics { (name_link(name, Link::topic(name))) }
                         @for name in &risk.groups { (name_link(name, Link::group(name))) }
+                        @for name in &risk.connectors { (name_link(name, Link::to("/connectors").join(name))) }
                     }
                 }
             }

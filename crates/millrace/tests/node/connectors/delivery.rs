@@ -146,7 +146,8 @@ fn values_are_decoded_by_their_schemas_before_the_filter_sees_them() {
     );
     assert_eq!(registered.expect(200)["id"], 1);
     let topic = node.client().find_topic("t").unwrap();
-    let values: [&[u8]; 3] = [b"\0\0\0\0\x01\x02", b"\0\0\0\0\x01\x80", b"\0\0\0\0\x01\x04"];
+    let values: [&[u8]; 4] =
+        [b"\0\0\0\0\x01\x02", b"\0\0\0\0\x01\x80", b"\0\0\0\0\x09\x04", b"\0\0\0\0\x01\x04"];
     node.client().produce(&topic, 0, &values);
     let filter = json!({"fields": {"n": "^2$"}});
     api.create(
@@ -155,7 +156,52 @@ fn values_are_decoded_by_their_schemas_before_the_filter_sees_them() {
     );
     api.drain();
     assert_eq!(receiver.values(), [r#"{"n":2}"#]);
-    let [letter] = &api.dead_letters()[..] else { panic!("{:?}", api.dead_letters()) };
+    let [letter, unknown] = &api.dead_letters()[..] else { panic!("{:?}", api.dead_letters()) };
     assert_eq!(letter["value"], json!({"base64": "AAAAAAGA"}));
     assert!(letter["millrace.reason"].to_string().contains("cannot be decoded"));
+    assert!(unknown["millrace.reason"].to_string().contains("schema 9 is not registered"));
+}
+
+#[test]
+fn bytes_that_only_look_framed_pass_where_the_topic_has_no_subject() {
+    let (_node, api, receiver) = start(1);
+    let value = json!({"base64": "AAAAAAmA"});
+    api.write([json!({ "value": value })]);
+    api.create("http-sink", to(&receiver));
+    api.drain();
+    assert_eq!(receiver.values(), [value]);
+}
+
+#[test]
+fn a_sink_in_trouble_shows_in_the_risks_and_the_metrics_and_the_log_quotes_no_target() {
+    let (node, api, receiver) = start(1);
+    let risk = || {
+        let risks = api.0.get("/risks").expect(200)["risks"].take();
+        risks.as_array().unwrap().iter().find(|it| it["kind"] == "connector").cloned()
+    };
+    let serves = |name: &str, rest: &str| {
+        let series = format!(r#"millrace_connector_{name}{{connector="c",type="http-sink"{rest}"#);
+        wait_for(|| api.0.page("/metrics").lines().any(|it| it == series));
+    };
+    receiver.answer(|_| "503 Down".into());
+    api.write_values(&["a", "b"]);
+    api.create("http-sink", to(&receiver));
+    wait_for(|| risk().is_some_and(|it| it["severity"] == "warning"));
+    serves("state", r#",state="retrying"} 1"#);
+    serves("lag", "} 2");
+
+    receiver.answer(|_| "422 No".into());
+    // The receiver's refusals repeat the request's head.
+    assert!(api.error("failed").contains("content-type"));
+    let failed = risk().unwrap();
+    assert_eq!(json!([failed["severity"], failed["connectors"]]), json!(["critical", ["c"]]));
+    assert!(api.0.page("/risks").contains(r#"href="/connectors/c""#));
+    serves("state", r#",state="failed"} 1"#);
+    wait_for(|| node.log().contains("has failed: offset 0 of t-0 is bad."));
+    assert!(node.log().contains("answered 503") && !node.log().contains("content-type"));
+
+    receiver.answer(|_| "200 OK".into());
+    api.ask_to("resume");
+    serves("lag", "} 0");
+    wait_for(|| risk().is_none());
 }

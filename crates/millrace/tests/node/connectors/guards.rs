@@ -3,7 +3,11 @@
 use std::fs;
 
 use kafka_protocol::ResponseError;
-use millrace_harness::{Authority, requests, wait_for_some};
+use kafka_protocol::messages::offset_commit_request::{
+    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use kafka_protocol::messages::{JoinGroupRequest, OffsetCommitRequest};
+use millrace_harness::{Authority, requests, text, wait_for, wait_for_some};
 use serde_json::json;
 
 use super::{Receiver, start};
@@ -31,8 +35,8 @@ fn credentials_reach_the_target_over_tls_and_are_shown_nowhere() {
     }
     let pages = ["GET /api/v1/connectors", "GET /connectors/c", "GET /connectors/c/edit"];
     let pages = pages.map(|it| api.0.raw(it, &[], "").expect(200).to_string());
-    for text in [created.to_string(), untrusted, node.log()].iter().chain(&pages) {
-        assert!(!["hunter", basic, "PRIVATE KEY"].iter().any(|it| text.contains(it)), "{text}");
+    for said in [created.to_string(), untrusted, node.log()].iter().chain(&pages) {
+        assert!(!["hunter", basic, "PRIVATE KEY"].iter().any(|it| said.contains(it)), "{said}");
     }
     api.0.get("/topics/__millrace_connectors/messages?offset=0").expect(403);
     let reader = json!({"name": "d", "type": "http-sink",
@@ -96,4 +100,28 @@ fn no_kafka_client_fetches_the_configurations_where_there_are_no_acls() {
         let code = answer.responses[0].partitions[0].error_code;
         assert_eq!(code, ResponseError::TopicAuthorizationFailed.code(), "version {version}");
     }
+}
+
+#[test]
+fn no_consumer_gets_into_a_sinks_group_and_an_administrator_may_replay_it() {
+    let (node, api, receiver) = start(1);
+    api.write_values(&["a"]);
+    api.create("http-sink", json!({"url": receiver.url}));
+    let group = api.drain()["group"].as_str().unwrap().to_owned();
+    let consumer = json!({"name": "other", "topics": ["t"]});
+    api.0.post(&format!("/groups/{group}/consumers"), consumer).expect_problem(403, "connector");
+
+    let (mut client, denied) = (node.client(), ResponseError::GroupAuthorizationFailed.code());
+    let partition = OffsetCommitRequestPartition::default().with_committed_offset(9);
+    let topic =
+        OffsetCommitRequestTopic::default().with_name(text("t")).with_partitions(vec![partition]);
+    let commit =
+        OffsetCommitRequest::default().with_group_id(text(&group)).with_topics(vec![topic]);
+    assert_eq!(client.call(8, &commit).topics[0].partitions[0].error_code, denied);
+    let join = JoinGroupRequest::default().with_group_id(text(&group));
+    assert_eq!(client.call(5, &join).error_code, denied);
+
+    let reset = json!({"topic": "t", "to": "earliest", "force": true});
+    api.0.post(&format!("/groups/{group}/reset"), reset).expect(200);
+    wait_for(|| receiver.values() == ["a", "a"]);
 }

@@ -79,6 +79,51 @@ fn a_backup_brings_back_all_that_it_holds_and_overwrites_nothing_unasked() {
 }
 
 #[test]
+fn a_restored_registry_has_its_ids_references_deletions_and_rules() {
+    let ((_old, before), (_new, after)) = (start(&[]), start(&[]));
+    let call = |admin: &Bearer, request: &str, body: Value| {
+        admin.send_raw(&request.replacen(' ', " /registry", 1), &body)
+    };
+    let item = json!({"type": "record", "name": "Item", "fields": []}).to_string();
+    let order =
+        json!({"type": "record", "name": "Order", "fields": [{"name": "a", "type": "Item"}]});
+    let references = json!([{"name": "Item", "subject": "item", "version": 1}]);
+    for (request, body) in [
+        ("POST /subjects/item/versions", json!({"schema": item})),
+        (
+            "POST /subjects/order/versions",
+            json!({"schema": order.to_string(), "references": references}),
+        ),
+        ("POST /subjects/gr%C3%B6%C3%9Fe/versions", json!({"schema": "{}", "schemaType": "JSON"})),
+        ("POST /subjects/soft/versions", json!({"schema": "\"int\""})),
+        ("POST /subjects/hard/versions", json!({"schema": "\"long\""})),
+        ("DELETE /subjects/soft", Value::Null),
+        ("DELETE /subjects/hard", Value::Null),
+        ("DELETE /subjects/hard?permanent=true", Value::Null),
+        ("PUT /config/order", json!({"compatibility": "FULL"})),
+        ("PUT /mode/order", json!({"mode": "READONLY"})),
+        ("PUT /subjects/item/tags", json!({"team": "shop"})),
+    ] {
+        call(&before, request, body).expect(200);
+    }
+    let backup = before.ask("POST /cluster/backup").expect(200);
+    let outcomes = after.send("POST /cluster/restore", json!({"backup": backup})).expect(200);
+    assert_eq!(each(&outcomes["entries"], "outcome"), json!(["created", "created"]));
+
+    for path in ["schemas?deleted=true", "config/order", "mode/order", "subjects/item/tags"] {
+        let get = |admin| call(admin, &format!("GET /{path}"), Value::Null).expect(200);
+        assert_eq!(get(&after), get(&before));
+    }
+    assert_eq!(call(&after, "DELETE /subjects/item", Value::Null).json["error_code"], 42206);
+    let register = |schema: &str| {
+        call(&after, "POST /subjects/new/versions", json!({"schema": schema})).expect(200)["id"]
+            .take()
+    };
+    // Messages may still carry id 5, whose schema was deleted for good.
+    assert_eq!([register("\"int\""), register("\"double\"")], [4, 6]);
+}
+
+#[test]
 fn a_registry_is_completed_but_never_merged_with_another() {
     let (_node, admin) = start(&[]);
     let restore = |rows: Value| {

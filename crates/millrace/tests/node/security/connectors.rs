@@ -66,10 +66,55 @@ fn who_may_not_read_a_sinks_topics_neither_sees_its_error_nor_resumes_it() {
     admin.put_policy("own", r#"permit (principal == User::"ann", action, resource is Connector);"#);
     wait_for(|| admin.get("/connectors/c")["error"].to_string().contains("cannot reach"));
     wait_for(|| ann.get("/connectors/c")["error"].to_string().contains("shown only to"));
+    let tagged = ann.send("PATCH /connectors/c", json!({"tags": {"a": "b"}})).expect(200);
+    assert!(tagged["error"].to_string().contains("shown only to"), "{tagged}");
 
     ann.ask("POST /connectors/c/pause").expect(200);
     ann.ask("POST /connectors/c/resume").expect_problem(403, r#"may not Read Topic::"t""#);
-    admin.ask("POST /connectors/c/resume").expect(200);
+    let group = admin.ask("POST /connectors/c/resume").expect(200)["group"].take();
+
+    let reset = json!({"topic": "t", "to": "latest", "force": true});
+    let request = format!("POST /groups/{}/reset", group.as_str().unwrap());
+    admin
+        .create_user("bob", &["operator"])
+        .send(&request, reset)
+        .expect_problem(403, "may not Alter");
+}
+
+#[test]
+fn an_operators_sink_decodes_only_by_schemas_that_its_author_may_describe() {
+    let (_node, admin) = start(&[("connector.allowed.hosts", ALLOWED)]);
+    for name in ["t", "dead"] {
+        admin.send("POST /topics", json!({"name": name, "partition_count": 1})).expect(201);
+    }
+    for (subject, field) in [("t-value", "own"), ("payroll", "salary"), ("shop.Item", "price")] {
+        let schema =
+            json!({"type": "record", "name": "R", "fields": [{"name": field, "type": "int"}]});
+        let request = format!("POST /registry/subjects/{subject}/versions");
+        admin.send_raw(&request, &json!({"schema": schema.to_string()})).expect(200);
+    }
+    let ann = admin.create_user("ann", &["operator"]);
+    admin.put_policy(
+        "hide",
+        r#"forbid (principal == User::"ann", action, resource == Subject::"payroll");"#,
+    );
+    // It passes nothing, so a message is either decoded and dropped, or a dead letter.
+    let config = json!({"topics": ["t"], "url": format!("http://{ALLOWED}"),
+        "filter": {"key": "."}, "dead_letter_topic": "dead"});
+    let sink = json!({"name": "c", "type": "http-sink", "config": config});
+    ann.send("POST /connectors", sink).expect(201);
+
+    let refused_of_all_three = || {
+        let messages =
+            [1_u8, 2, 3].map(|id| json!({"value": format!("\0\0\0\0{}\x02", char::from(id))}));
+        admin.send("POST /topics/t/messages", json!({ "messages": messages })).expect(200);
+        wait_for(|| admin.get("/connectors/c")["lag"] == 0);
+        let letters = admin.get("/topics/dead/messages?offset=0").to_string();
+        [1, 2, 3].map(|id| letters.matches(&format!("no subject of schema {id}")).count())
+    };
+    assert_eq!(refused_of_all_three(), [0, 1, 0]);
+    admin.ask("DELETE /users/ann").expect(204);
+    assert_eq!(refused_of_all_three(), [0, 2, 1]);
 }
 
 #[test]
