@@ -20,6 +20,7 @@ pub use error::Error;
 pub use format::{Field, FieldKind, Parsed, Source};
 pub use model::{
     Config, Level, Mode, Proposal, Reference, Schema, SchemaType, SchemaVersion, Showing, Which,
+    is_blank,
 };
 pub use registry::Registry;
 pub use view::View;

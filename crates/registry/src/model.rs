@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::Error;
 
@@ -186,6 +187,15 @@ spelled_as_in_json!(
     SchemaType,
     Error::InvalidSchema("its type must be AVRO, PROTOBUF or JSON".to_owned())
 );
+
+/// Clients and other registries send a field that they do not use as null or empty.
+pub fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.values().all(is_blank),
+        Value::Array(items) => items.is_empty(),
+        _ => value.is_null() || *value == false || *value == "",
+    }
+}
 
 pub(crate) fn check_subject(subject: &str) -> Result<(), Error> {
     if subject.starts_with(":.") || subject.starts_with(":*:") {

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{FetchRequest, ListOffsetsRequest, MetadataRequest, TopicName};
 use kafka_protocol::protocol::{Request, StrBytes};
 use millrace_settings::Address;
@@ -136,6 +138,21 @@ impl Remote {
         }
         topics.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(Layout { cluster_id: answer.cluster_id.unwrap_or_default().to_string(), topics })
+    }
+
+    /// Those of `names` that the source refuses to speak of. [`Self::layout`] just leaves them out.
+    pub async fn hidden(&mut self, names: &[Arc<str>]) -> Result<Vec<String>, Failure> {
+        let topic = |name: &Arc<str>| {
+            MetadataRequestTopic::default()
+                .with_name(Some(StrBytes::from_string(name.to_string()).into()))
+        };
+        let request = MetadataRequest::default()
+            .with_topics(Some(names.iter().map(topic).collect()))
+            .with_allow_auto_topic_creation(false);
+        let topics = self.call_any(&request).await?.topics.into_iter();
+        let refused =
+            topics.filter(|it| it.error_code == ResponseError::TopicAuthorizationFailed.code());
+        Ok(refused.filter_map(|it| Some(it.name?.to_string())).collect())
     }
 
     /// One for each pair.

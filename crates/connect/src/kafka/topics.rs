@@ -65,6 +65,7 @@ pub async fn reconcile(
     topics: &[SourceTopic],
     findings: &mut Findings,
 ) -> Result<(), Failure> {
+    name_strays(&mirrors_of(image, connector), remote, topics, findings).await?;
     let described = describe(remote, topics).await?;
     let (mut new, mut edited, mut grown) = (Vec::new(), Vec::new(), Vec::new());
     for (there, settings) in topics.iter().zip(described) {
@@ -123,6 +124,34 @@ pub async fn reconcile(
     let failures = names.into_iter().zip(results).filter_map(|(name, it)| Some((name, it.err()?)));
     for (name, why) in failures {
         findings.problem(format!("topic {name} cannot be made like the source's: {why}"));
+    }
+    Ok(())
+}
+
+/// A mirror that is not among `topics`, which are in order, stands still. Its source may not.
+async fn name_strays(
+    mirrors: &[Arc<Topic>],
+    remote: &mut Remote,
+    topics: &[SourceTopic],
+    findings: &mut Findings,
+) -> Result<(), Failure> {
+    let is_stray =
+        |name: &Arc<str>| topics.binary_search_by(|it| it.name.as_str().cmp(name)).is_err();
+    let strays = Vec::from_iter(mirrors.iter().map(|it| Arc::clone(&it.name)).filter(is_stray));
+    if strays.is_empty() {
+        return Ok(());
+    }
+    let hidden = remote.hidden(&strays).await?;
+    for name in strays {
+        if hidden.iter().any(|it| *it == *name) {
+            findings.problem(format!(
+                "topic {name} is no longer copied, since the source's user may not describe it: allow that, or delete the topic here"
+            ));
+        } else {
+            findings.note(format!(
+                "topic {name} is no longer copied: the source has deleted it, or `topics` leaves it out"
+            ));
+        }
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use millrace_broker::Caller;
-use millrace_registry::{Error, Proposal, Registry, Schema, Showing, View, Which};
+use millrace_registry::{Error, Proposal, Registry, Schema, Showing, View, Which, is_blank};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -120,15 +120,7 @@ pub(super) fn reply(answer: impl Serialize) -> Reply {
     Ok(axum::Json(json!(answer)))
 }
 
-/// Clients send what they do not use as null or empty.
 pub(super) fn refuse_others(others: &Map<String, Value>) -> Result<(), Error> {
-    fn is_blank(value: &Value) -> bool {
-        match value {
-            Value::Object(fields) => fields.values().all(is_blank),
-            Value::Array(items) => items.is_empty(),
-            _ => value.is_null() || *value == false || *value == "",
-        }
-    }
     match others.iter().find(|(_, value)| !is_blank(value)) {
         Some((name, _)) => Err(Error::Unsupported(format!("the field {name}"))),
         None => Ok(()),

@@ -1,12 +1,16 @@
 //! `kafka-source` and `millrace cluster migrate`, with another node as the source.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::process::Command;
+use std::thread;
 
 use kafka_protocol::ResponseError::InvalidTopicException;
 use kafka_protocol::messages::delete_records_request::{
     DeleteRecordsPartition, DeleteRecordsTopic,
 };
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
+use millrace_harness::acls::{self, AUTHORIZER, On, Op};
 use millrace_harness::{
     Cluster, Message, Node, Topic, batch_of, now, text, wait_for, wait_for_some,
 };
@@ -33,7 +37,12 @@ struct Scene {
 
 impl Scene {
     fn new() -> Self {
-        let [source, target] = [(); 2].map(|()| Node::start(BINARY, SETTINGS));
+        Self::with_source(&[])
+    }
+
+    fn with_source(more: &[(&str, &str)]) -> Self {
+        let [source, target] =
+            [more, &[]].map(|more| Node::start(BINARY, &[SETTINGS, more].concat()));
         let (there, here) = (Http::of(&source), Http::of(&target));
         Self { source: Cluster::of(source), target, there, here }
     }
@@ -296,6 +305,70 @@ fn schemas_keep_their_ids_and_the_console_shows_the_progress() {
     }
     let page = scene.here.raw("GET /connectors/migration", &[], "").expect(200).to_string();
     assert!(page.contains("offsets in 1 topic") && page.contains("migration/promote"), "{page}");
+}
+
+/// The URL of a server that has these documents, by their paths.
+fn serve(documents: Value) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for mut socket in listener.incoming().flatten() {
+            let lines = BufReader::new(&socket).lines().map_while(Result::ok);
+            let head = String::from_iter(lines.take_while(|it| !it.is_empty()));
+            let document = &documents[head.split([' ', '?']).nth(1).unwrap_or_default()];
+            let status = if document.is_null() { 404 } else { 200 };
+            _ = write!(socket, "HTTP/1.1 {status} -\r\nconnection: close\r\n\r\n{document}");
+        }
+    });
+    url
+}
+
+#[test]
+fn a_schemas_rules_hold_up_the_promotion_and_its_metadata_is_named() {
+    let scene = Scene::new();
+    let version = json!({"subject": "s", "version": 1, "id": 7, "schema": "\"int\"", "guid": "g",
+        "metadata": {"properties": {"owner": "shop"}},
+        "ruleSet": {"domainRules": [{"name": "hide", "kind": "TRANSFORM", "type": "ENCRYPT"}]}});
+    let url = serve(json!({
+        "/subjects": ["s"],
+        "/subjects/s/versions": [1],
+        "/subjects/s/versions/1": version,
+        "/config": {"compatibilityLevel": "FULL", "normalize": true, "defaultRuleSet": null},
+    }));
+    let config =
+        json!({"bootstrap": scene.source.bootstrap(), "topics": ["t"], "schema_registry": url});
+    let connector = json!({"name": "migration", "type": "kafka-source", "config": config});
+    scene.here.post("/connectors", connector).expect(201);
+    let status = scene.wait_for_status("the metadata of version 1 of subject s is not copied");
+    assert_eq!(status["progress"]["problems"].as_array().unwrap().len(), 1, "{status}");
+    let get = |path: &str| scene.here.raw(&format!("GET /registry/{path}"), &[], "").expect(200);
+    assert_eq!(get("schemas/ids/7")["schema"], "\"int\"");
+    assert_eq!(get("config"), json!({"compatibilityLevel": "FULL", "normalize": true}));
+    scene.order("promote").expect_problem(409, "the ruleSet of version 1 of subject s");
+    scene.here.post("/connectors/migration/promote", json!({"force": true})).expect(200);
+}
+
+#[test]
+fn a_topic_that_the_source_hides_holds_up_the_promotion_and_one_that_it_deleted_does_not() {
+    let scene = Scene::with_source(&[AUTHORIZER, ("allow.everyone.if.no.acl.found", "true")]);
+    let [_, deleted] = ["hidden", "deleted"].map(|name| {
+        let topic = scene.source.create_topic(name, 1, &[]);
+        scene.source.client().produce(&topic, 0, &["a"]);
+        topic
+    });
+    scene.mirror("hidden|deleted");
+    scene
+        .here
+        .send("PATCH", "/connectors/migration", json!({"config": {"acls": false}}))
+        .expect(200);
+    scene.wait_for_status(r#""copied":2"#);
+    let for_others = [acls::allow("ann", Op::Read, On::Topic("hidden"))];
+    scene.source.client().create_acls(&for_others);
+    scene.source.client().delete_topic(&deleted);
+    scene.wait_for_status("topic deleted is no longer copied");
+    scene.order("promote").expect_problem(409, "topic hidden is no longer copied");
+    scene.source.client().delete_acl(&for_others[0]);
+    wait_for(|| scene.order("promote").status < 300);
 }
 
 #[test]
