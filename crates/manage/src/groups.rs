@@ -14,6 +14,7 @@ use crate::error::ApiError;
 use crate::extract::{Body, NoParams, Params, Segments};
 use crate::model::{End, Group, GroupConsumer, GroupPartition, GroupSettings, TopicPartition};
 use crate::routes::Session;
+use crate::time::to_the_second;
 use crate::{diagnosis, lag};
 
 pub(crate) const MAX_TIMEOUT_SECONDS: u32 = 3600;
@@ -111,7 +112,7 @@ impl Session {
             lag_seconds: partitions.iter().filter_map(|it| it.lag_seconds).max().unwrap_or(0),
             diagnoses,
             rebalances,
-            rebalances_since: activity.map(|it| diagnosis::to_the_second(it.rebalances_since)),
+            rebalances_since: activity.map(|it| to_the_second(it.rebalances_since)),
             consumers: report.consumers.iter().map(|it| consumer(&image, it)).collect(),
             partitions,
         })

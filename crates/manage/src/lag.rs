@@ -5,9 +5,9 @@ use millrace_coordinator::{Start, TopicReport};
 use millrace_metadata::Topic;
 use millrace_wire::{Offset, PartitionIndex, Timestamp};
 
-use crate::diagnosis::to_the_second;
 use crate::model::GroupPartition;
 use crate::routes::Session;
+use crate::time::to_the_second;
 
 /// Those of each partition of a topic whose leader answers, in order. Released ones are left out.
 pub(crate) struct Extents(Vec<(PartitionIndex, Option<Extent>)>);

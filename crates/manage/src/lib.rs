@@ -17,6 +17,7 @@ mod error;
 mod extract;
 mod groups;
 mod guard;
+mod health;
 mod instances;
 mod lag;
 mod lists;
@@ -35,7 +36,10 @@ mod routes;
 mod security;
 mod server;
 mod steering;
+mod tags;
 mod tasks;
+mod time;
+mod token;
 mod topics;
 mod write;
 

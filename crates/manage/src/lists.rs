@@ -1,23 +1,22 @@
-//! The lists of topics, groups and tags. Their figures come from one overview, not from a call for each row.
+//! The lists of topics and groups. Their figures come from one overview, not from a call for each row.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 
 use axum::{Extension, Json};
 use millrace_access::{Operation, Resource};
 use millrace_broker::{Focus, Overview, Rates};
-use millrace_metadata::{self as metadata, TagFilter, Tagged, Tags};
+use millrace_metadata::{self as metadata, TagFilter, Tags};
 
 use crate::error::ApiError;
 use crate::extract::{Params, Segments};
 use crate::lag::Extents;
 use crate::model::{
-    GroupOrder, GroupPage, GroupQuery, GroupSummary, PageQuery, TagPage, TagTotal, TopicPage,
-    TopicSummary, Usage,
+    GroupOrder, GroupPage, GroupQuery, GroupSummary, PageQuery, TopicPage, TopicSummary, Usage,
 };
 use crate::routes::Session;
-use crate::topics::DEFAULT_PAGE;
+
+const DEFAULT_PAGE: usize = 1000;
 
 /// List the topics, with their sizes and traffic
 #[utoipa::path(get, path = "/api/v1/topics", tag = "topics", params(PageQuery), responses((status = OK, body = TopicPage)))]
@@ -46,17 +45,6 @@ pub(crate) async fn list_groups_of_topic(
     Params(query): Params<GroupQuery>,
 ) -> Result<Json<GroupPage>, ApiError> {
     session.list_groups(&query, Some(&topic)).await.map(Json)
-}
-
-/// List the tags, each with the storage and traffic of its topics
-///
-/// With `tag`, only what has that tag is counted. `search` looks at `KEY:VALUE`.
-#[utoipa::path(get, path = "/api/v1/tags", tag = "tags", params(PageQuery), responses((status = OK, body = TagPage)))]
-pub(crate) async fn list_tags(
-    Extension(session): Extension<Session>,
-    Params(query): Params<PageQuery>,
-) -> Result<Json<TagPage>, ApiError> {
-    session.list_tags(&query).await.map(Json)
 }
 
 impl Session {
@@ -164,51 +152,15 @@ impl Session {
         Ok(GroupPage { groups: groups.collect(), next_page_token, silent_nodes })
     }
 
-    pub async fn list_tags(&self, query: &PageQuery) -> Result<TagPage, ApiError> {
-        let (image, sieve) = (self.broker.image(), Sieve::new(&query.tag, &query.search)?);
-        let token = query.page_token.as_deref().unwrap_or_default();
-        let first = token.split_once(':').unwrap_or((token, ""));
-        let mut bearers = BTreeMap::<(&str, &str), (Vec<&metadata::Topic>, usize)>::new();
-        for (tagged, tags) in image.tagged().filter(|(_, tags)| sieve.passes_tags(tags)) {
-            let topic = match tagged {
-                Tagged::Topic(name) if self.sees(Resource::Topic(name)) => {
-                    image.topic(name).map(|it| &**it)
-                }
-                Tagged::Group(name) if self.sees(Resource::Group(name)) => None,
-                _ => continue,
-            };
-            for (key, value) in tags {
-                let (topics, groups) = bearers.entry((key, value)).or_default();
-                topics.extend(topic);
-                *groups += usize::from(matches!(tagged, Tagged::Group(_)));
-            }
-        }
-        let (rows, next) = page(
-            bearers
-                .range(first..)
-                .filter(|((key, value), _)| sieve.passes_name(&format!("{key}:{value}"))),
-            query.limit,
-        );
-        let ids: BTreeSet<_> =
-            rows.iter().flat_map(|(_, (topics, _))| topics).map(|it| it.id).collect();
-        let overview = self.broker.overview(&self.caller, Focus::Topics(Vec::from_iter(ids))).await;
-        let tags = rows.into_iter().map(|((key, value), (topics, groups))| TagTotal {
-            key: (*key).to_owned(),
-            value: (*value).to_owned(),
-            topics: topics.len(),
-            groups: *groups,
-            usage: usage(&overview, topics.iter().copied()),
-        });
-        let next_page_token = next.map(|((key, value), _)| format!("{key}:{value}"));
-        Ok(TagPage { tags: tags.collect(), next_page_token, silent_nodes: silent(&overview) })
-    }
-
     pub fn sees(&self, resource: Resource<'_>) -> bool {
         self.broker.may(&self.caller, Operation::Describe, resource)
     }
 }
 
-fn usage<'a>(overview: &Overview, topics: impl IntoIterator<Item = &'a metadata::Topic>) -> Usage {
+pub(crate) fn usage<'a>(
+    overview: &Overview,
+    topics: impl IntoIterator<Item = &'a metadata::Topic>,
+) -> Usage {
     let (mut total, mut rates) = (Usage::default(), Rates::default());
     for topic in topics.into_iter().map(|topic| overview.topic(topic.id)) {
         total.messages += topic.messages;
@@ -219,7 +171,7 @@ fn usage<'a>(overview: &Overview, topics: impl IntoIterator<Item = &'a metadata:
     Usage { traffic: rates.into(), ..total }
 }
 
-fn silent(overview: &Overview) -> Vec<i32> {
+pub(crate) fn silent(overview: &Overview) -> Vec<i32> {
     overview.silent.iter().map(|node| node.0).collect()
 }
 

@@ -16,8 +16,8 @@ use millrace_metadata as metadata;
 use tokio::time::Instant;
 
 use crate::error::ApiError;
-use crate::guard::{Token, presented};
 use crate::routes::Session;
+use crate::token::{Token, presented};
 
 /// How long a session of the console lasts.
 pub(crate) const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);

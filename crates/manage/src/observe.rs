@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use axum::{Extension, Json};
 use millrace_access::{Operation, Resource};
 use millrace_broker::{self as broker, Focus, HISTORY_MINUTES, Whose};
-use millrace_wire::{NodeId, Timestamp};
+use millrace_wire::NodeId;
 
 use crate::connectors::risk_of;
 use crate::error::ApiError;
@@ -15,6 +15,7 @@ use crate::model::{
     PartitionRates, Payload, Risk, Risks, TopicRates, TopicTraffic, TrafficQuery,
 };
 use crate::routes::Session;
+use crate::time::calendar;
 
 const BUSIEST_TOPICS: usize = 20;
 
@@ -112,16 +113,15 @@ impl Session {
             return Err(ApiError::bad_request(format!("minutes must be 1 to {HISTORY_MINUTES}.")));
         }
         let timeline = self.broker.history(&self.caller, whose, minutes).await?;
-        let time = |time: Timestamp| jiff::Timestamp::from_millisecond(time.0).unwrap_or_default();
         let points = timeline.moments.iter().map(|moment| HistoryPoint {
-            time: time(moment.time),
+            time: calendar(moment.time),
             bytes_in_per_second: moment.rates.bytes_in,
             bytes_out_per_second: moment.rates.bytes_out,
             messages_in_per_second: moment.rates.messages_in,
             stored_bytes: moment.stored_bytes,
             lag: moment.lag,
         });
-        Ok(History { points: points.collect(), behind_since: timeline.behind_since.map(time) })
+        Ok(History { points: points.collect(), behind_since: timeline.behind_since.map(calendar) })
     }
 
     pub async fn risks(&self) -> Result<Risks, ApiError> {

@@ -1,7 +1,5 @@
 //! `/quotas`, and the wait that they impose on reading and writing messages.
 
-use std::num::NonZeroUsize;
-
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
@@ -12,9 +10,9 @@ use millrace_metadata::{QuotaChange, QuotaEntity, QuotaKey, QuotaLimits, QuotaNa
 
 use crate::error::ApiError;
 use crate::extract::{Body, NoParams, Params};
+use crate::lists::page;
 use crate::model::{Quota, QuotaOwner, QuotaPage, QuotaQuery};
 use crate::routes::Session;
-use crate::topics::DEFAULT_PAGE;
 
 /// List the quotas
 #[utoipa::path(get, path = "/api/v1/quotas", tag = "quotas", params(QuotaQuery), responses((status = OK, body = QuotaPage)))]
@@ -57,11 +55,11 @@ impl Session {
         let mut found = self.broker.describe_quotas(&self.caller, &filter)?;
         found.sort_by_cached_key(|(entity, _)| entity.to_string());
         let first = page_token.unwrap_or_default();
-        let mut rest = found[found.partition_point(|it| it.0.to_string() < first)..].iter();
-        let page = rest.by_ref().take(limit.map_or(DEFAULT_PAGE, NonZeroUsize::get));
+        let rest = found[found.partition_point(|it| it.0.to_string() < first)..].iter();
+        let (rows, next) = page(rest, limit);
         Ok(QuotaPage {
-            quotas: page.map(shown).collect(),
-            next_page_token: rest.next().map(|(entity, _)| entity.to_string()),
+            quotas: rows.into_iter().map(shown).collect(),
+            next_page_token: next.map(|(entity, _)| entity.to_string()),
         })
     }
 

@@ -11,6 +11,7 @@ use crate::model::{
     Children, Conversion, Converted, HotKey, Merge, Overload, Payload, Producer, Routing, Split,
 };
 use crate::routes::Session;
+use crate::time::calendar;
 
 /// Split a partition of a range topic
 ///
@@ -99,7 +100,7 @@ impl Session {
         let producers = preview.writers.into_iter().map(|writer| Producer {
             client_id: writer.client_id,
             host: writer.host.to_string(),
-            last_write: jiff::Timestamp::from_millisecond(writer.last_write.0).unwrap_or_default(),
+            last_write: calendar(writer.last_write),
         });
         Ok(Converted {
             converted,

@@ -10,15 +10,13 @@ use axum::http::{Method, StatusCode};
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::get;
-use axum::{Extension, Json, Router};
+use axum::{Extension, Router};
 use millrace_broker::{Broker, Caller};
 use millrace_fleet::Fleet;
 use millrace_metadata::Topic;
 use millrace_settings::Settings;
-use serde::Serialize;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
-use utoipa::ToSchema;
 
 use crate::endpoints::{document, endpoints};
 use crate::error::ApiError;
@@ -26,7 +24,7 @@ use crate::guard::Hosts;
 use crate::login::Backend;
 use crate::{
     cluster, console, consumers, groups, lists, metrics, observe, openapi, quotas, ranges, read,
-    restore, steering, topics, write,
+    restore, steering, tags, topics, write,
 };
 
 /// The bytes of large request bodies that may be in memory at once, and likewise of large answers.
@@ -120,7 +118,7 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
         write::write_messages,
         lists::list_groups_of_topic,
         lists::list_groups,
-        lists::list_tags,
+        tags::list_tags,
         groups::describe_group,
         groups::put_group,
         groups::delete_group,
@@ -136,7 +134,7 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
     .merge(crate::security::router())
     .merge(crate::tasks::router())
     .merge(crate::backup::router());
-    let open = endpoints![live, ready, safe_to_stop];
+    let open = crate::health::router();
     let descriptions = [guarded.descriptions, open.descriptions].concat();
     let described =
         Arc::new(LazyLock::new(move || openapi::complete(document(&descriptions)).to_string()));
@@ -192,29 +190,4 @@ async fn no_route() -> ApiError {
 
 pub(crate) async fn wrong_method(method: Method) -> ApiError {
     ApiError::new(StatusCode::METHOD_NOT_ALLOWED, format!("This route does not take {method}."))
-}
-
-#[derive(Serialize, ToSchema)]
-struct Health {
-    status: &'static str,
-}
-
-/// Whether the process runs
-#[utoipa::path(get, path = "/health/live", tag = "health", security(()), responses((status = OK, body = Health)))]
-async fn live() -> Json<Health> {
-    Json(Health { status: "live" })
-}
-
-/// Whether the node has recovered its data and serves clients
-#[utoipa::path(get, path = "/health/ready", tag = "health", security(()), responses((status = OK, body = Health)))]
-async fn ready(State(api): State<Arc<Api>>) -> Result<Json<Health>, ApiError> {
-    api.ready()?.broker.check_ready().map_err(ApiError::unavailable)?;
-    Ok(Json(Health { status: "ready" }))
-}
-
-/// Whether the quorum and every partition can do without this node now
-#[utoipa::path(get, path = "/health/safe-to-stop", tag = "health", security(()), responses((status = OK, body = Health)))]
-async fn safe_to_stop(State(api): State<Arc<Api>>) -> Result<Json<Health>, ApiError> {
-    api.ready()?.broker.check_safe_to_stop().map_err(ApiError::unavailable)?;
-    Ok(Json(Health { status: "safe-to-stop" }))
 }

@@ -23,9 +23,9 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::guard::Token;
 use crate::login::Backend;
 use crate::routes::{self, Api};
+use crate::token::Token;
 
 /// Further connections wait in the backlog, and so cannot use up the node's open files.
 const MAX_CONNECTIONS: usize = 512;
@@ -118,7 +118,7 @@ impl HttpServer {
 }
 
 fn bind(address: &Address) -> io::Result<StdListener> {
-    let listener = StdListener::bind(&address.bind_candidates()?[..])?;
+    let listener = address.bind_with(StdListener::bind)?;
     listener.set_nonblocking(true)?;
     Ok(listener)
 }
@@ -199,5 +199,18 @@ async fn converse(
             Pin::new(&mut connection).graceful_shutdown();
             let _either_way = connection.await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_port_in_use_is_not_shared_by_taking_another_address_of_its_name() {
+        let first = bind(&Address { host: "localhost".to_owned(), port: 0 }).unwrap();
+        let port = first.local_addr().unwrap().port();
+        let second = bind(&Address { host: "localhost".to_owned(), port });
+        assert_eq!(second.unwrap_err().kind(), io::ErrorKind::AddrInUse);
     }
 }

@@ -16,6 +16,7 @@ use crate::model::{
     TaskKind, TaskPage, TaskState,
 };
 use crate::routes::Session;
+use crate::time::calendar;
 
 const LISTED_MOVES: usize = 1000;
 /// For a task's progress, a move counts as so many bytes beside those that it copies.
@@ -264,7 +265,7 @@ impl Session {
             bytes_done: task.done.bytes,
             bytes_total: task.total.bytes,
             bytes_per_second: task.bytes_per_second,
-            started: crate::security::calendar(task.started),
+            started: calendar(task.started),
             moving: self.planned_moves(&task.moving),
         }
     }

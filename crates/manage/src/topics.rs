@@ -20,8 +20,6 @@ use crate::model::{
 use crate::ranges;
 use crate::routes::Session;
 
-pub(crate) const DEFAULT_PAGE: usize = 1000;
-
 /// Create a topic
 #[utoipa::path(post, path = "/api/v1/topics", tag = "topics",
     request_body = NewTopic, responses((status = CREATED, body = Topic)))]

@@ -10,6 +10,9 @@ use crate::client::Client;
 use crate::listing::note_more;
 use crate::{keyword, output};
 
+/// How much of an entry's detail a table shows. `--json` has the whole.
+const DETAIL_CHARS: usize = 100;
+
 #[derive(clap::Subcommand)]
 pub enum Verb {
     /// List logins, denials and changes, newest first
@@ -70,7 +73,16 @@ pub async fn run(client: &Client, Verb::List(args): Verb) -> anyhow::Result<()> 
     let rows = entries.into_iter().map(|it| {
         let (time, kind, count) =
             (format!("{:.0}", it.time), format!("{:?}", it.kind), it.count.to_string());
-        [time, kind, count, it.principal, it.host, it.action, it.resource, brief(&it.detail)]
+        [
+            time,
+            kind,
+            count,
+            it.principal,
+            it.host,
+            it.action,
+            it.resource,
+            output::shortened(&it.detail, DETAIL_CHARS),
+        ]
     });
     output::table(
         ["TIME", "KIND", "COUNT", "PRINCIPAL", "HOST", "ACTION", "RESOURCE", "DETAIL"],
@@ -78,12 +90,4 @@ pub async fn run(client: &Client, Verb::List(args): Verb) -> anyhow::Result<()> 
     )?;
     note_more(query.page_token);
     Ok(())
-}
-
-/// A table is as wide as its longest cell. `--json` has the whole.
-fn brief(detail: &str) -> String {
-    match detail.char_indices().nth(100) {
-        Some((end, _)) => format!("{}…", &detail[..end]),
-        None => detail.to_owned(),
-    }
 }

@@ -50,7 +50,7 @@ pub struct Args {
     partition: Vec<i32>,
     /// Print only the messages with this key
     #[arg(short, long)]
-    pub key: Option<String>,
+    key: Option<String>,
     /// Also print the messages of transactions that are open or were aborted
     #[arg(long)]
     uncommitted: bool,
@@ -68,7 +68,7 @@ pub struct Args {
     pretty: bool,
     /// Print keys and values as they are stored, and not decoded by their schemas
     #[arg(long)]
-    pub raw: bool,
+    raw: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -167,14 +167,9 @@ impl Reader<'_> {
 
     fn poll(&mut self, positions: Positions, time: Option<Timestamp>) {
         let query = MessageQuery {
-            positions: Some(positions),
             time,
-            key: self.args.key.clone(),
-            decode: (!self.args.raw).then_some(true),
-            uncommitted: self.args.uncommitted.then_some(true),
-            limit: NonZeroUsize::new(self.wanted.min(u32::MAX as usize)),
             wait_seconds: (!self.args.until_end).then_some(POLL_SECONDS),
-            ..MessageQuery::default()
+            ..self.args.query(positions, self.wanted)
         };
         let client = self.client.clone();
         let request =
@@ -207,6 +202,18 @@ pub async fn write_out(client: &Client, args: &Args, messages: &[Message]) -> io
 }
 
 impl Args {
+    /// A read of up to `wanted` messages, as the options choose them.
+    pub fn query(&self, from: Positions, wanted: usize) -> MessageQuery {
+        MessageQuery {
+            positions: Some(from),
+            key: self.key.clone(),
+            decode: (!self.raw).then_some(true),
+            uncommitted: self.uncommitted.then_some(true),
+            limit: NonZeroUsize::new(wanted.min(u32::MAX as usize)),
+            ..MessageQuery::default()
+        }
+    }
+
     fn print(&self, out: &mut impl Write, message: &Message) -> io::Result<()> {
         if self.offsets {
             write!(out, "{}:{}\t", message.partition, message.offset)?;

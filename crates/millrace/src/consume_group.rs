@@ -3,7 +3,6 @@
 //! Each round is a heartbeat, a read from the cursors that it gave, the output, and a commit. So the
 //! consumer holds nothing between rounds, and a message is committed only after it was written out.
 
-use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -12,11 +11,11 @@ use millrace_manage::model::{
     MessagePage, MessageQuery, NewConsumer, Position, Positions,
 };
 use reqwest::{Method, StatusCode};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 
 use crate::client::{Client, Refused};
 use crate::consume::{Args, PARTITIONS_PER_POLL, Start, write_out};
+use crate::signals::StopSignals;
 use crate::{group, output};
 
 /// The longest wait of a round, which is how soon a partition that must move is let go.
@@ -50,28 +49,20 @@ pub async fn run(client: &Client, args: &Args, group: &str) -> anyhow::Result<()
     let wanted = args.count.unwrap_or(usize::MAX);
     let mut member =
         Member { client, args, group, name, session: None, wanted, rounds: 0, at_end: 0 };
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut signals = StopSignals::catch()?;
     member.join().await?;
-    let outcome = member
-        .consume(async || {
-            tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
-            }
-        })
-        .await;
+    let outcome = member.consume(&mut signals).await;
     member.leave().await;
     outcome
 }
 
 impl Member<'_> {
     /// A signal ends only a wait for messages, so what was printed is also committed.
-    async fn consume(&mut self, mut stopped: impl AsyncFnMut()) -> anyhow::Result<()> {
+    async fn consume(&mut self, signals: &mut StopSignals) -> anyhow::Result<()> {
         while self.wanted > 0 {
             let read = tokio::select! {
                 biased;
-                () = stopped() => break,
+                () = signals.arrival() => break,
                 read = self.read() => read,
             };
             let done = match read {
@@ -139,12 +130,8 @@ impl Member<'_> {
             let from =
                 cursors.iter().map(|it| Position { partition: it.partition, offset: it.cursor });
             let query = MessageQuery {
-                positions: Some(Positions(from.collect())),
-                key: self.args.key.clone(),
-                limit: NonZeroUsize::new(self.wanted.min(u32::MAX as usize)),
                 wait_seconds: (!self.args.until_end).then(|| wait.as_secs_f64() / polls as f64),
-                decode: (!self.args.raw).then_some(true),
-                ..MessageQuery::default()
+                ..self.args.query(Positions(from.collect()), self.wanted)
             };
             let request =
                 self.client.request(Method::GET, &["topics", &self.args.topic, "messages"]);

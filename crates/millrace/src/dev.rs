@@ -10,10 +10,10 @@ use std::time::Duration;
 use std::{env, thread};
 
 use anyhow::{Context, bail, ensure};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
+use crate::signals::StopSignals;
 use crate::{key_value, output};
 
 const MAX_NODES: u16 = 9;
@@ -62,14 +62,12 @@ struct Node {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut signals = StopSignals::catch()?;
     let (sender, events) = mpsc::unbounded_channel();
     let mut nodes = plan(&args, &sender)?;
     let outcome = tokio::select! {
         outcome = supervise(&mut nodes, events) => outcome,
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
+        () = signals.arrival() => Ok(()),
     };
     // One after the other, so that each still finds a quorum to take its leave of.
     let mut stopped = Ok(());

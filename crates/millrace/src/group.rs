@@ -186,7 +186,7 @@ fn describe(group: &Group) -> anyhow::Result<()> {
             or_dash(it.lag_seconds),
             or_dash(it.latest_consumption_time),
             or_dash(owner.map(|owner| format!("{} ({})", owner.name, owner.host))),
-            it.blocked_by.iter().map(i32::to_string).collect::<Vec<_>>().join(","),
+            output::numbers(&it.blocked_by, ","),
         ]
     });
     let header = [

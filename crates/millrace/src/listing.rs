@@ -1,11 +1,9 @@
-//! The options that lists share, and `millrace tag`.
+//! The options that lists share, and the notes below a list.
 
 use std::num::NonZeroUsize;
 
-use millrace_manage::model::{PageQuery, TagPage};
-use reqwest::Method;
+use millrace_manage::model::PageQuery;
 
-use crate::client::Client;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -52,32 +50,4 @@ pub fn note_more(next_page_token: Option<String>) {
     if let Some(token) = next_page_token {
         output::note(format_args!("There are more: add --page-token {token:?}"));
     }
-}
-
-#[derive(clap::Subcommand)]
-pub enum TagVerb {
-    /// List the tags, each with the storage and traffic of its topics
-    List(Filter),
-}
-
-pub async fn tags(client: &Client, TagVerb::List(filter): TagVerb) -> anyhow::Result<()> {
-    let page: TagPage =
-        client.call(client.request(Method::GET, &["tags"]).query(&filter.query())).await?;
-    if client.json {
-        return output::json(&page);
-    }
-    let rows = page.tags.into_iter().map(|it| {
-        [
-            format!("{}={}", it.key, it.value),
-            it.topics.to_string(),
-            it.groups.to_string(),
-            output::size(it.usage.bytes),
-            output::size(it.usage.replicated_bytes),
-            output::rate(it.usage.traffic.bytes_in_per_second),
-            output::rate(it.usage.traffic.bytes_out_per_second),
-        ]
-    });
-    output::table(["TAG", "TOPICS", "GROUPS", "SIZE", "WITH REPLICAS", "IN", "OUT"], rows)?;
-    note_gaps(page.next_page_token, &page.silent_nodes);
-    Ok(())
 }

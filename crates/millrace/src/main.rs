@@ -28,7 +28,9 @@ mod ranges;
 mod schema;
 mod serve;
 mod settings;
+mod signals;
 mod steer;
+mod tag;
 mod task;
 mod topic;
 mod user;
@@ -71,7 +73,7 @@ enum Command {
     Message(message::Verb),
     /// Total storage and traffic by tag
     #[command(subcommand)]
-    Tag(listing::TagVerb),
+    Tag(tag::Verb),
     /// List, describe, create, alter, reset and delete groups
     #[command(subcommand)]
     Group(group::Verb),
@@ -169,7 +171,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::History(args) => block_on(observe::history(&client()?, args)),
         Command::Quota(verb) => block_on(quota::run(&client()?, verb)),
         Command::Message(verb) => block_on(message::run(&client()?, verb)),
-        Command::Tag(verb) => block_on(listing::tags(&client()?, verb)),
+        Command::Tag(verb) => block_on(tag::run(&client()?, verb)),
         Command::Cluster(cluster::Verb::Settings(args)) => {
             block_on(settings::run(&client()?, args))
         }

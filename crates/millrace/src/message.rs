@@ -185,10 +185,7 @@ fn spelled(bytes: Option<&[u8]>) -> String {
 pub fn glimpse(payload: &Option<Payload>) -> String {
     let most_bytes = 4 * (GLIMPSE_CHARS + 1);
     let text = spelled(payload.as_deref().map(|bytes| &bytes[..bytes.len().min(most_bytes)]));
-    match text.char_indices().nth(GLIMPSE_CHARS) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text,
-    }
+    output::shortened(&text, GLIMPSE_CHARS)
 }
 
 pub fn print_whole(message: &Message) -> anyhow::Result<()> {

@@ -76,3 +76,15 @@ pub fn size(bytes: u64) -> String {
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+pub fn numbers(numbers: &[i32], separator: &str) -> String {
+    Vec::from_iter(numbers.iter().map(i32::to_string)).join(separator)
+}
+
+/// For a table, which is as wide as its longest cell.
+pub fn shortened(text: &str, most_chars: usize) -> String {
+    match text.char_indices().nth(most_chars) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}

@@ -29,7 +29,7 @@ pub enum Verb {
     Explain {
         /// Describe, Create, Alter, Tag, Delete, Read or Write
         action: String,
-        /// Topic:NAME, Group:NAME or Cluster
+        /// Topic:NAME, Group:NAME, Subject:NAME, Connector:NAME, Instance:NAME or Cluster
         resource: String,
         /// [default: the user of MILLRACE_TOKEN]
         #[arg(long, value_name = "NAME")]

@@ -81,6 +81,9 @@ pub async fn run(client: &Client, verb: Verb) -> anyhow::Result<()> {
         Verb::Delete(Owner { user, client_id, ip }) => {
             let owner = QuotaOwner { user, client_id, ip };
             client.send(client.request(Method::DELETE, &["quotas"]).query(&owner)).await?;
+            if client.json {
+                return output::json(&serde_json::json!({ "deleted": owner }));
+            }
             output::note("There is no such quota any more.");
             Ok(())
         }

@@ -83,7 +83,10 @@ async fn reshape(
     if client.json {
         return output::json(&children);
     }
-    output::line(format_args!("{done} of {name} into {}.", list(&children.partition_ids, " and ")))
+    output::line(format_args!(
+        "{done} of {name} into {}.",
+        output::numbers(&children.partition_ids, " and ")
+    ))
 }
 
 fn report_conversion(name: &str, answer: Converted) -> anyhow::Result<()> {
@@ -108,7 +111,7 @@ fn report_conversion(name: &str, answer: Converted) -> anyhow::Result<()> {
         output::table(["CLIENT ID", "HOST", "LAST WRITE"], rows)?;
     }
     if !silent_nodes.is_empty() {
-        let nodes = list(&silent_nodes, ", ");
+        let nodes = output::numbers(&silent_nodes, ", ");
         output::line(format_args!("There may be more: no answer came from node {nodes}."))?;
     }
     if converted { Ok(()) } else { output::line("\nNothing was changed. --confirm converts it.") }
@@ -122,7 +125,7 @@ pub fn describe(topic: &Topic, routing: &Routing) -> anyhow::Result<()> {
         let parents = match partition.parents[..] {
             [] => "-".to_owned(),
             [first, _, .., last] => format!("{first} to {last}"),
-            _ => list(&partition.parents, ","),
+            _ => output::numbers(&partition.parents, ","),
         };
         Some([
             partition.id.to_string(),
@@ -158,8 +161,4 @@ pub fn describe(topic: &Topic, routing: &Routing) -> anyhow::Result<()> {
 /// Without the zeros that `--at` would add again.
 fn short(hash: &str) -> String {
     format!("{:0<HASH_DIGITS$}", hash.trim_end_matches('0'))
-}
-
-fn list(numbers: &[i32], separator: &str) -> String {
-    numbers.iter().map(i32::to_string).collect::<Vec<_>>().join(separator)
 }

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::pin::pin;
 use std::sync::Arc;
 use std::{env, fs, panic, process};
 
@@ -13,9 +12,9 @@ use millrace_fleet::Fleet;
 use millrace_manage::HttpServer;
 use millrace_settings::{Notice, Settings, read_environment, read_properties};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
+use crate::signals::StopSignals;
 use crate::{heap, key_value, logging, output};
 
 /// What macOS allows a process whose hard limit is "unlimited".
@@ -60,20 +59,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         if notice.is_warning() { tracing::warn!("{notice}") } else { tracing::info!("{notice}") }
     }
     raise_open_file_limit();
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut signalled = pin!(async {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    });
+    let mut signals = StopSignals::catch()?;
 
     // HTTP comes first, so that probes see a node that recovers or waits as live but not ready.
     let http = HttpServer::start(&settings)?;
     let node = tokio::select! {
         node = Node::start(settings) => node?,
-        () = &mut signalled => {
+        () = signals.arrival() => {
             http.stop().await;
             tracing::info!("Stopped before it was ready");
             return Ok(());
@@ -91,7 +83,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         http.serve(node.broker().clone())?;
         announce(&node, &http);
         tokio::select! {
-            () = signalled => anyhow::Ok(()),
+            () = signals.arrival() => anyhow::Ok(()),
             Some(()) = async { fleet.as_ref()?.run().await; Some(()) } => Ok(()),
             expulsion = node.broker().expelled() => Err(expulsion.into()),
         }

@@ -271,13 +271,12 @@ fn show_moves(moves: &[PlannedMove], count: usize) -> anyhow::Result<()> {
     if moves.is_empty() {
         return Ok(());
     }
-    let nodes = |ids: &[i32]| Vec::from_iter(ids.iter().map(i32::to_string)).join(",");
     let rows = moves.iter().take(SHOWN_MOVES).map(|it| {
         [
             it.topic.clone(),
             it.partition.to_string(),
-            nodes(&it.from),
-            nodes(&it.to),
+            output::numbers(&it.from, ","),
+            output::numbers(&it.to, ","),
             output::size(it.bytes),
         ]
     });

@@ -217,7 +217,6 @@ pub fn client_settings(settings: &[ClientSetting]) -> anyhow::Result<()> {
 }
 
 fn describe(topic: &Topic, all: bool) -> anyhow::Result<()> {
-    let ids = |nodes: &[i32]| nodes.iter().map(i32::to_string).collect::<Vec<_>>().join(",");
     let replicas = output::count(topic.partition_replicas, "partition replica");
     let protection = if topic.protected { ", protected from deletion" } else { "" };
     output::line(format_args!("Topic {}: {replicas}{protection}", topic.name))?;
@@ -229,8 +228,8 @@ fn describe(topic: &Topic, all: bool) -> anyhow::Result<()> {
         [
             partition.id.to_string(),
             or_dash(partition.leader),
-            ids(&partition.replicas),
-            ids(&partition.isr),
+            output::numbers(&partition.replicas, ","),
+            output::numbers(&partition.isr, ","),
             or_dash(partition.earliest_offset),
             or_dash(partition.latest_offset),
             or_dash(partition.bytes.map(output::size)),

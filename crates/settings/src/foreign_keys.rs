@@ -33,18 +33,12 @@ pub(crate) const REFUSED: &[(&str, &str, &str)] = &[
         "org.apache.kafka.server.share.dlq.DefaultShareGroupDLQManager",
         "dead-letter queues",
     ),
-    (
-        "*principal.builder.class",
-        "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder",
-        "a Java class that names users",
-    ),
     ("delegation.token.secret.key", "", "delegation tokens"),
     ("delegation.token.master.key", "", "delegation tokens"),
     ("config.providers", "", "settings from providers"),
     ("cordoned.log.dirs", "", "cordoned directories"),
     ("transaction.two.phase.commit.enable", "false", "two-phase commit"),
     ("remote.log.storage.manager.class.name", "", "tiered storage plugins, but has cloud.url"),
-    ("registry.listener", "", "a schema registry"),
 ];
 
 /// Keys that tune the JVM broker, or a feature that is off unless a refused key turns it on.

@@ -15,9 +15,8 @@ use mio::{Events, Poll};
 use self::exchange::Exchanges;
 use self::reader::Reader;
 use self::writer::Writer;
+use crate::round::{MAX_EVENTS, TICK, wait};
 use crate::{LoadError, Plan, READ_BYTES, Topic};
-
-const POLL: Duration = Duration::from_millis(50);
 
 /// A topic, and a transactional producer for each of the plan's `connections`. A transaction has one
 /// record in each of `batches_per_request` partitions.
@@ -73,16 +72,13 @@ impl TransactionLoad {
         carry_on: impl Fn() -> ControlFlow<()>,
     ) -> Result<TransactionReport, LoadError> {
         let Self { poll, exchanges, writers, readers, topic } = self;
-        let (mut events, mut buffer) = (Events::with_capacity(1024), vec![0; READ_BYTES]);
+        let (mut events, mut buffer) = (Events::with_capacity(MAX_EVENTS), vec![0; READ_BYTES]);
         let (start, each) = (Instant::now(), topic.plan.shape.batches_per_request as u64);
         let (mut open, mut transactions, mut fetched) = (writers.len() as u64, 0, 0);
         let (mut answers, mut last_progress) = (Vec::new(), start);
         writers.iter_mut().try_for_each(|writer| writer.begin(exchanges))?;
         while open > 0 || fetched < transactions * each {
-            match poll.poll(&mut events, Some(POLL)) {
-                Err(error) if error.kind() == std::io::ErrorKind::Interrupted => continue,
-                polled => polled?,
-            }
+            wait(poll, &mut events, TICK)?;
             events
                 .iter()
                 .try_for_each(|event| exchanges.receive(event, &mut buffer, &mut answers))?;

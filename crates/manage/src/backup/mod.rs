@@ -18,7 +18,7 @@ use crate::error::ApiError;
 use crate::extract::{Body, NoParams, Params};
 use crate::model::{BACKUP_FORMAT, Backup, BackupOutcomes, BackupRestoration};
 use crate::routes::Session;
-use crate::security::calendar;
+use crate::time::calendar;
 
 pub(crate) fn router() -> Endpoints {
     endpoints![back_up_cluster, restore_cluster]

@@ -11,13 +11,14 @@ use millrace_coordinator::{
     self as coordinator, Activity, GroupKind, GroupReport, GroupState, Trigger,
 };
 use millrace_metadata::Topic;
-use millrace_wire::{Offset, PartitionId, PartitionIndex, Timestamp};
+use millrace_wire::{Offset, PartitionId, PartitionIndex};
 
 pub(crate) use self::verdict::PATIENCE_SECONDS;
 use self::verdict::Signs;
 use crate::error::ApiError;
 use crate::model::{Diagnosis, GroupPartition, Message, Rebalance};
 use crate::routes::Session;
+use crate::time::to_the_second;
 
 const MAX_DIAGNOSES: usize = 5;
 /// A partition whose lag is only the marks that transactions leave costs a read to tell.
@@ -151,10 +152,6 @@ fn size(message: &Message) -> usize {
         message.headers.iter().map(|header| &header.value).chain([&message.key, &message.value]);
     let keys: usize = message.headers.iter().map(|header| 1 + header.key.len()).sum();
     keys + values.flatten().map(|bytes| bytes.len()).sum::<usize>()
-}
-
-pub(crate) fn to_the_second(time: Timestamp) -> jiff::Timestamp {
-    jiff::Timestamp::from_second(time.0 / 1000).unwrap_or_default()
 }
 
 pub(crate) fn explained(rebalance: &coordinator::Rebalance) -> Rebalance {

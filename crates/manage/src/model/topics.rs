@@ -215,6 +215,12 @@ pub struct TagTotal {
     pub value: String,
     pub topics: usize,
     pub groups: usize,
+    #[serde(default)]
+    pub subjects: usize,
+    #[serde(default)]
+    pub connectors: usize,
+    #[serde(default)]
+    pub instances: usize,
     /// Of the topics.
     #[serde(flatten)]
     pub usage: Usage,

@@ -7,13 +7,13 @@ use millrace_access::audit;
 use millrace_broker::AuditPosition;
 use millrace_wire::Timestamp;
 
-use super::calendar;
 use super::keywords::tags_of;
 use crate::error::ApiError;
 use crate::extract::Params;
 use crate::lists::Sieve;
 use crate::model::{AuditEntry, AuditPage, AuditQuery};
 use crate::routes::Session;
+use crate::time::calendar;
 
 const DEFAULT_LIMIT: usize = 100;
 

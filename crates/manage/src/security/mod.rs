@@ -8,8 +8,6 @@ mod keywords;
 mod policies;
 mod users;
 
-use millrace_wire::Timestamp;
-
 use crate::endpoints::{Endpoints, endpoints};
 
 pub(crate) fn router() -> Endpoints {
@@ -31,8 +29,4 @@ pub(crate) fn router() -> Endpoints {
         acls::delete_acls,
         audit::read_audit_log
     ]
-}
-
-pub(crate) fn calendar(time: Timestamp) -> jiff::Timestamp {
-    jiff::Timestamp::from_millisecond(time.0).unwrap_or_default()
 }

@@ -8,12 +8,12 @@ use millrace_access::{Operation, Resource};
 use millrace_broker::Error;
 use millrace_metadata::{self as metadata, Refusal, Tags, UserChange as Step, UserFault};
 
-use super::calendar;
 use crate::error::ApiError;
 use crate::extract::{Body, NoParams, Params, Segments};
 use crate::lists::{Sieve, page};
 use crate::model::{IssuedToken, NewToken, NewUser, PageQuery, Token, User, UserChange, UserPage};
 use crate::routes::Session;
+use crate::time::calendar;
 
 const DEFAULT_LIFETIME_SECONDS: u32 = 90 * 24 * 3600;
 const MAX_PASSWORD_BYTES: usize = 1024;

@@ -222,3 +222,11 @@ fn a_topic_is_converted_split_and_merged() {
     assert!(described.contains("2          sealed  1        00000000  40000000\n"), "{described}");
     assert!(described.contains("write to inlet.t. Routing lag: 0 messages."), "{described}");
 }
+
+#[test]
+fn deleting_a_quota_prints_json_on_request() {
+    let node = Node::start(BINARY, &[]);
+    run(&node, "quota set --user ann --producer-byte-rate 1MB", "");
+    let printed = run(&node, "quota delete --user ann --json", "");
+    assert_eq!(serde_json::from_str::<Value>(&printed).unwrap()["deleted"]["user"], "ann");
+}

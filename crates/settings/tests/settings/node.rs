@@ -265,3 +265,10 @@ fn only_kafkas_own_authorizer_is_taken_and_super_users_are_checked() {
         assert_stops(&format!("{on}\nsuper.users={users}"), "User:NAME;User:NAME");
     }
 }
+
+#[test]
+fn a_slip_in_the_case_of_a_provided_key_gets_its_spelling() {
+    let (_, notices) = try_load("Registry.Listener=127.0.0.1:8081").unwrap();
+    let key = "Registry.Listener".to_owned();
+    assert_eq!(notices, [Notice::Unknown { key, nearest: Some("registry.listener") }]);
+}

@@ -165,8 +165,10 @@ pub(super) async fn tags(visit: Visit) -> Reply {
             @let tag = format!("{}:{}", total.key, total.value);
             tr {
                 td { (tag_links(&[(total.key.clone(), total.value.clone())].into(), "/topics")) }
-                td.figure { a href=(Link::to("/topics").with("tag", &tag)) { (count(total.topics)) } }
-                td.figure { a href=(Link::to("/groups").with("tag", &tag)) { (count(total.groups)) } }
+                @for (list, bearers) in [("/topics", total.topics), ("/groups", total.groups), ("/schemas", total.subjects),
+                    ("/connectors", total.connectors), ("/instances", total.instances)] {
+                    td.figure { a href=(Link::to(list).with("tag", &tag)) { (count(bearers)) } }
+                }
                 (usage(&total.usage))
                 td.figure { (bytes(total.usage.replicated_bytes)) }
             }
@@ -176,6 +178,9 @@ pub(super) async fn tags(visit: Visit) -> Reply {
         words("Tag"),
         figure("Topics"),
         figure("Groups"),
+        figure("Subjects"),
+        figure("Connectors"),
+        figure("Instances"),
         figure("Messages"),
         figure("Size"),
         figure("In"),

@@ -38,6 +38,19 @@ fn topics_are_found_by_name_and_tag_and_totalled_by_tag() {
 }
 
 #[test]
+fn a_tag_counts_what_is_no_topic_or_group_too() {
+    let node = Node::start(BINARY, &[]);
+    let http = Http::of(&node);
+    run(&node, "topic create t", "");
+    let config = json!({"topics": ["t"], "url": format!("{}/health/live", node.http_url())});
+    let new = json!({"name": "c", "type": "http-sink", "config": config, "tags": {"team": "shop"}});
+    http.post("/connectors", new).expect(201);
+    let total = http.get("/tags").expect(200)["tags"][0].take();
+    let counts = ["topics", "subjects", "connectors", "instances"].map(|it| total[it].clone());
+    assert_eq!(Value::from_iter(counts), json!([0, 0, 1, 0]));
+}
+
+#[test]
 fn a_protected_topic_stays_until_the_protection_is_taken_off() {
     let node = Node::start(BINARY, &[]);
     run(&node, "topic create t", "");

@@ -74,9 +74,11 @@ fn http_and_the_command_line_show_no_marker_and_by_default_only_what_is_committe
     };
     assert_eq!(read(""), (r#"["committed"]"#.into(), 4));
     assert_eq!(read("uncommitted=true"), (r#"["aborted","committed","open"]"#.into(), 5));
-    for (options, lines) in
-        [(&[][..], "committed\n"), (&["--uncommitted"], "aborted\ncommitted\nopen\n")]
-    {
+    for (options, lines) in [
+        (&[][..], "committed\n"),
+        (&["--uncommitted"], "aborted\ncommitted\nopen\n"),
+        (&["--uncommitted", "--group", "g"], "aborted\ncommitted\nopen\n"),
+    ] {
         let mut command = Command::new(BINARY);
         command.args(["consume", TOPIC, "--until-end", "--url", &cluster[1].http_url()]);
         assert_eq!(command.args(options).output().unwrap().stdout, lines.as_bytes());
