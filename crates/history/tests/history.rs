@@ -140,3 +140,12 @@ fn a_history_that_nobody_read_to_its_end_does_not_pass() {
     let outcome = with_acknowledged(&[(0, A)]).check();
     assert_eq!(outcome.map_err(|violations| violations.0), Err(vec![Violation::Unread]));
 }
+
+#[test]
+fn a_forgotten_message_is_not_missed_and_a_later_one_is() {
+    let mut history = with_acknowledged(&[(0, A), (1, B)]);
+    history.read("reader", 0, A);
+    history.forget_below(B.number);
+    assert_eq!(ending(history.clone(), &[(1, B)]), []);
+    assert_eq!(ending(history, &[]), [lost(B, 1, "end")]);
+}

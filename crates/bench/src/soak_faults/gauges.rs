@@ -25,6 +25,8 @@ const TOLERANCE: f64 = 1.1;
 struct Gauge {
     name: &'static str,
     slack: f64,
+    /// How many nodes are judged. A process's own figures depend on how long ago it started.
+    judged: usize,
     /// The part of the run that was over, and a value for each node.
     samples: Vec<(f64, Vec<f64>)>,
 }
@@ -37,8 +39,15 @@ pub(super) struct Gauges {
 
 impl Gauges {
     pub(super) fn new(store: &Path, time: Duration) -> Self {
-        let all = [("resident MB", 4.0), ("open files", 8.0), ("disk MB", 16.0), ("store MB", 2.0)];
-        let all = all.map(|(name, slack)| Gauge { name, slack, samples: Vec::new() });
+        // The journal grows by files of 34 MB.
+        let all = [
+            ("resident MB", 4.0, 1),
+            ("open files", 8.0, 1),
+            ("disk MB", 34.0, 3),
+            ("store MB", 2.0, 1),
+        ];
+        let all =
+            all.map(|(name, slack, judged)| Gauge { name, slack, judged, samples: Vec::new() });
         Self { store: store.to_owned(), time, all }
     }
 
@@ -73,8 +82,8 @@ impl Gauges {
             let (early, late) = (gauge.medians(EARLY), gauge.medians(LATE));
             ensure!(!early.is_empty() && !late.is_empty(), "faults are too rare to judge growth");
             println!("{}: early {}, late {}", gauge.name, listed(&early), listed(&late));
-            if early.iter().zip(&late).any(|(early, late)| *late > early * TOLERANCE + gauge.slack)
-            {
+            let mut judged = early.iter().zip(&late).take(gauge.judged);
+            if judged.any(|(early, late)| *late > early * TOLERANCE + gauge.slack) {
                 grown.push(gauge.name);
             }
         }

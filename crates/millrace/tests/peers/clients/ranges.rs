@@ -3,7 +3,7 @@
 //!
 //! The members of a group print into one file, so its lines are in the order in which they were consumed.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::process::Command;
@@ -11,6 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use millrace_harness::{BRISK, Cluster, Node, PATIENCE};
+use millrace_history::KeyOrder;
 use rand::RngExt;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
@@ -50,10 +51,7 @@ fn splits_and_merges_during_failures_and_churn_lose_repeat_and_reorder_nothing()
     }
     scene.flows("at the end");
     for group in &scene.groups {
-        let partitions = BTreeSet::from_iter(group.places.values().map(|place| place.0)).len();
-        let (name, count, again) = (group.name, group.places.len(), group.read_again);
-        eprintln!("{name}: {count} messages from {partitions} partitions, {again} read again");
-        assert!(partitions > 2, "no child has had messages");
+        assert!(group.partitions.len() > 2, "{}: no child has had messages", group.name);
     }
 }
 
@@ -111,11 +109,9 @@ struct Group {
     output: NamedTempFile,
     lines: BufReader<File>,
     unfinished_line: String,
-    /// For each key, the number after its last message that was read, and the partition of that.
-    reached: BTreeMap<String, (u64, i32)>,
-    /// The partition and offset of each message.
-    places: BTreeMap<(String, u64), (i32, i64)>,
-    read_again: usize,
+    order: KeyOrder,
+    /// Those from which it has read.
+    partitions: BTreeSet<i32>,
 }
 
 impl Scene {
@@ -157,16 +153,15 @@ impl Scene {
     #[track_caller]
     fn flows(&mut self, when: &str) {
         let (start, number) = (Instant::now(), self.next);
-        let is_behind = |group: &&Group| {
-            group.reached.values().filter(|(next, _)| *next > number).count()
-                < LIBRARIES.len() * KEYS
-        };
+        let keys =
+            || (0..LIBRARIES.len()).flat_map(|it| (0..KEYS).map(move |key| format!("{it}.{key}")));
+        let is_behind = |group: &&Group| keys().any(|key| group.order.count(&key) <= number);
         while let Some(group) = self.groups.iter().find(is_behind) {
             assert!(
                 start.elapsed() < PATIENCE,
                 "{when}: {} is stuck at {:?}",
                 group.name,
-                group.reached
+                group.order
             );
             self.step();
         }
@@ -194,18 +189,9 @@ impl Group {
     fn start(name: &'static str, turn: usize, cluster: &Cluster) -> Self {
         let output = NamedTempFile::new().expect("a file");
         let lines = BufReader::new(output.reopen().expect("a second handle"));
-        let (members, unfinished_line, reached, places, read_again) = Default::default();
-        let mut group = Self {
-            name,
-            members,
-            turn,
-            output,
-            lines,
-            unfinished_line,
-            reached,
-            places,
-            read_again,
-        };
+        let (members, unfinished_line, order, partitions) = Default::default();
+        let mut group =
+            Self { name, members, turn, output, lines, unfinished_line, order, partitions };
         group.admit(cluster);
         group
     }
@@ -236,19 +222,12 @@ impl Group {
         }
     }
 
-    /// As with any topic, a member reads again what another had read and could not commit. That is
-    /// the same stored message, and never one from before a split or a merge that the key has passed.
     fn take(&mut self, record: Record) {
         let Record { partition, offset, key: Some(key), value: Some(value), .. } = record else {
             panic!("nobody sent {record:?}");
         };
-        let (name, number) = (self.name, value.parse::<u64>().expect("a number"));
-        let (next, latest) = self.reached.entry(key.clone()).or_default();
-        assert!(number <= *next, "{name} read {number} of key {key} before {next}");
-        assert!(partition >= *latest, "{name} read key {key} in {partition} after {latest}");
-        self.read_again += usize::from(number < *next);
-        (*next, *latest) = ((number + 1).max(*next), partition);
-        let place = *self.places.entry((key.clone(), number)).or_insert((partition, offset));
-        assert_eq!(place, (partition, offset), "{number} of key {key} is stored twice");
+        let read = self.order.read(&key, value.parse().expect("a number"), (partition, offset));
+        read.unwrap_or_else(|wrong| panic!("{}: {wrong}", self.name));
+        self.partitions.insert(partition);
     }
 }
