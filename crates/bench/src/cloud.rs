@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use millrace_cloud::{Access, Keys, Store};
+use millrace_cloud::{Access, Keys};
 use millrace_harness::{Client, Cluster, PATIENT, Seaweed, Topic, batch_of, requests, wait_for};
 use millrace_load::{Limits, Load, Plan, Workload};
 use millrace_wire::BatchHeader;
@@ -158,8 +158,8 @@ fn download(server: &Seaweed, url: &str) -> Result<usize> {
     )?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut bytes = 0;
-        for key in Store::list(&store, "cold".to_owned()).await? {
-            bytes += Store::get(&store, key, 0, None).await?.len();
+        for key in store.list("cold".to_owned()).await? {
+            bytes += store.get(key, 0, None).await?.len();
         }
         anyhow::Ok(bytes)
     })

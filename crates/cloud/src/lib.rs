@@ -27,6 +27,7 @@
 //! Start reading at `manifest.rs`, then `shelf.rs` and `reading.rs`.
 
 mod cache;
+mod directory;
 mod manifest;
 mod open;
 mod reading;

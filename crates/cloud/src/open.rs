@@ -7,11 +7,13 @@ use std::time::Duration;
 
 use object_store::aws::AmazonS3Builder;
 use object_store::client::{HttpClient, HttpConnector};
-use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use object_store::{ClientOptions, ObjectStore, RetryConfig};
 use reqwest::Url;
+
+use crate::Store;
+use crate::directory::Directory;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// For one attempt at one request.
@@ -63,12 +65,9 @@ struct Connector(reqwest::Client);
 
 /// Opens the store at `url`, with its prefix as the root. It contacts nobody yet, and later only the
 /// endpoint: there is no proxy, no redirect and no search for credentials. A missing directory is an error.
-pub fn open(url: &str, access: &Access) -> Result<Arc<dyn ObjectStore>, OpenError> {
+pub fn open(url: &str, access: &Access) -> Result<Arc<dyn Store>, OpenError> {
     let (name, prefix) = match Location::parse(url)? {
-        Location::Directory(path) => {
-            let store = LocalFileSystem::new_with_prefix(path).map_err(failed)?;
-            return Ok(Arc::new(store.with_fsync(true)));
-        }
+        Location::Directory(path) => return Ok(Arc::new(Directory::open(path).map_err(failed)?)),
         Location::Bucket { name, prefix } => (name, prefix),
     };
     let keys = access.checked()?;
@@ -96,7 +95,9 @@ pub fn open(url: &str, access: &Access) -> Result<Arc<dyn ObjectStore>, OpenErro
     if let Some(endpoint) = &access.endpoint {
         builder = builder.with_endpoint(checked_endpoint(endpoint)?).with_allow_http(true);
     }
-    Ok(Arc::new(PrefixStore::new(builder.build().map_err(failed)?, prefix)))
+    let bucket: Arc<dyn ObjectStore> =
+        Arc::new(PrefixStore::new(builder.build().map_err(failed)?, prefix));
+    Ok(Arc::new(bucket))
 }
 
 impl Location {

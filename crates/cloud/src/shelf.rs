@@ -7,6 +7,7 @@ use millrace_metadata::ObjectName;
 use millrace_wire::{LeaderEpoch, Offset, PartitionId, TopicId};
 use serde::de::DeserializeOwned;
 
+use crate::directory::unfinished;
 use crate::manifest::{PAGE_SPANS, decode, encode, spans_from};
 use crate::{CloudError, Manifest, Retention, SegmentBuilder, Span, Store};
 
@@ -176,13 +177,17 @@ impl Shelf {
         let mut kept = self.listed(&manifest).await?;
         kept.extend(recorded.map(|name| (Kind::Manifest, name)));
         let keys = self.store.list(self.folder()).await?;
-        let found = keys.iter().filter_map(|key| parse_file(key.rsplit('/').next()?));
-        let found: BTreeSet<Object> = found.collect();
+        let object_of = |key: &str| parse_file(key.rsplit('/').next()?);
+        let found: BTreeSet<Object> = keys.iter().filter_map(|key| object_of(key)).collect();
         // A lost quorum may have recorded objects that its survivors never heard of.
         let is_judged =
             |of: LeaderEpoch| of <= epoch && !millrace_metadata::spans_recovery(of, epoch);
         let orphans = found.difference(&kept).filter(|(_, name)| is_judged(name.epoch));
-        let orphans: Vec<String> = orphans.map(|&object| self.key(object)).collect();
+        let mut orphans: Vec<String> = orphans.map(|&object| self.key(object)).collect();
+        let is_left = |key: &String| {
+            unfinished(key).and_then(object_of).is_some_and(|(_, name)| is_judged(name.epoch))
+        };
+        orphans.extend(keys.into_iter().filter(is_left));
         if orphans.is_empty() { Ok(()) } else { self.store.delete(orphans).await }
     }
 }

@@ -35,7 +35,7 @@ pub fn open_stores(settings: &Settings) -> OpenStore {
             std::fs::create_dir_all(&path)
                 .map_err(|error| OpenError::Failed(format!("{}: {error}", path.display())))?;
         }
-        Ok(Arc::new(millrace_cloud::open(url, &access)?))
+        millrace_cloud::open(url, &access)
     })
 }
 

@@ -90,7 +90,5 @@ pub fn keys_in(url: &str, access: &millrace_cloud::Access) -> Vec<String> {
     let store = millrace_cloud::open(url, access).expect("a store");
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
-    runtime
-        .block_on(async { millrace_cloud::Store::list(&store, String::new()).await })
-        .expect("a list")
+    runtime.block_on(async { store.list(String::new()).await }).expect("a list")
 }

@@ -57,6 +57,25 @@ fn a_sole_node_needs_no_setting_and_a_local_topic_can_change_its_engine_one_way(
 }
 
 #[test]
+fn what_a_crash_leaves_of_an_upload_is_deleted_and_so_are_a_topics_folders() {
+    let node = Node::start(BINARY, &[OFTEN]);
+    let (mut client, store) = (node.client(), node.data_dir().join("cloud"));
+    let topic = client.create_topic("events", 1, COLD);
+    write(&mut client, &topic, 0..10);
+    await_cold(&mut client, &topic, 10);
+    let folder = store.join(&keys(&store)[0]).parent().unwrap().to_owned();
+    let [own, later] = [0, 9].map(|epoch| folder.join(format!("{epoch:010}-{:012}.segment#1", 99)));
+    fs::write(&later, value(10)).unwrap();
+    fs::write(&own, value(10)).unwrap();
+    wait_for(|| !own.exists());
+    assert!(later.exists());
+    assert_holds(&mut client, &topic, 0..10);
+
+    client.delete_topic(&topic);
+    wait_for(|| fs::read_dir(&store).unwrap().next().is_none());
+}
+
+#[test]
 fn nodes_that_share_no_store_refuse_a_cloud_topic() {
     let cluster = Cluster::start(BINARY, 2, PATIENT);
     let topic = json!({"name": "events", "config": {"storage.engine": "cloud"}});
