@@ -79,6 +79,12 @@ impl Catalog {
         candidate: &Candidate,
         only: Option<Entry>,
     ) -> Result<Vec<String>, Error> {
+        // One that was imported stays in use, since its clients cannot be changed all at once.
+        if let Some(flaw) = candidate.parsed.flaw()
+            && self.ids_of(&candidate.fingerprint).is_empty()
+        {
+            return Err(Error::InvalidSchema(flaw.to_owned()));
+        }
         let (backward, forward, depth) = match self.config(Some(subject))?.level.unwrap_or_default()
         {
             Level::None => return Ok(Vec::new()),

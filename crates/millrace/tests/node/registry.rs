@@ -186,6 +186,27 @@ fn import_mode_keeps_ids_and_what_is_not_built_is_refused() {
 }
 
 #[test]
+fn a_default_of_another_type_is_refused_unless_its_schema_was_imported() {
+    let node = Node::start(BINARY, &[]);
+    let fields = [json!({"name": "x", "type": "int", "default": null})];
+    let flawed = json!({"type": "record", "name": "R", "fields": fields});
+    let (flawed, import) = (json!({"schema": flawed.to_string()}), json!({"mode": "IMPORT"}));
+    play(
+        &node,
+        &[
+            ("POST /subjects/a/versions", flawed.clone(), Err(42201)),
+            ("POST /compatibility/subjects/a/versions", flawed.clone(), Err(42201)),
+            ("PUT /mode/a", import.clone(), Ok(import.clone())),
+            ("POST /subjects/a/versions", with(flawed.clone(), "id", json!(7)), placed(7, 1)),
+            ("DELETE /mode/a", NONE, Ok(import)),
+            ("POST /subjects/a/versions", flawed.clone(), placed(7, 1)),
+            ("POST /subjects/b/versions", flawed, placed(7, 1)),
+            ("POST /subjects/a/versions", record("x?"), placed(8, 2)),
+        ],
+    );
+}
+
+#[test]
 fn ids_are_given_once_by_racing_nodes_and_through_the_loss_of_each() {
     let mut cluster = Cluster::start(BINARY, 3, &[]);
     let (mut ids, mut dead) = (BTreeSet::new(), None::<i32>);

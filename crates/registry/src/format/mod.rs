@@ -41,6 +41,11 @@ impl Parsed {
         }
     }
 
+    /// How it breaks its specification in a way that Confluent's registry lets pass.
+    pub fn flaw(&self) -> Option<&str> {
+        if let Self::Avro(schema) = self { schema.flaw.as_deref() } else { None }
+    }
+
     /// A spelling that is the same for all that differ only in spelling.
     pub fn normal_form(&self) -> &str {
         match self {

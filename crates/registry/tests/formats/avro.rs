@@ -97,10 +97,18 @@ fn spellings_of_one_schema_have_one_normal_form() {
 fn an_invalid_schema_is_refused_with_its_fault() {
     assert_refused(Avro, r#""x.Missing""#, "'x.Missing' is not defined");
     assert_refused(Avro, r#"["int","int"]"#, "another int");
-    assert_refused(Avro, &A_INT.replace(r#""int""#, r#""int","default":null"#), "default of R.a");
     assert_refused(Avro, &A_INT.replace(r#""int""#, A_INT), "defined twice");
     assert_refused(Avro, &AB.replace('B', "A"), "used twice");
     assert_refused(Avro, &"[".repeat(100_000), "recursion limit");
+}
+
+#[test]
+fn a_default_of_another_type_is_a_flaw_and_counts_as_none() {
+    let text = A_INT.replace(r#""int""#, r#""int","default":null"#);
+    let (flawed, empty) = (parsed(Avro, &text), r#"{"type":"record","name":"R","fields":[]}"#);
+    assert_eq!(flawed.flaw(), Some("the default of R.a is not of its type"));
+    assert_verdict("no default", [&parsed(Avro, empty), &flawed], "has no default");
+    assert_eq!(Parsed::new(Avro, r#"["R"]"#, &[source("R", &text)]).unwrap().flaw(), None);
 }
 
 #[test]

@@ -74,6 +74,8 @@ pub struct Avro {
     root: usize,
     fields: Arc<[Field]>,
     pub normal: String,
+    /// Names its first default that is not of its field's type.
+    pub flaw: Option<String>,
 }
 
 impl Avro {
@@ -81,12 +83,14 @@ impl Avro {
         let mut parser = Parser::default();
         for Source { name, text } in sources {
             parser.document(text).map_err(|why| format!("in the reference {name}: {why}"))?;
+            parser.drop_unfit_defaults();
         }
         let (root, mut normal) = parser.document(text)?;
+        let flaw = parser.drop_unfit_defaults();
         normal.sort_all_objects();
         let nodes = parser.nodes;
         let fields = decode::fields(&nodes, root);
-        Ok(Self { nodes, root, fields, normal: normal.to_string() })
+        Ok(Self { nodes, root, fields, normal: normal.to_string(), flaw })
     }
 }
 
@@ -103,16 +107,29 @@ impl Parser {
         self.first_own = self.nodes.len();
         let mut json = parse_json(text)?;
         let root = self.schema(&mut json, "")?;
-        let mut work = Findings::default();
-        for node in &self.nodes[self.first_own..] {
+        Ok((root, json))
+    }
+
+    /// No reader can use them, so they count as absent. It names the present document's first.
+    fn drop_unfit_defaults(&mut self) -> Option<String> {
+        let (mut work, mut unfit, mut first) = (Findings::default(), Vec::new(), None);
+        for (record, node) in self.nodes.iter().enumerate().skip(self.first_own) {
             let Shape::Record(members) = &node.shape else { continue };
-            for Member { name, node: kind, default, .. } in members {
+            for (place, Member { name, node: kind, default, .. }) in members.iter().enumerate() {
                 if default.as_ref().is_some_and(|it| !self.fits(it, *kind, &mut work)) {
-                    return Err(format!("the default of {}.{name} is not of its type", node.name));
+                    unfit.push((record, place));
+                    first.get_or_insert_with(|| {
+                        format!("the default of {}.{name} is not of its type", node.name)
+                    });
                 }
             }
         }
-        Ok((root, json))
+        for (record, place) in unfit {
+            if let Shape::Record(members) = &mut self.nodes[record].shape {
+                members[place].default = None;
+            }
+        }
+        first
     }
 
     /// Leaves `json` in its normal form: with full names, and primitives as plain strings.
