@@ -185,9 +185,13 @@ fn unfinished<'a>(actions: Vec<Action<'a>>, answer: &[u8]) -> Result<Vec<Action<
     }
     let (mut again, mut bad, mut busy) = (Vec::new(), Vec::new(), String::new());
     for (action, Item { status, error }) in actions.into_iter().zip(items) {
+        // A deletion creates no index, so waiting for one could take for ever.
+        if status == 404 && action.document.is_none() {
+            continue;
+        }
         let (kind, reason) = match error {
             Some(Cause { kind, reason }) => (kind, reason.unwrap_or_default()),
-            None if status < 300 || (status == 404 && action.document.is_none()) => continue,
+            None if status < 300 => continue,
             None => Default::default(),
         };
         let said = format!("the index answered {status} {kind}: {reason}");

@@ -146,6 +146,8 @@ fn each_message_is_one_document_through_failures_and_bad_ones_are_set_aside() {
 
     api.change(json!({"index": "latest", "document_id": "key"}));
     let keyed = |key: &str, value: Option<&str>| json!({"key": key, "value": value});
+    api.write([keyed("before the index", None)]);
+    api.drain();
     api.write([keyed("a", Some(r#"{"n": 1}"#)), keyed("b\"\n", Some("{}"))]);
     api.drain();
     api.write([keyed("a", Some(r#"{"n": 2}"#)), keyed("b\"\n", None), keyed("never", None)]);
