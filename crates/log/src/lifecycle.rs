@@ -120,12 +120,12 @@ impl Log {
         }
         self.detach(|log| async move {
             let ids = log.freeze(|id| topics.contains(&id.topic));
-            let _reshaping = log.reshaping.lock().await;
-            let catalog = &mut *log.catalog.lock().await;
-            log.discard(catalog, &ids).await?;
-            for topic in topics {
-                log.remove_topic_files(topic).await?;
+            {
+                let _reshaping = log.reshaping.lock().await;
+                log.discard(&mut *log.catalog.lock().await, &ids).await?;
             }
+            // A topic's id never returns, so checkpoints, cuts and new topics need not wait for this.
+            log.remove_topic_files(topics).await?;
             log.measure_space().await
         })
         .await
@@ -143,41 +143,51 @@ impl Log {
             let catalog = &mut *log.catalog.lock().await;
             log.discard(catalog, &ids).await?;
             let in_use: BTreeSet<_> = log.partitions().into_iter().map(|id| id.topic).collect();
-            for topic in doomed.iter().map(|id| id.topic).collect::<BTreeSet<_>>() {
-                if in_use.contains(&topic) {
-                    let is_doomed = |index| doomed.contains(&PartitionId { topic, index });
-                    log.remove_files_of(topic, |name| owner_of(name).is_some_and(is_doomed))
-                        .await?;
-                } else {
-                    log.remove_topic_files(topic).await?;
-                }
-            }
+            let (kept, emptied) =
+                doomed.iter().map(|id| id.topic).partition(|topic| in_use.contains(topic));
+            let is_doomed = |topic, name: &str| {
+                owner_of(name).is_some_and(|index| doomed.contains(&PartitionId { topic, index }))
+            };
+            log.remove_files_of(kept, is_doomed).await?;
+            log.remove_topic_files(emptied).await?;
             log.measure_space().await
         })
         .await
     }
 
-    pub(crate) async fn remove_topic_files(&self, topic: TopicId) -> Result<(), LogError> {
-        if !self.watch(self.disk.list(&path(SEGMENTS))).await?.contains(&topic.to_string()) {
+    pub(crate) async fn remove_topic_files(
+        &self,
+        mut topics: BTreeSet<TopicId>,
+    ) -> Result<(), LogError> {
+        if topics.is_empty() {
             return Ok(());
         }
-        self.remove_files_of(topic, |_| true).await?;
-        self.write(vec![Op::Remove(topic_directory(topic)), Op::SyncDir(path(SEGMENTS))]).await
+        let present = self.watch(self.disk.list(&path(SEGMENTS))).await?;
+        topics.retain(|topic| present.binary_search(&topic.to_string()).is_ok());
+        if topics.is_empty() {
+            return Ok(());
+        }
+        self.remove_files_of(topics.clone(), |_, _| true).await?;
+        let removals = topics.into_iter().map(|topic| vec![Op::Remove(topic_directory(topic))]);
+        self.write_side_by_side(removals).await?;
+        self.write(vec![Op::SyncDir(path(SEGMENTS))]).await
     }
 
+    /// The directories are synced last, so that one commit of the file system serves them all.
     pub(crate) async fn remove_files_of(
         &self,
-        topic: TopicId,
-        is_doomed: impl Fn(&str) -> bool,
+        topics: BTreeSet<TopicId>,
+        is_doomed: impl Fn(TopicId, &str) -> bool,
     ) -> Result<(), LogError> {
-        let directory = topic_directory(topic);
-        let mut names = self.watch(self.disk.list(&directory)).await?;
-        names.retain(|name| is_doomed(name));
-        self.write_side_by_side(
-            names.iter().map(|name| vec![Op::Remove(path(directory.join(name)))]),
-        )
-        .await?;
-        self.write(vec![Op::SyncDir(directory)]).await
+        let mut removals = Vec::new();
+        for &topic in &topics {
+            let directory = topic_directory(topic);
+            let names = self.watch(self.disk.list(&directory)).await?;
+            let doomed = names.iter().filter(|name| is_doomed(topic, name));
+            removals.extend(doomed.map(|name| vec![Op::Remove(path(directory.join(name)))]));
+        }
+        self.write_side_by_side(removals).await?;
+        self.sync_topic_directories(topics).await
     }
 
     /// Stops appends to the chosen partitions, and returns those.

@@ -73,9 +73,7 @@ impl Log {
 
         // First of all free what can be freed, since recovery may need the space.
         log.give_up_reserve().await?;
-        for &topic in &log.options.removed_topics {
-            log.remove_topic_files(topic).await?;
-        }
+        log.remove_topic_files(log.options.removed_topics.iter().copied().collect()).await?;
         let (mut catalog, records) = log.watch(loaded.secure(&*log.disk)).await?;
         let mut partitions = log.load_partitions(records.clone()).await?;
         log.find_missing_segments(&mut partitions).await?;

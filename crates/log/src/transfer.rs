@@ -229,11 +229,12 @@ impl Log {
             if log.check_hollow(id).is_err() {
                 return Ok(());
             }
-            log.remove_files_of(id.topic, |name| owner_of(name) == Some(id.index)).await?;
+            log.remove_files_of([id.topic].into(), |_, name| owner_of(name) == Some(id.index))
+                .await?;
             let catalog = &mut *log.catalog.lock().await;
             log.discard(catalog, &[id]).await?;
             if log.partitions().iter().all(|other| other.topic != id.topic) {
-                log.remove_topic_files(id.topic).await?;
+                log.remove_topic_files([id.topic].into()).await?;
             }
             log.measure_space().await
         })

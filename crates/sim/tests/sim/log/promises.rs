@@ -1,5 +1,8 @@
 //! Rules 1, 3, 4 and 7, one story each. The broker's tests have rules 2 and 9.
 
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -169,6 +172,30 @@ fn the_first_part_of_a_long_batch_leaves_no_file_behind() -> Result<()> {
         node.produce(A, &[100, 50_000]).await
     })?;
     each(&scenes, 0, leaves_no_files)
+}
+
+#[test]
+fn rule_3_removing_many_topics_lists_them_once_and_holds_up_no_new_one() {
+    World::new(0).live(async |node| {
+        let doomed = Vec::from_iter((2..10).map(|topic| partition(topic, 0)));
+        node.create(&doomed, plain()).await?;
+        let listings = Arc::new(AtomicUsize::new(0));
+        let counted = Arc::clone(&listings);
+        node.disk.inject(move |op| {
+            let Op::List(directory) = op else { return None };
+            counted.fetch_add(usize::from(**directory == *Path::new("segments")), Relaxed);
+            Some(Fault::Stall(10 * SECOND))
+        });
+        let removal = node.log.remove_topics(doomed.iter().map(|id| id.topic).collect());
+        let creation = async {
+            until(|| listings.load(Relaxed) > 0).await?;
+            timeout(5 * SECOND, node.create(&[A], plain())).await?
+        };
+        let (removed, created) = tokio::join!(removal, creation);
+        removed?;
+        ensure!(listings.load(Relaxed) == 1);
+        created
+    });
 }
 
 /// The bytes that opening reads after a power cut, and after a clean stop.
