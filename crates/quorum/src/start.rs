@@ -46,6 +46,7 @@ impl Quorum {
         let store = Store::open(&home).await?;
         let (identity, stored) = prepare(enquirer, &home, &store).await?;
 
+        let most = node.cluster.max_feature_level.map_or(FeatureLevel::SUPPORTED, FeatureLevel);
         let registration = Registration {
             cluster: home.cluster,
             node: home.node,
@@ -54,7 +55,7 @@ impl Quorum {
             endpoints: node.endpoints,
             address: identity.contact.address.clone(),
             roles: node.cluster.roles,
-            supports: FeatureLevel::SUPPORTED,
+            supports: FeatureLevel::SUPPORTED.min(most),
         };
         let alone = store.outline().await.is_alone();
         let quorum = Self::new(identity, node.cluster, peers, stored, random);

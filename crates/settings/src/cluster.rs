@@ -9,7 +9,7 @@ use crate::key::Key;
 use crate::listeners::{self, machine_name};
 use crate::node_keys::{
     CLUSTER_JOIN, CLUSTER_SECRET, CLUSTER_SECRET_FILE, CLUSTER_SUBJECTS, CONTROLLER_LISTENERS,
-    ELECTION_TIMEOUT_MS, INTER_BROKER_LISTENER, PROCESS_ROLES, QUORUM_BOOTSTRAP, QUORUM_VOTERS,
+    ELECTION_TIMEOUT_MS, INTER_BROKER_LISTENER, MAX_FEATURE_LEVEL, PROCESS_ROLES, QUORUM_BOOTSTRAP, QUORUM_VOTERS,
 };
 use crate::values::Values;
 use crate::{Address, AllowList, ClientAuth, Listener, Notice, Secret, SettingError, secret};
@@ -63,6 +63,7 @@ pub struct ClusterSettings {
     /// Whether the seeds come from `cluster.join`.
     pub joins: bool,
     pub election_timeout: Duration,
+    pub max_feature_level: Option<u16>,
     /// Which recovery of a lost quorum to do at this start, counting from 1. No key sets it, so that it
     /// cannot be left in a file.
     pub recovery: Option<u32>,
@@ -165,6 +166,7 @@ impl ClusterSettings {
             may_found,
             joins,
             election_timeout,
+            max_feature_level: values.optional(MAX_FEATURE_LEVEL),
             recovery: None,
         })
     }

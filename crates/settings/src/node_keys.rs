@@ -20,6 +20,8 @@ keys! { NODE_KEYS:
         "The subjects of nodes' certificates, beside this node's own, separated by semicolons. `*` stands for text within one part: `CN=node-*,O=Acme`.";
     ELECTION_TIMEOUT_MS = "controller.quorum.election.timeout.ms", Between(50, 600_000), "500",
         "How long the quorum's leader may be silent before another is elected.";
+    MAX_FEATURE_LEVEL = "cluster.feature.level.max", Between(1, 1000), "",
+        "The highest [feature level](cluster.md#upgrading) that this node offers. By default its release's.";
     SESSION_TIMEOUT_MS = "broker.session.timeout.ms", Int(50), "1000", "How long a node may be silent before others take over its partitions.";
     CONTROLLED_SHUTDOWN = "controlled.shutdown.enable", Flag, "true", "Whether a stopping node first hands its partitions over.";
     LEADER_REBALANCE = "auto.leader.rebalance.enable", Flag, "true", "Whether leadership returns to a partition's first replica.";
