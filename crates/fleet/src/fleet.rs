@@ -58,16 +58,20 @@ impl Fleet {
             .unwrap_or_default()
     }
 
-    /// It takes over those of a node that is down, if the driver reaches them.
+    /// It takes over those of a node that is down, if the driver reaches them. Otherwise it takes only
+    /// the deleted ones of a node that has left the cluster, which nobody else would ever forget.
     async fn own_instances(&self) -> Result<Vec<String>, Fault> {
         let (broker, mut names) = (&*self.broker, Vec::new());
         let own = broker.id().0;
         for (name, record) in Record::all(&broker.read_table(Table::Instances).await?)? {
-            let is_managed =
-                broker.image().nodes().any(|it| it.id.0 == record.manager && it.is_alive());
+            let is_orphan = match record.manager_is_alive(&broker.image()) {
+                Some(true) => false,
+                None if record.is_deleted() => true,
+                _ => !self.driver.is_local(),
+            };
             if record.manager == own {
                 names.push(name);
-            } else if !is_managed && !self.driver.is_local() && broker.check_ready().is_ok() {
+            } else if is_orphan && broker.check_ready().is_ok() {
                 let taken = Record { manager: own, ..record.clone() };
                 replace(broker, &name, &record, Some(&taken)).await?;
             }

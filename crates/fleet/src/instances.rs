@@ -224,7 +224,15 @@ impl<'a> Instances<'a> {
         self.fleet()?.driver.versions().await.map_err(unavailable)
     }
 
-    fn shown(self, name: &str, record: Record) -> Instance {
+    fn shown(self, name: &str, mut record: Record) -> Instance {
+        let is_alive = record.manager_is_alive(&self.broker.image());
+        if is_alive != Some(true) {
+            let fate = if is_alive.is_some() { "is down" } else { "has left the cluster" };
+            record.status.error = Some(format!(
+                "Node {}, which keeps it, {fate}. Its state is as last seen, and changes wait.",
+                record.manager
+            ));
+        }
         record.shown(name, self.broker.tags_of(Resource::Instance(name)))
     }
 }

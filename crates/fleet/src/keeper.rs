@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::Fleet;
 use crate::driver::{BrokerId, Presence, Workload};
+use crate::model::DiskFullPolicy;
 use crate::reconcile::{Observation, Sighting, Step, decide};
 use crate::record::{Goal, Record, Task};
 use crate::remote::Remote;
@@ -125,6 +126,12 @@ impl<'a> Keeper<'a> {
             }
             if let Ok(cluster) = remote.cluster().await {
                 seen.replicas = Some(cluster.replicas());
+                let deletes = record.spec.disk_full_policy == DiskFullPolicy::DeleteOldest;
+                let gains = |it: &&Workload| {
+                    let full = cluster.full_disk_bytes(it.broker);
+                    full.is_some_and(|bytes| deletes || bytes < it.disk_bytes)
+                };
+                seen.cramped = plan.values().filter(gains).map(|it| it.broker).collect();
                 record.status.feature_level = Some(cluster.feature_level);
                 record.status.supported_level = cluster.supported_feature_level;
             }

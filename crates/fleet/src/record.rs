@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use millrace_broker::{Fault, FaultKind, RowEdit, Rows};
-use millrace_metadata::Tags;
+use millrace_metadata::{Image, Tags};
 use millrace_settings::Address;
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +39,9 @@ pub(crate) struct Progress {
     pub updated: BTreeMap<BrokerId, String>,
     pub turn: Option<Turn>,
     pub task: Option<Task>,
+    /// When a turn last started a broker, or a drain ended.
+    #[serde(default)]
+    pub stirred_ms: Option<i64>,
 }
 
 /// The restart of one broker. There is never more than one.
@@ -49,6 +52,15 @@ pub(crate) struct Turn {
     pub started_ms: Option<i64>,
     /// Its update has failed, so it may never answer that it is safe to stop.
     pub has_failed: bool,
+    /// Its first start did not take place.
+    #[serde(default)]
+    pub is_repeated: bool,
+}
+
+impl Turn {
+    pub fn of(broker: BrokerId) -> Self {
+        Self { broker, started_ms: None, has_failed: false, is_repeated: false }
+    }
 }
 
 /// Long work that the instance does by itself.
@@ -114,6 +126,11 @@ impl Record {
 
     pub fn is_deleted(&self) -> bool {
         self.status.state == InstanceState::Deleting
+    }
+
+    /// `None` if that node is no member of the cluster any more.
+    pub fn manager_is_alive(&self, image: &Image) -> Option<bool> {
+        image.nodes().find(|it| it.id.0 == self.manager).map(|it| it.is_alive())
     }
 
     pub fn version_of(&self, broker: BrokerId) -> &str {

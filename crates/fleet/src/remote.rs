@@ -48,11 +48,33 @@ struct Node {
     replicas: usize,
     #[serde(default)]
     draining: bool,
+    #[serde(default)]
+    disks: Vec<Disk>,
+}
+
+#[derive(Deserialize)]
+struct Disk {
+    online: bool,
+    total_bytes: u64,
+    free_bytes: u64,
+}
+
+impl Disk {
+    /// A node refuses writes at half of this.
+    fn is_full(&self) -> bool {
+        self.online && self.free_bytes <= (self.total_bytes / 8).min(512 << 20)
+    }
 }
 
 impl Cluster {
     pub fn replicas(&self) -> BTreeMap<BrokerId, usize> {
         self.nodes.iter().filter_map(|it| Some((it.id.try_into().ok()?, it.replicas))).collect()
+    }
+
+    /// The size of the broker's disk, if that is full.
+    pub fn full_disk_bytes(&self, broker: BrokerId) -> Option<u64> {
+        let node = self.nodes.iter().find(|it| it.id == i32::from(broker))?;
+        node.disks.iter().find(|it| it.is_full()).map(|it| it.total_bytes)
     }
 }
 

@@ -51,9 +51,7 @@ impl Home {
         create_directory(&self.0)?;
         let lock = File::options().read(true).append(true).create(true).open(self.0.join(LOCK))?;
         lock.try_lock().map_err(io::Error::from)?;
-        for stale in [PID, STOPPING] {
-            if_present(fs::remove_file(self.0.join(stale)))?;
-        }
+        if_present(fs::remove_file(self.0.join(PID)))?;
         put(&self.0, SETTINGS, 0o600, &workload.properties()?)?;
         put(&self.0, REVISION, 0o600, workload.revision().as_bytes())?;
         let log = self.0.join(LOG);
@@ -61,6 +59,8 @@ impl Home {
             fs::rename(&log, log.with_extension("old"))?;
         }
         let log = File::options().create(true).append(true).open(log)?;
+        // Last, since without it a broker that does not run counts as one that failed.
+        if_present(fs::remove_file(self.0.join(STOPPING)))?;
         let child = Command::new("/bin/sh")
             .args(["-c", LAUNCHER, "sh"])
             .arg(program)

@@ -1,16 +1,16 @@
 //! Decides an instance's next step from its record and what was just seen. It does no I/O.
 //!
-//! In order: a failed update is undone, brokers that are down are started, new brokers join and get
-//! their share, brokers restart one by one on new settings or a new version, and surplus brokers
-//! are drained and removed. So data spreads before each disk's limit falls, and each limit rises
-//! before data gathers.
+//! In order: a failed update is undone, brokers that are down are started, full disks get room, new
+//! brokers join and get their share, brokers restart one by one on new settings or a new version,
+//! and surplus brokers are drained and removed. So data spreads before each disk's limit falls, and
+//! each limit rises before data gathers.
 
 mod rolling;
 mod scaling;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::driver::{BrokerId, Presence};
 use crate::model::InstanceState;
@@ -23,6 +23,8 @@ pub(crate) struct Observation {
     pub replicas: Option<BTreeMap<BrokerId, usize>>,
     /// Of the record's task.
     pub task: Option<TaskState>,
+    /// The brokers whose disk is full, and which their workload gives a larger one or lets delete.
+    pub cramped: BTreeSet<BrokerId>,
     pub now_ms: i64,
     pub start_timeout_ms: i64,
 }
@@ -86,7 +88,8 @@ fn next_step(record: &mut Record, seen: &Observation) -> Step {
         let fault = "None of its brokers is where the fleet's settings say. Were those changed?";
         return Step::Report(fault.to_owned());
     }
-    let urgent = rolling::undo_failure(record, seen)
+    let urgent = rolling::repeat_start(record, seen)
+        .or_else(|| rolling::undo_failure(record, seen))
         .or_else(|| rolling::go_on(record, seen))
         .or_else(|| revive(record, seen));
     if let Some(step) = urgent {
@@ -99,9 +102,10 @@ fn next_step(record: &mut Record, seen: &Observation) -> Step {
         return Step::Wait(format!("broker {} to restart and catch up", turn.broker));
     }
     record.progress.is_founded = true;
-    scaling::follow_task(record, seen)
+    rolling::relieve(record, seen)
+        .or_else(|| scaling::follow_task(record, seen))
         .or_else(|| scaling::retire(record, seen))
-        .or_else(|| scaling::spread(record))
+        .or_else(|| scaling::spread(record, seen))
         .or_else(|| rolling::begin_turn(record, seen))
         .or_else(|| scaling::drain(record))
         .unwrap_or(Step::Rest)
@@ -138,6 +142,11 @@ impl Observation {
 
     fn is_down(&self, broker: BrokerId) -> bool {
         !self.has(broker, |it| !matches!(it.presence, Presence::Stopped { .. }))
+    }
+
+    /// Whether `then_ms` is less than `span_ms` ago. A clock that was set back prolongs no wait.
+    fn is_within(&self, span_ms: i64, then_ms: Option<i64>) -> bool {
+        then_ms.is_some_and(|then_ms| (0..span_ms).contains(&(self.now_ms - then_ms)))
     }
 
     /// Why the broker ended, if it did so by itself.

@@ -1,16 +1,38 @@
 //! Restarts brokers one at a time, on new settings or a new version, and undoes an update that fails.
 
 use super::{Observation, Step, members};
-use crate::driver::BrokerId;
+use crate::driver::{BrokerId, Presence};
 use crate::model::FailedUpdate;
 use crate::record::{Record, Turn};
 
 /// A new version must last this long before the next broker gets it.
 const PROBATION_MS: i64 = 3000;
+/// How long a restarted broker gets to catch up, before a full one is stopped although that is unsafe.
+const CATCH_UP_MS: i64 = 30_000;
 
 /// Whether the cluster is whole, and could spare any one broker.
 fn is_calm(record: &Record, seen: &Observation) -> bool {
     members(record).all(|id| seen.has(id, |it| it.is_ready && it.is_safe_to_stop))
+}
+
+/// The broker to restart now, so that it has room again.
+///
+/// A full follower is out of sync, so the cluster is not calm until that is done. Several of them
+/// can keep each other from ever being safe to stop. One alone only waits for others to catch up.
+fn to_relieve(record: &Record, seen: &Observation) -> Option<BrokerId> {
+    if !members(record).all(|id| seen.has(id, |it| it.is_ready)) {
+        return None;
+    }
+    let is_due = |id: &_| seen.cramped.contains(id) && seen.has(*id, |it| it.is_outdated);
+    let safe = members(record).filter(is_due).find(|id| seen.has(*id, |it| it.is_safe_to_stop));
+    let has_waited = !seen.is_within(CATCH_UP_MS, record.progress.stirred_ms);
+    let is_deadlock = has_waited && members(record).filter(is_due).count() > 1;
+    safe.or_else(|| members(record).find(is_due).filter(|_| is_deadlock))
+}
+
+pub(super) fn relieve(record: &mut Record, seen: &Observation) -> Option<Step> {
+    record.progress.turn = Some(Turn::of(to_relieve(record, seen)?));
+    Some(Step::Reconsider)
 }
 
 pub(super) fn begin_turn(record: &mut Record, seen: &Observation) -> Option<Step> {
@@ -28,7 +50,7 @@ pub(super) fn begin_turn(record: &mut Record, seen: &Observation) -> Option<Step
     } else {
         progress.updated.insert(broker, wanted);
     }
-    progress.turn = Some(Turn { broker, started_ms: None, has_failed: false });
+    progress.turn = Some(Turn::of(broker));
     Some(Step::Reconsider)
 }
 
@@ -48,17 +70,17 @@ pub(super) fn go_on(record: &mut Record, seen: &Observation) -> Option<Step> {
         return settle(record);
     }
     let turn = record.progress.turn?;
-    let broker = turn.broker;
+    let (broker, cramped) = (turn.broker, to_relieve(record, seen));
     let is_over = match turn.started_ms {
-        Some(started_ms) => {
-            // A clock that was set back must not prolong it.
-            let is_recent = (0..PROBATION_MS).contains(&(seen.now_ms - started_ms));
-            is_calm(record, seen) && !(is_recent && record.progress.updated.contains_key(&broker))
+        Some(_) => {
+            let is_on_probation = seen.is_within(PROBATION_MS, turn.started_ms)
+                && record.progress.updated.contains_key(&broker);
+            (is_calm(record, seen) || cramped.is_some()) && !is_on_probation
         }
-        None if seen.is_down(broker) => {
-            record.progress.turn = Some(Turn { started_ms: Some(seen.now_ms), ..turn });
-            return Some(Step::Start(broker));
-        }
+        None if seen.is_down(broker) => return Some(start(record, turn, seen)),
+        None if cramped == Some(broker) => return Some(Step::Stop(broker)),
+        // It gives way, and has its turn later.
+        None if cramped.is_some() => true,
         None if seen.has(broker, |it| it.is_outdated) => {
             let may_stop = match turn.has_failed {
                 true => seen.has(broker, |it| it.is_safe_to_stop || !it.is_ready),
@@ -75,6 +97,19 @@ pub(super) fn go_on(record: &mut Record, seen: &Observation) -> Option<Step> {
     })
 }
 
+fn start(Record { progress, .. }: &mut Record, turn: Turn, seen: &Observation) -> Step {
+    progress.stirred_ms = Some(seen.now_ms);
+    progress.turn = Some(Turn { started_ms: progress.stirred_ms, ..turn });
+    Step::Start(turn.broker)
+}
+
+/// A start that was stored and not made, as by a fleet that died just then, says nothing of a version.
+pub(super) fn repeat_start(record: &mut Record, seen: &Observation) -> Option<Step> {
+    let turn = record.progress.turn.filter(|it| it.started_ms.is_some() && !it.is_repeated)?;
+    let is_unstarted = seen.has(turn.broker, |it| it.presence == Presence::Stopped { failure: None });
+    is_unstarted.then(|| start(record, Turn { is_repeated: true, ..turn }, seen))
+}
+
 /// Gives a broker that fails on a new version the old one, and makes that the wanted one again.
 pub(super) fn undo_failure(record: &mut Record, seen: &Observation) -> Option<Step> {
     let mut updated = record.progress.updated.keys();
@@ -87,7 +122,7 @@ pub(super) fn undo_failure(record: &mut Record, seen: &Observation) -> Option<St
     }
     if let Some(turn) = &mut progress.turn {
         if turn.broker == broker {
-            *turn = Turn { broker, started_ms: None, has_failed: true };
+            *turn = Turn { has_failed: true, ..Turn::of(broker) };
         } else if turn.started_ms.is_none() {
             progress.updated.remove(&turn.broker);
         }

@@ -3,6 +3,9 @@
 use super::{Observation, Step, TaskState};
 use crate::record::{Goal, Record};
 
+/// How far back the rates look that an instance plans by. A restart or a move loses their past.
+const MEASURING_MS: i64 = 20_000;
+
 pub(super) fn follow_task(record: &mut Record, seen: &Observation) -> Option<Step> {
     let progress = &mut record.progress;
     let goal = progress.task.as_ref()?.goal;
@@ -20,7 +23,7 @@ pub(super) fn follow_task(record: &mut Record, seen: &Observation) -> Option<Ste
         Some(TaskState::Done) => {
             progress.needs_rebalance = goal != Goal::Rebalance;
             if let Goal::Drain { first, .. } = goal {
-                progress.brokers = first - 1;
+                (progress.brokers, progress.stirred_ms) = (first - 1, Some(seen.now_ms));
             }
             Step::Reconsider
         }
@@ -48,13 +51,16 @@ pub(super) fn retire(record: &mut Record, seen: &Observation) -> Option<Step> {
     })
 }
 
-pub(super) fn spread(Record { spec, progress, .. }: &mut Record) -> Option<Step> {
+pub(super) fn spread(Record { spec, progress, .. }: &mut Record, seen: &Observation) -> Option<Step> {
     if progress.brokers < spec.brokers {
         (progress.brokers, progress.needs_rebalance) = (spec.brokers, true);
         return Some(Step::Reconsider);
     }
     let is_due = progress.needs_rebalance && progress.brokers == spec.brokers;
-    is_due.then_some(Step::Begin(Goal::Rebalance))
+    is_due.then(|| match seen.is_within(MEASURING_MS, progress.stirred_ms) {
+        true => Step::Wait("the traffic to be measured".to_owned()),
+        false => Step::Begin(Goal::Rebalance),
+    })
 }
 
 pub(super) fn drain(Record { spec, progress, .. }: &mut Record) -> Option<Step> {

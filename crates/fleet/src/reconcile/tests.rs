@@ -9,6 +9,10 @@ use crate::spec::Spec;
 struct Scenario {
     record: Record,
     seen: Observation,
+    /// The next step that is like this is stored, and not taken.
+    lost: Option<Step>,
+    /// Brokers that are unsafe to stop for as long as another's disk is full.
+    relied_on: Vec<BrokerId>,
 }
 
 impl Scenario {
@@ -18,6 +22,8 @@ impl Scenario {
         let mut scenario = Self {
             record: Record::new(id, spec, Credentials::default(), 1),
             seen: Observation { replicas, start_timeout_ms: 20_000, ..Observation::default() },
+            lost: None,
+            relied_on: Vec::new(),
         };
         assert_eq!(scenario.run(), [Revive(vec![1, 2, 3])]);
         scenario
@@ -38,8 +44,14 @@ impl Scenario {
             let current = Presence::Running { revision: revision(&self.record, *id) };
             it.is_outdated =
                 matches!(it.presence, Presence::Running { .. }) && it.presence != current;
+            if self.relied_on.contains(id) {
+                it.is_safe_to_stop = it.is_ready && self.seen.cramped.iter().all(|full| full == id);
+            }
         }
         let step = decide(&mut self.record, &self.seen);
+        if self.lost.take_if(|lost| *lost == step).is_some() {
+            return None;
+        }
         match &step {
             Step::Rest | Step::Reconsider | Step::Wait(_) => return None,
             Revive(brokers) => brokers.iter().for_each(|id| self.start(*id)),
@@ -60,6 +72,7 @@ impl Scenario {
 
     fn start(&mut self, id: BrokerId) {
         self.replicas().entry(id).or_default();
+        self.seen.cramped.remove(&id);
         let running = Presence::Running { revision: revision(&self.record, id) };
         match self.record.version_of(id).to_owned().as_str() {
             "crashes" => self.kill(id),
@@ -91,7 +104,7 @@ impl Scenario {
 }
 
 fn revision(record: &Record, id: BrokerId) -> String {
-    format!("{} {}", record.version_of(id), record.spec.brokers)
+    format!("{} {} {}", record.version_of(id), record.spec.brokers, record.spec.disk_gb)
 }
 
 fn restarts(brokers: &[BrokerId]) -> Vec<Step> {
@@ -111,6 +124,70 @@ fn data_spreads_before_limits_fall_and_limits_rise_before_data_gathers() {
         [Goal::Drain { first: 4, last: 5 }, Goal::Rebalance].map(|it| vec![Begin(it)]);
     assert_eq!(it.run(), [restarts(&[1, 2, 3]), drain, leaves(5), leaves(4), even].concat());
     it.assert_rests_on("old", None);
+}
+
+#[test]
+fn a_rebalance_waits_until_the_rates_of_what_has_moved_are_known() {
+    let mut it = Scenario::running();
+    it.record.spec.brokers = 4;
+    it.run();
+    it.record.spec.brokers = 3;
+    it.run_until(Begin(Goal::Drain { first: 4, last: 4 }));
+    let drained_ms = it.seen.now_ms;
+    it.run_until(Begin(Goal::Rebalance));
+    assert!(it.seen.now_ms - drained_ms >= 20_000);
+}
+
+#[test]
+fn a_fleet_that_dies_between_storing_any_step_and_taking_it_ends_up_the_same() {
+    let changes = |lost: Option<Step>| {
+        let mut it = Scenario { lost, ..Scenario::running() };
+        let steps = [(5, "new"), (3, "newer")].map(|(brokers, version)| {
+            (it.record.spec.brokers, it.record.spec.version) = (brokers, version.into());
+            let steps = it.run();
+            it.assert_rests_on(version, None);
+            steps
+        });
+        assert_eq!(it.lost, None);
+        steps.concat()
+    };
+    let undisturbed = changes(None);
+    for step in &undisturbed {
+        assert_eq!(changes(Some(step.clone())), undisturbed, "{step:?}");
+    }
+}
+
+#[test]
+fn full_disks_grow_first_although_the_instance_is_out_of_sync() {
+    for (full, order) in [(&[3][..], [3, 1, 2]), (&[2, 3], [2, 3, 1])] {
+        let mut it = Scenario { relied_on: vec![1, 2, 3], ..Scenario::running() };
+        it.seen.cramped.extend(full);
+        it.record.spec.disk_gb += 1;
+        assert_eq!(it.run(), restarts(&order));
+        it.assert_rests_on("old", None);
+    }
+}
+
+#[test]
+fn a_full_broker_is_not_stopped_while_one_that_has_room_catches_up() {
+    let mut it = Scenario::running();
+    it.seen.cramped.insert(3);
+    it.seen.brokers.entry(3).and_modify(|broker| broker.is_safe_to_stop = false);
+    it.record.spec.disk_gb += 1;
+    assert_eq!(it.run(), []);
+}
+
+#[test]
+fn a_full_disk_grows_in_the_middle_of_an_update() {
+    for step in [Stop(1), Start(1)] {
+        let mut it = Scenario { relied_on: vec![1, 2, 3], ..Scenario::running() };
+        it.record.spec.version = "new".into();
+        it.run_until(step);
+        it.seen.cramped.insert(3);
+        it.record.spec.disk_gb += 1;
+        it.run();
+        it.assert_rests_on("new", None);
+    }
 }
 
 #[test]

@@ -255,3 +255,25 @@ fn any_node_of_a_fleet_changes_an_instance_and_only_one_runs_it() {
     wait_for(|| other.ask("GET /instances/a").status == 404);
     assert_eq!(fleet.homes("a-").len(), 0);
 }
+
+#[test]
+fn an_instance_whose_node_is_gone_says_so_and_can_still_be_forgotten() {
+    let (fleet, admin) = start(&[]);
+    admin.send("POST /instances", idle("a")).expect(201);
+    let first = fleet.node.peer_address();
+    let (mut second, other) =
+        start(&[("node.id", "2"), ("process.roles", "broker"), ("cluster.join", &first)]);
+    other.send("POST /instances", idle("b")).expect(201);
+    let says = |words: &str| {
+        wait_for(|| admin.ask("GET /instances/b").json["error"].to_string().contains(words));
+    };
+    says("out of order");
+
+    second.node.kill();
+    says("Node 2, which keeps it, is down");
+    admin.send("POST /nodes/2/remove", json!({})).expect(202);
+    says("has left the cluster");
+    assert_eq!(fleet.homes("b-").len(), 0);
+    admin.ask("DELETE /instances/b").expect(204);
+    wait_for(|| admin.ask("GET /instances/b").status == 404);
+}
