@@ -1,7 +1,7 @@
 //! A node with `--fleet`, whose instances end with the test.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread;
@@ -31,6 +31,9 @@ pub struct Fleet {
 }
 
 impl Fleet {
+    /// The script of a version that stands for a release with a lower feature level.
+    pub const LEVEL_2: &str = r#"exec "$millrace" "$@" --override cluster.feature.level.max=2"#;
+
     #[track_caller]
     pub fn start(binary: impl AsRef<Path>, settings: &[(&str, &str)]) -> Self {
         let dir = TempDir::with_prefix("fleet-").expect("a temporary directory");
@@ -60,6 +63,11 @@ impl Fleet {
         fs::set_permissions(&path, Permissions::from_mode(0o755)).expect("an executable");
     }
 
+    /// Adds a version that is another build of Millrace.
+    pub fn add_build(&self, name: &str, binary: &Path) {
+        symlink(binary, self.dir.path().join("versions").join(name)).expect("a link");
+    }
+
     /// The directories of an instance's brokers, in order.
     pub fn homes(&self, instance: &str) -> Vec<PathBuf> {
         let named = |path: &PathBuf, start: &str| {
@@ -77,6 +85,17 @@ impl Fleet {
     pub fn pids(&self, instance: &str) -> Vec<i32> {
         let pid = |home: PathBuf| fs::read_to_string(home.join("pid")).ok()?.trim().parse().ok();
         self.homes(instance).into_iter().map(|home| pid(home).unwrap_or(0)).collect()
+    }
+
+    /// The executable that each broker was started from.
+    pub fn programs(&self, instance: &str) -> Vec<PathBuf> {
+        let program = |pid: i32| {
+            let listing =
+                Command::new("ps").args(["-ww", "-o", "args=", "-p", &pid.to_string()]).output();
+            let line = String::from_utf8(listing.expect("ps").stdout).expect("text");
+            PathBuf::from(line.split_once(" serve ").expect("a running broker").0)
+        };
+        self.pids(instance).into_iter().map(program).collect()
     }
 
     /// `kill -9` of a broker that runs.

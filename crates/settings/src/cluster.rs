@@ -9,7 +9,8 @@ use crate::key::Key;
 use crate::listeners::{self, machine_name};
 use crate::node_keys::{
     CLUSTER_JOIN, CLUSTER_SECRET, CLUSTER_SECRET_FILE, CLUSTER_SUBJECTS, CONTROLLER_LISTENERS,
-    ELECTION_TIMEOUT_MS, INTER_BROKER_LISTENER, MAX_FEATURE_LEVEL, PROCESS_ROLES, QUORUM_BOOTSTRAP, QUORUM_VOTERS,
+    ELECTION_TIMEOUT_MS, INTER_BROKER_LISTENER, MAX_FEATURE_LEVEL, PROCESS_ROLES, QUORUM_BOOTSTRAP,
+    QUORUM_VOTERS,
 };
 use crate::values::Values;
 use crate::{Address, AllowList, ClientAuth, Listener, Notice, Secret, SettingError, secret};

@@ -106,7 +106,8 @@ fn start(Record { progress, .. }: &mut Record, turn: Turn, seen: &Observation) -
 /// A start that was stored and not made, as by a fleet that died just then, says nothing of a version.
 pub(super) fn repeat_start(record: &mut Record, seen: &Observation) -> Option<Step> {
     let turn = record.progress.turn.filter(|it| it.started_ms.is_some() && !it.is_repeated)?;
-    let is_unstarted = seen.has(turn.broker, |it| it.presence == Presence::Stopped { failure: None });
+    let is_unstarted =
+        seen.has(turn.broker, |it| it.presence == Presence::Stopped { failure: None });
     is_unstarted.then(|| start(record, Turn { is_repeated: true, ..turn }, seen))
 }
 

@@ -51,7 +51,10 @@ pub(super) fn retire(record: &mut Record, seen: &Observation) -> Option<Step> {
     })
 }
 
-pub(super) fn spread(Record { spec, progress, .. }: &mut Record, seen: &Observation) -> Option<Step> {
+pub(super) fn spread(
+    Record { spec, progress, .. }: &mut Record,
+    seen: &Observation,
+) -> Option<Step> {
     if progress.brokers < spec.brokers {
         (progress.brokers, progress.needs_rebalance) = (spec.brokers, true);
         return Some(Step::Reconsider);

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use millrace_harness::{Node, installed};
+use millrace_harness::{Fleet, Node, installed};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_millrace");
 const TOKEN: &str = "the-token-of-the-administrator";
@@ -17,7 +17,10 @@ const SETTINGS: &[(&str, &str)] = &[
 ];
 
 fn browse(script: &str) {
-    let node = Node::start(BINARY, SETTINGS);
+    browse_at(&Node::start(BINARY, SETTINGS), script);
+}
+
+fn browse_at(node: &Node, script: &str) {
     let output = Command::new("node")
         .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/console").join(script))
         .env("NODE_PATH", installed("console").join("node_modules"))
@@ -47,4 +50,11 @@ fn markup_stays_text_on_every_page_and_a_viewer_is_offered_nothing_that_fails() 
 #[test]
 fn every_form_works_without_scripts() {
     browse("forms.js");
+}
+
+#[test]
+fn an_instance_is_created_changed_upgraded_and_deleted_by_its_forms() {
+    let fleet = Fleet::start(BINARY, SETTINGS);
+    fleet.add_version("old", Fleet::LEVEL_2);
+    browse_at(&fleet.node, "instances.js");
 }

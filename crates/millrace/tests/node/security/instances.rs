@@ -262,7 +262,7 @@ fn an_instance_whose_node_is_gone_says_so_and_can_still_be_forgotten() {
     admin.send("POST /instances", idle("a")).expect(201);
     let first = fleet.node.peer_address();
     let (mut second, other) =
-        start(&[("node.id", "2"), ("process.roles", "broker"), ("cluster.join", &first)]);
+        start(&[("node.id", "2"), ("process.roles", "broker"), ("cluster.join", first.as_str())]);
     other.send("POST /instances", idle("b")).expect(201);
     let says = |words: &str| {
         wait_for(|| admin.ask("GET /instances/b").json["error"].to_string().contains(words));

@@ -1,6 +1,7 @@
 //! Stock producers and consumers that keep working on one topic, and the history of what they saw.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -14,19 +15,25 @@ use super::record::Record;
 use super::stage::Event;
 
 pub const TOPIC: &str = "traffic";
-const PARTITIONS: usize = 6;
-/// Each producer gets one message for each partition this often.
-const PACE: Duration = Duration::from_millis(50);
+pub const LIGHT: Load = Load { key_bytes: &[16; 6], pace: Duration::from_millis(50) };
 /// Until all clients run, so that the traffic leaves the processor to their start.
 const FIRST_PACE: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy)]
+pub struct Load {
+    /// The size of each partition's keys.
+    pub key_bytes: &'static [usize],
+    /// Each producer gets one message for each partition this often.
+    pub pace: Duration,
+}
 
 pub struct Traffic {
     topic: Topic,
     users: Vec<User>,
-    histories: [History; PARTITIONS],
+    histories: Vec<History>,
     /// The number of every producer's next message.
     next: u64,
-    pace: Duration,
+    load: Load,
 }
 
 /// One library's idempotent producer, and its consumer, which is alone in its group.
@@ -35,34 +42,42 @@ struct User {
     producer: Program,
     consumer: Program,
     /// How many messages each partition has acknowledged.
-    acknowledged: [u64; PARTITIONS],
+    acknowledged: Vec<u64>,
     /// The number after the last one that was read, by partition and producer.
     read: BTreeMap<(usize, u32), u64>,
-    positions: [i64; PARTITIONS],
+    positions: Vec<i64>,
     /// Partitions that the consumer gave up, and may therefore read again from its last commit.
     revoked: BTreeSet<usize>,
 }
 
 impl Traffic {
     pub fn start(cluster: &Cluster) -> Self {
-        let topic = cluster.create_topic(TOPIC, PARTITIONS as i32, &[]);
+        let topic = cluster.create_topic(TOPIC, LIGHT.key_bytes.len() as i32, &[]);
         let libraries = [("java", java()), ("librdkafka", librdkafka()), ("franz-go", franz_go())];
-        Self::on(topic, &cluster.bootstrap(), &libraries)
+        Self::on(topic, &cluster.bootstrap(), &libraries, LIGHT)
     }
 
     /// For a cluster that the harness does not run.
-    pub fn at(bootstrap: &str, libraries: &[(&'static str, Library)]) -> Self {
+    pub fn at(bootstrap: &str, libraries: &[(&'static str, Library)], load: Load) -> Self {
         let mut client = Client::connect(bootstrap.split(',').next().expect("an address"));
-        let topic = requests::creatable(TOPIC, PARTITIONS as i32, &[]).with_replication_factor(3);
-        Self::on(client.create(topic), bootstrap, libraries)
+        let topic =
+            requests::creatable(TOPIC, load.key_bytes.len() as i32, &[]).with_replication_factor(3);
+        Self::on(client.create(topic), bootstrap, libraries, load)
     }
 
-    fn on(topic: Topic, bootstrap: &str, libraries: &[(&'static str, Library)]) -> Self {
-        let users = libraries.iter().map(|(name, it)| User::start(name, it, bootstrap)).collect();
-        let mut traffic =
-            Self { topic, users, histories: Default::default(), next: 0, pace: FIRST_PACE };
+    fn on(
+        topic: Topic,
+        bootstrap: &str,
+        libraries: &[(&'static str, Library)],
+        load: Load,
+    ) -> Self {
+        let partitions = load.key_bytes.len();
+        let users = libraries.iter().map(|(name, it)| User::start(name, it, bootstrap, partitions));
+        let (users, first) = (users.collect(), Load { pace: FIRST_PACE, ..load });
+        let histories = (0..partitions).map(|_| History::default()).collect();
+        let mut traffic = Self { topic, users, histories, next: 0, load: first };
         traffic.flows("at the start");
-        Self { pace: PACE, ..traffic }
+        Self { load, ..traffic }
     }
 
     /// Keeps the clients busy while `action` runs.
@@ -90,8 +105,8 @@ impl Traffic {
     }
 
     fn waiting_for(&self, number: u64) -> Option<String> {
-        let producers = 0..self.users.len() as u32;
-        let pairs = || self.users.iter().flat_map(|user| (0..PARTITIONS).map(move |at| (user, at)));
+        let (producers, partitions) = (0..self.users.len() as u32, self.histories.len());
+        let pairs = || self.users.iter().flat_map(|user| (0..partitions).map(move |at| (user, at)));
         let writer = pairs().find(|(user, at)| user.acknowledged[*at] <= number);
         let reader = pairs().find(|(user, at)| {
             producers.clone().any(|producer| user.read.get(&(*at, producer)) <= Some(&number))
@@ -105,11 +120,12 @@ impl Traffic {
         for (producer, user) in (0..).zip(&self.users) {
             let message = Message { producer, number: self.next };
             self.histories.iter_mut().for_each(|history| history.sent(message, None));
-            let records: Vec<_> = (0..PARTITIONS).map(|at| record_of(message, at)).collect();
+            let keys = self.load.key_bytes.iter().enumerate();
+            let records: Vec<_> = keys.map(|(at, bytes)| record_of(message, at, *bytes)).collect();
             user.producer.write_line(json!(records).to_string());
         }
         self.next += 1;
-        thread::sleep(self.pace);
+        thread::sleep(self.load.pace);
         for user in &mut self.users {
             let lines = [user.producer.read_arrived(), user.consumer.read_arrived()].concat();
             user.take(lines, &mut self.histories);
@@ -123,7 +139,7 @@ impl Traffic {
         for user in &mut self.users {
             let lines = user.producer.finish();
             user.take(lines, &mut self.histories);
-            assert_eq!(user.acknowledged, [self.next; PARTITIONS], "{}", user.name);
+            assert_eq!(user.acknowledged, vec![self.next; self.histories.len()], "{}", user.name);
         }
         for user in &mut self.users {
             wait_for(|| {
@@ -160,7 +176,7 @@ impl Traffic {
     pub fn check(mut self, cluster: &mut Cluster) {
         let end = self.drain();
         for user in &mut self.users {
-            wait_for(|| committed(cluster, user.name) == Some(user.positions.to_vec()));
+            wait_for(|| committed(cluster, user.name) == Some(user.positions.clone()));
             let lines = user.consumer.finish();
             user.take(lines, &mut self.histories);
         }
@@ -178,13 +194,13 @@ impl Traffic {
         }
         for user in &self.users {
             let offsets = wait_for_some(|| committed(cluster, user.name));
-            assert_eq!(offsets, [end; PARTITIONS], "the offsets of {}", user.name);
+            assert_eq!(offsets, vec![end; self.histories.len()], "the offsets of {}", user.name);
         }
     }
 }
 
 impl User {
-    fn start(name: &'static str, library: &Library, bootstrap: &str) -> Self {
+    fn start(name: &'static str, library: &Library, bootstrap: &str, partitions: usize) -> Self {
         let options = json!({
             "bootstrap": bootstrap, "topic": TOPIC, "group": name, "faults": true
         });
@@ -199,9 +215,9 @@ impl User {
             name,
             producer: start("produce", &producing),
             consumer: start("consume", &options),
-            acknowledged: [0; PARTITIONS],
+            acknowledged: vec![0; partitions],
             read: BTreeMap::new(),
-            positions: [0; PARTITIONS],
+            positions: vec![0; partitions],
             revoked: BTreeSet::new(),
         }
     }
@@ -240,8 +256,16 @@ impl User {
     }
 }
 
-fn record_of(Message { producer, number }: Message, partition: usize) -> Record {
-    Record { value: Some(format!("{producer}.{number}")), ..Record::plain(partition as i32, 0) }
+/// Its key is noise, so that a client's compression leaves its size alone.
+fn record_of(Message { producer, number }: Message, partition: usize, key_bytes: usize) -> Record {
+    let (mut key, mut noise) = (String::new(), DefaultHasher::new());
+    while key.len() < key_bytes {
+        (producer, number).hash(&mut noise);
+        key.push_str(&format!("{:016x}", noise.finish()));
+    }
+    key.truncate(key_bytes);
+    let value = Some(format!("{producer}.{number}"));
+    Record { key: Some(key), value, ..Record::plain(partition as i32, 0) }
 }
 
 fn message_in(value: &[u8]) -> Message {
