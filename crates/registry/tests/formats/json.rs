@@ -78,6 +78,36 @@ fn no_pair_is_called_compatible_that_an_instance_tells_apart() {
 }
 
 #[test]
+fn a_keyword_counts_only_in_the_drafts_that_have_it() {
+    let drafts = [
+        "http://json-schema.org/draft-04/schema#",
+        "http://json-schema.org/draft-06/schema#",
+        "http://json-schema.org/draft-07/schema#",
+        "https://json-schema.org/draft/2019-09/schema",
+        "https://json-schema.org/draft/2020-12/schema",
+    ];
+    let any = "#/definitions/any";
+    for (schema, instance) in [
+        (json!({"const": 1}), json!(2)),
+        (json!({"if": {}, "then": {"type": "null"}}), json!(2)),
+        (json!({"dependentRequired": {"a": ["b"]}}), json!({"a": 1})),
+        (json!({"prefixItems": [{"type": "null"}]}), json!([1])),
+        (json!({"items": {"$ref": any, "type": "null"}, "definitions": {"any": {}}}), json!([1])),
+    ] {
+        let all = drafts.map(|draft| {
+            let mut schema = schema.clone();
+            schema["$schema"] = draft.into();
+            (draft, parsed(Json, &schema.to_string()), jsonschema::is_valid(&schema, &instance))
+        });
+        assert!(all[0].2 && !all[4].2, "{schema}");
+        for (writer, reader) in all.iter().flat_map(|a| all.iter().map(move |b| (a, b))) {
+            let is_refused = !reader.1.cannot_read(&writer.1).is_empty();
+            assert_eq!(is_refused, writer.2 && !reader.2, "{schema}: {} to {}", writer.0, reader.0);
+        }
+    }
+}
+
+#[test]
 fn a_ref_leads_only_to_a_reference() {
     let schema = r#"{"properties":{"a":{"$ref":"a.json"}}}"#;
     assert_refused(Json, schema, "$ref 'a.json'");

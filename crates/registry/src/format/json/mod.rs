@@ -1,14 +1,16 @@
 //! JSON Schema, drafts 4 to 2020-12. A `$ref` leads into the schema or one of its references, and nowhere else.
 
+mod draft;
 mod subset;
 mod types;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
+use self::draft::Draft;
 pub(super) use self::subset::compare;
 use self::types::Types;
 use super::{Field, FieldKind, Source, parse_json};
@@ -22,7 +24,7 @@ const MAX_POINTER_BYTES: usize = 1024;
 static ANYTHING: Value = Value::Bool(true);
 
 pub struct JsonSchema {
-    /// The schema's own is the last.
+    /// The schema's own is the last. They lack the keywords that their drafts ignore.
     documents: Vec<Value>,
     /// Where each `$ref` of each document leads: a document, and a JSON pointer in it.
     targets: Vec<BTreeMap<String, (usize, String)>>,
@@ -74,11 +76,12 @@ impl JsonSchema {
         let texts = sources.iter().map(|it| it.text.as_str()).chain([text]);
         let documents = texts.map(parse_json).collect::<Result<Vec<_>, _>>()?;
         let mut own = documents[sources.len()].clone();
-        check(&own)?;
+        Draft::of(&own).unwrap_or(Draft::Seven).check(&own)?;
         own.sort_all_objects();
 
         let mut index = Index::default();
         for (document, json) in documents.iter().enumerate() {
+            index.draft = Draft::of(json);
             index.scan(json, (document, ""), false)?;
         }
         index.names.extend(
@@ -96,12 +99,30 @@ impl JsonSchema {
             };
             targets[document].insert(reference.to_owned(), target.ok_or_else(unknown)?);
         }
+        let ignored = index.ignored;
         let mut schema = Self { documents, targets, fields: Arc::new([]), normal: own.to_string() };
         let root = schema.root();
         let fields =
             root.target().unwrap_or(root).named("properties").into_iter().map(column).collect();
         schema.fields = fields;
+        schema.drop_keywords(ignored);
         Ok(schema)
+    }
+
+    /// One that a `$ref` leads into stays.
+    fn drop_keywords(&mut self, keywords: Vec<(usize, String)>) {
+        let targets = self.targets.iter().flat_map(BTreeMap::values);
+        let targets = BTreeSet::from_iter(targets.map(|(at, it)| (*at, format!("{it}/"))));
+        for (document, pointer) in keywords {
+            let below = format!("{pointer}/");
+            let next = targets.range((document, below.clone())..).next();
+            if !next.is_some_and(|(at, it)| *at == document && it.starts_with(&below))
+                && let Some((parent, keyword)) = pointer.rsplit_once('/')
+                && let Some(Value::Object(schema)) = self.documents[document].pointer_mut(parent)
+            {
+                schema.remove(keyword);
+            }
+        }
     }
 
     fn root(&self) -> Node<'_> {
@@ -115,25 +136,16 @@ impl JsonSchema {
     }
 }
 
-/// Against the meta-schema of its draft, which is draft 7 unless it names another.
-fn check(schema: &Value) -> Result<(), String> {
-    let draft = schema["$schema"].as_str().unwrap_or_default();
-    let verdict = match () {
-        () if draft.contains("draft-04") => jsonschema::draft4::meta::validate(schema),
-        () if draft.contains("draft-06") => jsonschema::draft6::meta::validate(schema),
-        () if draft.contains("2019-09") => jsonschema::draft201909::meta::validate(schema),
-        () if draft.contains("2020-12") => jsonschema::draft202012::meta::validate(schema),
-        () => jsonschema::draft7::meta::validate(schema),
-    };
-    verdict.map_err(|why| format!("at '{}': {why}", why.instance_path()))
-}
-
 /// What the documents define and refer to.
 #[derive(Default)]
 struct Index<'a> {
     names: BTreeMap<&'a str, (usize, String)>,
     anchors: BTreeMap<(usize, &'a str), String>,
     references: Vec<(usize, &'a str)>,
+    /// That of the document being scanned. Validators differ on one that names none, so all of it counts.
+    draft: Option<Draft>,
+    /// The keywords that their document's draft ignores, each by a pointer.
+    ignored: Vec<(usize, String)>,
 }
 
 impl<'a> Index<'a> {
@@ -151,6 +163,9 @@ impl<'a> Index<'a> {
         }
         for (key, value) in json.as_object().into_iter().flatten() {
             let keyword = if are_names { "" } else { key.as_str() };
+            if self.draft.is_some_and(|draft| draft.ignores(json, keyword)) {
+                self.ignored.push((document, format!("{pointer}/{keyword}")));
+            }
             match (keyword, value.as_str()) {
                 ("$ref", Some(reference)) => self.references.push((document, reference)),
                 ("$id" | "id", Some(name)) if !name.starts_with('#') => {
