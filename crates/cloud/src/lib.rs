@@ -40,7 +40,7 @@ mod tests;
 
 pub use cache::Cache;
 pub use manifest::{Manifest, Retention, Span};
-pub use open::{Access, Keys, Location, OpenError, open};
+pub use open::{Access, Keys, Location, OpenError, open, open_bucket};
 pub use reading::Archive;
 pub use restore::{Backup, Holding, topic_ids};
 pub use segment::SegmentBuilder;

@@ -1,5 +1,6 @@
 //! Opening an object store by its URL.
 
+use std::any::Any;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -70,8 +71,19 @@ pub fn open(url: &str, access: &Access) -> Result<Arc<dyn Store>, OpenError> {
         Location::Directory(path) => return Ok(Arc::new(Directory::open(path).map_err(failed)?)),
         Location::Bucket { name, prefix } => (name, prefix),
     };
-    let keys = access.checked()?;
     let tls = millrace_tls::https_client(access.ca_file.as_deref()).map_err(failed)?;
+    Ok(Arc::new(open_bucket(name, prefix, access, tls)?))
+}
+
+/// [`open`] for a bucket, with all that the library can do there. `tls` is a configuration from
+/// `millrace_tls`, and takes the place of `access.ca_file`.
+pub fn open_bucket(
+    name: String,
+    prefix: Path,
+    access: &Access,
+    tls: impl Any,
+) -> Result<Arc<dyn ObjectStore>, OpenError> {
+    let keys = access.checked()?;
     let client = reqwest::Client::builder()
         .tls_backend_preconfigured(tls)
         .no_proxy()
@@ -95,9 +107,7 @@ pub fn open(url: &str, access: &Access) -> Result<Arc<dyn Store>, OpenError> {
     if let Some(endpoint) = &access.endpoint {
         builder = builder.with_endpoint(checked_endpoint(endpoint)?).with_allow_http(true);
     }
-    let bucket: Arc<dyn ObjectStore> =
-        Arc::new(PrefixStore::new(builder.build().map_err(failed)?, prefix));
-    Ok(Arc::new(bucket))
+    Ok(Arc::new(PrefixStore::new(builder.build().map_err(failed)?, prefix)))
 }
 
 impl Location {

@@ -97,7 +97,11 @@ impl Checked {
                 return Err(format!("'{name}' is an internal topic"));
             }
         }
-        if dead_letter_topic.as_ref().is_some_and(|name| topics.contains(name)) {
+        let filled = own.get("topic").and_then(Value::as_str);
+        if dead_letter_topic
+            .as_ref()
+            .is_some_and(|it| topics.contains(it) || filled == Some(it.as_str()))
+        {
             return Err("dead_letter_topic must not be among the topics".to_owned());
         }
         let (filter, decode): (Option<Filter>, Option<Decode>) =

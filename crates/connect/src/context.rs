@@ -98,6 +98,15 @@ impl Context {
         Reserved([self.share.reserve(bytes).await, self.broker.budget().charge(bytes)])
     }
 
+    /// Counts `bytes` that are already in use, or that must not wait.
+    pub(crate) fn charge(&self, bytes: usize) -> Reserved {
+        Reserved([self.share.charge(bytes), self.broker.budget().charge(bytes)])
+    }
+
+    pub(crate) fn share(&self) -> &Budget {
+        &self.share
+    }
+
     /// A source calls it whenever it gets on, which ends the shown error and the back-off.
     pub fn healthy(&self) {
         self.recovered(None);
@@ -127,6 +136,20 @@ impl Context {
             };
             edits.push(row.clone());
             Ok((edits, ()))
+        })
+        .await
+    }
+
+    /// Changes a source's notes, unless a later run has begun or the connector has changed.
+    pub(crate) async fn change_in_run(
+        &self,
+        edits: impl Fn(&Rows) -> Vec<RowEdit>,
+    ) -> Result<(), Failure> {
+        self.change(|rows, now| {
+            let is_current = now.revision == self.definition.revision
+                && self.epoch == Some(self.latest_epoch(rows).1);
+            let edits = is_current.then(|| (edits(rows), ()));
+            edits.ok_or_else(|| Failure::retry("another run has taken over"))
         })
         .await
     }

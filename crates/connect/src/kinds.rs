@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Config, Sink, Source, elasticsearch, http, kafka, postgres};
+use crate::{Config, Sink, Source, elasticsearch, http, kafka, object, postgres};
 
 pub struct Kind {
     pub name: &'static str,
@@ -34,6 +34,16 @@ pub const KINDS: &[Kind] = &[
         name: "postgres-sink",
         example: r#"{"topics": ["orders"], "url": "postgres://example.com/shop", "table": "orders"}"#,
         check: postgres::check,
+    },
+    Kind {
+        name: "object-sink",
+        example: r#"{"topics": ["orders"], "url": "s3://bucket/lake", "format": "parquet", "credentials": {"access_key": "KEY", "secret_key": "SECRET"}}"#,
+        check: object::sink::check,
+    },
+    Kind {
+        name: "object-source",
+        example: r#"{"url": "s3://bucket/inbox", "topic": "orders", "format": "jsonl", "credentials": {"access_key": "KEY", "secret_key": "SECRET"}}"#,
+        check: object::source::check,
     },
     Kind {
         name: "kafka-source",

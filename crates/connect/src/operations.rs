@@ -217,6 +217,11 @@ impl Connectors<'_> {
         let checked = Checked::new(kind, config).map_err(invalid)?;
         rights::authorize_topics(broker, caller, &checked)?;
         rights::authorize_addresses(broker, caller, config)?;
+        let admitted = match &checked.plan {
+            Plan::Sink(sink) => sink.admit(broker),
+            Plan::Source(source) => source.admit(broker),
+        };
+        admitted.map_err(|why| invalid(format!("config: {why}")))?;
         let image = broker.image();
         for name in checked.topics.iter().chain(&checked.dead_letter_topic) {
             let missing =

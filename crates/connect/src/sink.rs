@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use millrace_broker::Broker;
 use millrace_wire::{Offset, PartitionId};
 use tokio::time::Instant;
 
@@ -11,6 +12,11 @@ use crate::{Context, Failure, Message};
 
 /// A checked configuration. Making one does no I/O. A node shares one among a connector's partitions.
 pub trait Sink: Send + Sync {
+    /// Refuses a configuration that does not suit this cluster, when it is given.
+    fn admit(&self, _broker: &Broker) -> Result<(), String> {
+        Ok(())
+    }
+
     /// Takes a partition over, and says from which offset to read.
     ///
     /// `cursor` is the group's, which may lag what was delivered. A sink that keeps positions of its

@@ -2,7 +2,7 @@
 
 use futures_util::future::BoxFuture;
 use millrace_access::{Operation, Resource};
-use millrace_broker::Caller;
+use millrace_broker::{Broker, Caller};
 use serde_json::Value;
 
 use crate::{Context, Failure};
@@ -11,6 +11,11 @@ use crate::{Context, Failure};
 pub trait Source: Send + Sync {
     /// What whoever creates or changes the connector must be allowed. It then runs as the node.
     fn needs(&self) -> Vec<(Operation, Resource<'_>)>;
+
+    /// Refuses a configuration that does not suit this cluster, when it is given.
+    fn admit(&self, _broker: &Broker) -> Result<(), String> {
+        Ok(())
+    }
 
     /// Copies until it is dropped, which may be at any point. `Ok` says that nothing will ever be
     /// left to do. A deposed run may go on for a while, but [`Context::save`] refuses it.

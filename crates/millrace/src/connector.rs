@@ -21,7 +21,7 @@ pub enum Verb {
     Create {
         #[command(flatten)]
         connector: Name,
-        /// http-sink, elasticsearch-sink, postgres-sink or kafka-source
+        /// http-sink, elasticsearch-sink, postgres-sink, object-sink, object-source or kafka-source
         #[arg(long, value_name = "TYPE")]
         r#type: String,
         #[command(flatten)]

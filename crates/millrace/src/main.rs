@@ -117,6 +117,9 @@ enum Command {
     Bench(Box<millrace_load::Args>),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    /// Decode one object for a node's object-source
+    #[command(name = millrace_connect::READ_OBJECT, hide = true)]
+    ReadObject,
 }
 
 fn main() -> ExitCode {
@@ -192,6 +195,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
             heap::use_huge_pages(true);
             Ok(millrace_load::run(&args)?)
         }
+        Command::ReadObject => Ok(millrace_connect::read_object()?),
         Command::Completions { shell } => {
             // The generator panics when its writer fails, so it writes to memory.
             let mut script = Vec::new();

@@ -160,7 +160,7 @@ impl Lane {
         while let Some(turn) = stop.run_until_cancelled(shift.turn()).await {
             if writer.flush_at().is_some_and(|due| due <= Instant::now()) {
                 writer.flush().await?;
-                self.reached(next);
+                self.advanced(next);
             }
             let chunk = Chunk::read(&shift.context, &self.partition, next).await?;
             if chunk.end == next {
