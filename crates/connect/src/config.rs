@@ -29,7 +29,8 @@ pub struct Config {
 impl Config {
     /// The type's own keys.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, String> {
-        T::deserialize(&Value::Object(self.own.clone())).map_err(|why| why.to_string())
+        serde_path_to_error::deserialize(&Value::Object(self.own.clone()))
+            .map_err(|why| why.to_string())
     }
 }
 
@@ -168,7 +169,7 @@ mod tests {
             (json!({"filter": {"key": "("}}), "filter: "),
             (json!({"url": "file:///tmp/hunter2"}), "http://"),
             (json!({"password": "hunter2"}), "unknown field `password`"),
-            (json!({"credentials": "hunter2"}), "invalid type"),
+            (json!({"credentials": "hunter2"}), "credentials: invalid type"),
             (json!({"tls": {"ca": "hunter2"}}), "tls: "),
         ] {
             let refusal = refusal(extra);
