@@ -80,9 +80,9 @@ impl Store for Arc<dyn ObjectStore> {
         let mut outcomes = self.delete_stream(stream::iter(paths).boxed());
         Box::pin(async move {
             while let Some(outcome) = outcomes.next().await {
-                match outcome {
-                    Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
-                    Err(error) => return Err(error.into()),
+                match outcome.map_err(CloudError::from) {
+                    Ok(_) | Err(CloudError::Missing(_)) => {}
+                    Err(error) => return Err(error),
                 }
             }
             Ok(())
@@ -93,6 +93,10 @@ impl Store for Arc<dyn ObjectStore> {
 impl From<object_store::Error> for CloudError {
     fn from(error: object_store::Error) -> Self {
         match error {
+            // S3 answers 404 for that too, and it says nothing of any object.
+            object_store::Error::NotFound { source, .. } if source.to_string().contains("NoSuchBucket") => {
+                Self::Unavailable("the bucket does not exist".to_owned())
+            }
             object_store::Error::NotFound { path, .. } => Self::Missing(path),
             other => Self::Unavailable(other.to_string()),
         }

@@ -3,7 +3,7 @@
 #[path = "../node/cloud/life.rs"]
 mod life;
 
-use millrace_cloud::{Access, Keys};
+use millrace_cloud::{Access, CloudError, Keys};
 use millrace_harness::{Node, Seaweed, wait_for};
 
 use self::life::*;
@@ -12,14 +12,30 @@ fn borrowed<'a>(settings: &'a [(&'static str, String)]) -> Vec<(&'static str, &'
     settings.iter().map(|(key, value)| (*key, value.as_str())).collect()
 }
 
+fn access_to(server: &Seaweed) -> Access {
+    let (access, secret) = (Seaweed::ACCESS_KEY.to_owned(), Seaweed::SECRET_KEY.to_owned());
+    let keys = Some(Keys { access, secret, session_token: None });
+    Access { endpoint: Some(server.endpoint()), keys, ..Access::default() }
+}
+
+#[test]
+fn a_missing_bucket_is_not_taken_for_a_lost_object() {
+    let server = Seaweed::start();
+    let open = |bucket: &str| millrace_cloud::open(&format!("s3://{bucket}"), &access_to(&server));
+    let (known, unknown) = (open(Seaweed::BUCKET).unwrap(), open("mistyped").unwrap());
+    let absent = CloudError::Unavailable("the bucket does not exist".to_owned());
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        assert_eq!(known.get("key".into(), 0, None).await, Err(CloudError::Missing("key".into())));
+        assert_eq!(unknown.get("key".into(), 0, None).await, Err(absent.clone()));
+        assert_eq!(unknown.list("folder".into()).await, Err(absent));
+    });
+}
+
 #[test]
 fn a_topic_lives_in_a_bucket_and_a_wrong_key_only_delays_uploads() {
     let server = Seaweed::start();
     let settings = server.node_settings("some/prefix");
-    let (access, secret) = (Seaweed::ACCESS_KEY.to_owned(), Seaweed::SECRET_KEY.to_owned());
-    let keys = Some(Keys { access, secret, session_token: None });
-    let access = Access { endpoint: Some(server.endpoint()), keys, ..Access::default() };
-    live(&borrowed(&settings), || keys_in(&settings[0].1, &access));
+    live(&borrowed(&settings), || keys_in(&settings[0].1, &access_to(&server)));
 
     let mut mistyped = borrowed(&settings);
     mistyped[3].1 = "mistyped-secret";
