@@ -94,7 +94,9 @@ impl From<object_store::Error> for CloudError {
     fn from(error: object_store::Error) -> Self {
         match error {
             // S3 answers 404 for that too, and it says nothing of any object.
-            object_store::Error::NotFound { source, .. } if source.to_string().contains("NoSuchBucket") => {
+            object_store::Error::NotFound { source, .. }
+                if source.to_string().contains("NoSuchBucket") =>
+            {
                 Self::Unavailable("the bucket does not exist".to_owned())
             }
             object_store::Error::NotFound { path, .. } => Self::Missing(path),

@@ -59,7 +59,7 @@ pub use kubernetes::KubernetesSettings;
 pub use listeners::Listener;
 pub use node::{DiskFullPolicy, Settings};
 pub use protocol::SecurityProtocol;
-pub use range::RangeConfig;
+pub use range::{RangeConfig, is_range_key};
 pub use rates::NodeRates;
 pub use sasl::{KeySource, Mechanism, OAuth, Sasl};
 pub use secret::Secret;

@@ -65,3 +65,8 @@ pub(crate) fn check(values: &Values) -> Result<(), SettingError> {
         _ => Ok(()),
     }
 }
+
+/// Whether the topic setting makes a range topic, or is one that only such a topic takes.
+pub fn is_range_key(key: &str) -> bool {
+    key == PARTITIONING.name || key.starts_with("range.")
+}

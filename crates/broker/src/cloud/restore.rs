@@ -14,6 +14,7 @@ use millrace_metadata::{
     check_topic_name,
 };
 use millrace_quorum::ProposeError;
+use millrace_settings::is_range_key;
 use millrace_wire::{PartitionId, TopicId};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -24,9 +25,8 @@ use crate::{Broker, Caller, Error};
 const ATTEMPTS: u32 = 4;
 const PAUSE: Duration = Duration::from_secs(1);
 
-/// Overrides that are about the old cluster. A range topic comes back with fixed partitions.
-const NOT_RESTORED: [&str; 5] =
-    ["partitioning", "range.", "leader.replication.", "follower.replication.", "mirror."];
+/// Overrides that are about the old cluster.
+const NOT_RESTORED: [&str; 3] = ["leader.replication.", "follower.replication.", "mirror."];
 
 struct Restore {
     broker: Arc<Broker>,
@@ -236,10 +236,12 @@ fn failure_of(error: ProposeError) -> Failure {
     }
 }
 
-/// As the partition that uploaded last knew them.
+/// As the partition that uploaded last knew them. A range topic comes back with fixed partitions.
 fn kept_overrides(backup: &Backup) -> Overrides {
     let newest = backup.partitions.values().max_by_key(|it| it.manifest.last_stored());
     let mut overrides = newest.map(|it| it.manifest.overrides.clone()).unwrap_or_default();
-    overrides.retain(|key, _| !NOT_RESTORED.iter().any(|start| key.starts_with(start)));
+    overrides.retain(|key, _| {
+        !is_range_key(key) && !NOT_RESTORED.iter().any(|start| key.starts_with(start))
+    });
     overrides
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use millrace_broker::{Error, Table};
-use millrace_metadata::{QuotaEntity, Refusal, Scope};
+use millrace_metadata::{Overrides, QuotaEntity, Refusal, Scope, Topic};
+use millrace_settings::{RangeConfig, is_range_key};
 use millrace_wire::{NodeId, PartitionIndex};
 
 use super::entries;
@@ -39,7 +40,9 @@ impl Restorer {
 
     async fn attempt(&self, mut entry: BackupEntry) -> Result<(Restored, Note), ApiError> {
         let note = self.fit(&mut entry).await?;
-        let outcome = match self.standing(&entry).await? {
+        let (standing, difference) = self.standing(&entry).await?;
+        let note = joined([difference, note]);
+        let outcome = match standing {
             Standing::Has => return Ok((Restored::Unchanged, note)),
             Standing::Lacks => Restored::Created,
             Standing::Differs if self.overwrite => Restored::Replaced,
@@ -59,15 +62,16 @@ impl Restorer {
     async fn fit(&self, entry: &mut BackupEntry) -> Result<Note, ApiError> {
         let (image, now) = (self.session.broker.image(), self.session.broker.now());
         Ok(match entry {
-            BackupEntry::Topic { name, partition_count, replication_factor, .. } => {
+            BackupEntry::Topic { name, partition_count, replication_factor, config, .. } => {
                 let saved = (*partition_count, *replication_factor);
                 let nodes = i16::try_from(image.hosts().count()).unwrap_or(i16::MAX);
                 let present = image.topic(name).map(|topic| entries::shape(&image, topic));
                 let (partitions, replicas) = present.unwrap_or((saved.0, saved.1.min(nodes)));
                 (*partition_count, *replication_factor) = (partitions, replicas);
-                ((partitions, replicas) != saved).then(|| {
+                let shape = ((partitions, replicas) != saved).then(|| {
                     format!("it has {partitions} partition(s) of {replicas} replica(s) here, and had {} of {}", saved.0, saved.1)
-                })
+                });
+                joined([shape, image.topic(name).and_then(|topic| fit_partitioning(topic, config))])
             }
             BackupEntry::Offsets { topic, cursors, .. } => self.fit_cursors(topic, cursors).await?,
             BackupEntry::User { tokens, .. } => {
@@ -98,15 +102,15 @@ impl Restorer {
             cursor.offset = cursor.offset.min(end);
         }
         let dropped = saved - cursors.len();
-        let notes = [
+        Ok(joined([
             (lowered > 0).then(|| format!("{lowered} offset(s) lowered to the partition's end")),
             (dropped > 0)
                 .then(|| format!("{dropped} offset(s) left out, which the topic has no place for")),
-        ];
-        Ok(notes.into_iter().flatten().reduce(|first, second| format!("{first}; {second}")))
+        ]))
     }
 
-    async fn standing(&self, entry: &BackupEntry) -> Result<Standing, ApiError> {
+    /// The note says what differs.
+    async fn standing(&self, entry: &BackupEntry) -> Result<(Standing, Note), ApiError> {
         let (broker, image) = (&self.session.broker, self.session.broker.image());
         let present = match entry {
             BackupEntry::Settings { node: None, .. } => entries::settings(&image, &Scope::Cluster),
@@ -133,9 +137,11 @@ impl Restorer {
                     let present = place.and_then(|it| it.cursor(PartitionIndex(saved.partition)));
                     compare(present.map(|offset| offset.0), saved.offset)
                 });
-                return Ok(overall(each));
+                return Ok((overall(each), None));
             }
-            BackupEntry::Schemas { rows } => return self.standing_of_schemas(rows).await,
+            BackupEntry::Schemas { rows } => {
+                return Ok((self.standing_of_schemas(rows).await?, None));
+            }
             BackupEntry::SubjectTags { subject, .. } => entries::subject_tags(&image, subject),
             BackupEntry::Quota { entity, .. } => {
                 let entity = quota_entity(entity)?;
@@ -150,7 +156,7 @@ impl Restorer {
             }
             BackupEntry::Policy { name, .. } => entries::policy(&image, name),
         };
-        Ok(compare(present.as_ref(), entry))
+        Ok((compare(present.as_ref(), entry), present.and_then(|it| difference(&it, entry))))
     }
 
     /// Ids are given in turn, so two registries cannot be merged. One can only be completed.
@@ -174,6 +180,30 @@ impl Restorer {
 
 pub(super) fn quota_entity(parts: &BTreeMap<String, Option<String>>) -> Result<QuotaEntity, Error> {
     Ok(QuotaEntity::new(parts.iter().map(|(kind, name)| (kind.as_str(), name.as_deref())))?)
+}
+
+/// A topic that exists stays the kind that it is. One from a bucket, or a mirror, has fixed partitions.
+fn fit_partitioning(topic: &Topic, config: &mut Overrides) -> Note {
+    let is_range = topic.lineage().is_some();
+    if RangeConfig::of(config).is_some() == is_range {
+        return None;
+    }
+    config.retain(|key, _| !is_range_key(key));
+    config.extend(topic.overrides.clone().into_iter().filter(|(key, _)| is_range_key(key)));
+    Some(format!("it stays a topic with {} partitions", if is_range { "range" } else { "fixed" }))
+}
+
+/// It names fields and no values, which may be secrets.
+fn difference(present: &BackupEntry, saved: &BackupEntry) -> Note {
+    let (present, saved) = (serde_json::to_value(present).ok()?, serde_json::to_value(saved).ok()?);
+    let differing =
+        saved.as_object()?.iter().filter(|(key, value)| present.get(key.as_str()) != Some(*value));
+    let fields = Vec::from_iter(differing.map(|(key, _)| key.as_str()));
+    (!fields.is_empty()).then(|| format!("it differs in {}", fields.join(", ")))
+}
+
+fn joined(notes: [Note; 2]) -> Note {
+    notes.into_iter().flatten().reduce(|first, second| format!("{first}; {second}"))
 }
 
 fn compare<T: PartialEq>(present: Option<T>, saved: T) -> Standing {

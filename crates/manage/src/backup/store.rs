@@ -11,6 +11,7 @@ use millrace_coordinator::{GroupPolicy, Start};
 use millrace_metadata::{
     Acl, ConfigChange, NewTopic, QuotaChange, QuotaKey, Scope, Token, UserChange, Verifier,
 };
+use millrace_settings::MIRROR_KEY;
 use millrace_wire::{NodeId, Offset, PartitionId, PartitionIndex, Timestamp};
 
 use super::restore::quota_entity;
@@ -40,7 +41,13 @@ impl Session {
                 let change = (Scope::Group(group.into()), ConfigChange::Replace(config));
                 broker.configure(caller, vec![change], false).await.remove(0)?;
             }
-            BackupEntry::Topic { name, config, tags, .. } if replaces => {
+            BackupEntry::Topic { name, mut config, tags, .. } if replaces => {
+                // A mirror stays one, though no backup says so.
+                let mark = broker
+                    .image()
+                    .topic(&name)
+                    .and_then(|it| it.overrides.get(MIRROR_KEY).cloned());
+                config.extend(mark.map(|mark| (MIRROR_KEY.to_owned(), mark)));
                 let change = (name.clone(), ConfigChange::Replace(config));
                 broker.configure_topics(caller, vec![change], false).await.remove(0)?;
                 broker.authorize(caller, Operation::Tag, Resource::Topic(&name))?;

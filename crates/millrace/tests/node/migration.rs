@@ -389,3 +389,23 @@ fn a_mirror_outlives_its_connector_until_it_is_released_by_name() {
     let mark = "topic alter orders -c mirror.source=migration/0";
     cli::assert_fails(&scene.target, mark, "", "only a connector sets");
 }
+
+#[test]
+fn a_backup_overwrites_a_mirrors_tags_and_leaves_it_a_mirror() {
+    let scene = Scene::new();
+    let topic = scene.source.create_topic("orders", 1, &[]);
+    scene.source.client().produce(&topic, 0, &["a"]);
+    scene.mirror("orders");
+    scene.assert_identical(&topic, 0);
+    cli::run(
+        &scene.source[scene.source.leader(&topic, 0)],
+        "topic alter orders --tag team=shop",
+        "",
+    );
+    let backup = scene.there.post("/cluster/backup", Value::Null).expect(200);
+    let request = json!({"backup": backup, "overwrite": true});
+    let outcomes = scene.here.post("/cluster/restore", request).expect(200);
+    assert_eq!(outcomes["entries"][0]["outcome"], "replaced", "{outcomes}");
+    assert_eq!(scene.here.get("/topics/orders").expect(200)["tags"], json!({"team": "shop"}));
+    cli::assert_fails(&scene.target, "produce orders", "b\n", "read-only");
+}

@@ -8,6 +8,7 @@ use tempfile::TempDir;
 
 use super::life::*;
 use super::{keys, outcome, url_of};
+use crate::cli::run;
 use crate::http_client::Http;
 
 fn restore(http: &Http, name: &str, url: &str) -> Value {
@@ -79,6 +80,34 @@ fn a_restore_goes_on_after_its_node_is_killed() {
     let topic = client.find_topic("events").unwrap();
     wait_for(|| offset_at(&mut client, &topic, requests::LATEST) == 200);
     assert_holds(&mut client, &topic, 0..200);
+}
+
+#[test]
+fn a_backup_gives_a_restored_range_topic_its_tags_and_its_groups_offsets() {
+    let old = Node::start(BINARY, &[OFTEN, ("offsets.topic.num.partitions", "1")]);
+    let config = [COLD, &[("partitioning", "range"), ("range.lanes", "1")]].concat();
+    let topic = old.client().create_topic("events", 1, &config);
+    run(&old, "topic alter events --tag team=shop", "");
+    run(&old, "produce events", "read\nunread\n");
+    await_cold(&mut old.client(), &topic, 2);
+    assert_eq!(run(&old, "consume events --group billing --count 1", ""), "read\n");
+    let backup = Http::of(&old).post("/cluster/backup", Value::Null).expect(200);
+
+    let new = Node::start(BINARY, &[("offsets.topic.num.partitions", "1")]);
+    let http = Http::of(&new);
+    assert_eq!(restore(&http, "events", &url_of(&old.data_dir().join("cloud")))["state"], "done");
+    wait_for(|| offset_at(&mut new.client(), &topic, requests::LATEST) == 2);
+    let entry_of_topic = |overwrite: bool| {
+        let request = json!({"backup": backup, "overwrite": overwrite});
+        http.post("/cluster/restore", request).expect(200)["entries"][0].take()
+    };
+    let kept = entry_of_topic(false);
+    assert_eq!(kept["outcome"], "conflict");
+    assert_eq!(kept["note"], "it differs in tags; it stays a topic with fixed partitions");
+    assert_eq!(entry_of_topic(true)["outcome"], "replaced");
+    assert_eq!(entry_of_topic(false)["outcome"], "unchanged");
+    assert_eq!(http.get("/topics/events").expect(200)["tags"], json!({"team": "shop"}));
+    assert_eq!(run(&new, "consume events --group billing --until-end", ""), "unread\n");
 }
 
 #[test]
