@@ -42,16 +42,10 @@ impl Broker {
         changes: Vec<(Scope, ConfigChange)>,
         validate_only: bool,
     ) -> Vec<Result<(), Error>> {
-        let image = self.image();
         let screen = |(scope, change): (Scope, ConfigChange)| {
             self.authorize(caller, Operation::AlterConfigs, resource_of(&scope))?;
             self.check_scope(&scope)?;
-            if let Scope::Group(_) = scope {
-                // Its bounds are node settings, which the controller does not know.
-                let checked =
-                    self.settings().check_group_config(&change.applied_to(image.overrides(&scope)));
-                checked.map_err(|error| Refusal::InvalidConfig(error.to_string()))?;
-            }
+            self.check_change(&scope, &change)?;
             Ok((scope, change))
         };
         let request = |changes| Request::Configure { changes, validate_only };
@@ -59,6 +53,16 @@ impl Broker {
             self.decide_each(caller, changes, request)
         })
         .await
+    }
+
+    /// Against this node's settings, which the controller does not know.
+    pub(crate) fn check_change(&self, scope: &Scope, change: &ConfigChange) -> Result<(), Refusal> {
+        let overrides = change.applied_to(self.image().overrides(scope));
+        let checked = match scope {
+            Scope::Group(_) => self.settings().check_group_config(&overrides),
+            Scope::Cluster | Scope::Node(_) => self.settings().check_unfixed(&overrides),
+        };
+        checked.map_err(|error| Refusal::InvalidConfig(error.to_string()))
     }
 
     fn check_scope(&self, scope: &Scope) -> Result<(), Error> {

@@ -61,6 +61,7 @@ fn workload(record: &Record, broker: BrokerId, site: &Site, voters: &str) -> Wor
         ("disk.full.policy", spec.disk_full_policy.name().to_owned()),
         ("node.producer.byte.rate", spec.broker_bytes_per_second().to_string()),
         ("node.consumer.byte.rate", spec.broker_bytes_per_second().to_string()),
+        ("node.byte.rate.fixed", "true".to_owned()),
         ("log.retention.hours", spec.retention_hours.to_string()),
         ("message.max.bytes", ((spec.max_message_mb << 20) + MESSAGE_OVERHEAD_BYTES).to_string()),
         ("leader.imbalance.check.interval.seconds", LEADER_RETURN_SECONDS.to_string()),

@@ -66,6 +66,17 @@ impl Settings {
         changed
     }
 
+    /// Refuses what other nodes would take as changes, and this one does not.
+    pub fn check_unfixed(&self, overrides: &BTreeMap<String, String>) -> Result<(), SettingError> {
+        let fixed = overrides.keys().find(|name| self.fixes(name));
+        fixed.map_or(Ok(()), |key| Err(SettingError::Fixed { key: key.clone() }))
+    }
+
+    pub(crate) fn fixes(&self, name: &str) -> bool {
+        [NODE_PRODUCE_RATE.name, NODE_FETCH_RATE.name].contains(&name)
+            && self.values.get::<bool>(NODE_RATES_FIXED)
+    }
+
     pub(crate) fn current_values(&self) -> Values {
         self.values.clone().under(&self.changes.cluster).under(&self.changes.node)
     }

@@ -105,7 +105,7 @@ impl Settings {
         let values = self.current_values();
         let changed = RUN_TIME_KEYS.iter().filter(|key| values.given(key).is_some());
         let describe = |key: Key| {
-            let is_fixed = changes::find(key.name).is_none();
+            let is_fixed = changes::find(key.name).is_none() || self.fixes(key.name);
             Description::new(&key, values.value(&key), self.node_synonyms(&key), is_fixed)
         };
         node_keys::all().chain(changed.map(|key| **key)).map(describe).collect()

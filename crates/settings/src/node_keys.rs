@@ -110,6 +110,7 @@ keys! { NODE_KEYS:
         "The most new Kafka connections per second. This and `max.connections` can also be set for one listener, after `listener.name.NAME.`.";
     NODE_PRODUCE_RATE = "node.producer.byte.rate", Long(1), "", "The bytes per second that the node takes from all clients together. By default there is no limit.";
     NODE_FETCH_RATE = "node.consumer.byte.rate", Long(1), "", "The bytes per second that the node gives to all consumers together. By default there is no limit.";
+    NODE_RATES_FIXED = "node.byte.rate.fixed", Flag, "false", "Whether those two are refused as changes at run time, as on an [instance](instances.md).";
     MAX_IDLE_MS = "connections.max.idle.ms", Long(i64::MIN), "600000", "How long an idle connection stays open. -1 is no limit.";
     FRAME_STALL_MS = "frame.stall.timeout.ms", Long(1), "30000", "How long a frame may make no progress before its connection is dropped.";
     FETCH_MAX_BYTES = "fetch.max.bytes", Int(1024), "57671680", "The most bytes in a Fetch answer, unless its first batch is larger.";

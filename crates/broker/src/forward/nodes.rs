@@ -89,6 +89,7 @@ impl Broker {
         self.authorize(caller, Operation::AlterConfigs, Resource::Cluster)?;
         let request = |changes| metadata::Request::Configure { changes, validate_only: false };
         let scope = node.map_or(Scope::Cluster, Scope::Node);
+        self.check_change(&scope, &change)?;
         self.decide_each(caller, vec![(scope, change)], request).await.remove(0)
     }
 

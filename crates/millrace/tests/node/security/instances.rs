@@ -175,6 +175,13 @@ fn instances_have_their_own_endpoints_limits_data_and_credentials() {
         assert_eq!(setting.unwrap()["value"], value, "{key}");
     }
 
+    for scope in ["cluster", "nodes/2"] {
+        let lift = json!({"config": {"node.producer.byte.rate": 1_000_000_000}});
+        admin
+            .send(&format!("PATCH /instances/open/{scope}/settings"), lift)
+            .expect_problem(400, "Cannot update");
+    }
+
     // A message of the full size is taken, and is ten seconds of a broker's traffic.
     let mut private = Client::connect(first_address(&open, "vpc"));
     admin
