@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use millrace_broker::Caller;
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::format::Parsed;
-use crate::{Error, Field, Registry, Showing, View};
+use crate::{Error, Registry, Showing, View};
 
 /// The text of the schemas that are kept parsed, where each counts as at least [`MIN_WEIGHT`].
 const CACHE_BYTES: usize = 4 << 20;
@@ -22,9 +21,8 @@ const FRAME_BYTES: usize = 5;
 #[derive(Clone, Debug)]
 pub struct Decoded {
     pub id: u32,
-    pub value: Value,
-    /// Those of the outermost record, in order. Empty if the value is not a record.
-    pub fields: Arc<[Field]>,
+    /// On one line.
+    pub json: String,
 }
 
 /// The id that a message names, if it looks framed.
@@ -61,16 +59,6 @@ impl Cache {
 }
 
 impl Registry {
-    /// `None` if the message is not framed, or names no schema that the caller may see.
-    /// Once a schema has been used, this asks no other node.
-    pub async fn decode(&self, caller: &Caller, message: &[u8]) -> Result<Option<Decoded>, Error> {
-        let Some(id) = schema_id(message) else { return Ok(None) };
-        match self.cached(caller, id) {
-            Some(parsed) => decode(&parsed, id, message).map(Some),
-            None => self.view(caller).await?.decode(message).await,
-        }
-    }
-
     fn cached(&self, caller: &Caller, id: u32) -> Option<Arc<Parsed>> {
         let cached = self.cache.get(id)?;
         cached.subjects.iter().any(|it| self.shows(caller, it)).then(|| Arc::clone(&cached.parsed))
@@ -78,7 +66,8 @@ impl Registry {
 }
 
 impl View {
-    /// [`Registry::decode`] for messages that were read before this view was made. It never asks another node.
+    /// For messages that were read before this view was made. `None` if the message is not framed, or
+    /// names no schema that the caller may see. It never asks another node.
     pub async fn decode(&self, message: &[u8]) -> Result<Option<Decoded>, Error> {
         let Some(id) = schema_id(message) else { return Ok(None) };
         match self.parsed(id).await {
@@ -107,6 +96,6 @@ impl View {
 
 fn decode(parsed: &Parsed, id: u32, message: &[u8]) -> Result<Decoded, Error> {
     let decoded = parsed.decode(&message[FRAME_BYTES..]);
-    let (value, fields) = decoded.map_err(|reason| Error::Undecodable { id, reason })?;
-    Ok(Decoded { id, value, fields })
+    let json = decoded.map_err(|reason| Error::Undecodable { id, reason })?;
+    Ok(Decoded { id, json })
 }

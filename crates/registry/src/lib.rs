@@ -17,7 +17,7 @@ mod view;
 
 pub use decoding::{Decoded, schema_id};
 pub use error::Error;
-pub use format::{Field, FieldKind, Parsed, Source};
+pub use format::{Parsed, Source};
 pub use model::{
     Config, Level, Mode, Proposal, Reference, Schema, SchemaType, SchemaVersion, Showing, Which,
     is_blank,

@@ -55,7 +55,7 @@ impl<'a> Decoder<'a> {
             }
             self.admitted.insert(id);
         }
-        Ok(view.decode(framed).await?.map(|decoded| decoded.value.to_string().into()))
+        Ok(view.decode(framed).await?.map(|decoded| decoded.json.into()))
     }
 
     /// Whether to decode by schema `id`. In a topic without a subject, an unknown one is most likely

@@ -54,7 +54,7 @@ async fn decode(view: &View, payload: Option<&Payload>) -> Result<Option<Decodin
     let Some(payload) = payload else { return Ok(None) };
     match view.decode(payload).await {
         Ok(decoded) => Ok(decoded.map(|it| {
-            let json = Some(Payload(it.value.to_string().into_bytes()));
+            let json = Some(Payload(it.json.into_bytes()));
             Decoding { schema_id: it.id, json, error: None }
         })),
         Err(Error::Undecodable { id, reason }) => {

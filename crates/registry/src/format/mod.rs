@@ -6,11 +6,9 @@ mod output;
 mod protobuf;
 
 use std::fmt::Display;
-use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use self::output::{Field, FieldKind};
 use crate::SchemaType;
 
 /// Of one comparison. More would not help anybody.
@@ -85,12 +83,12 @@ impl Parsed {
         findings.found
     }
 
-    /// `body` is what follows the schema's id in a message.
-    pub fn decode(&self, body: &[u8]) -> Result<(Value, Arc<[Field]>), String> {
+    /// One line of JSON. `body` is what follows the schema's id in a message.
+    pub fn decode(&self, body: &[u8]) -> Result<String, String> {
         match self {
-            Self::Avro(schema) => schema.decode(body),
-            Self::Protobuf(schema) => schema.decode(body),
-            Self::Json(schema) => schema.decode(body),
+            Self::Avro(schema) => schema.decode(body).map(|it| it.to_string()),
+            Self::Protobuf(schema) => schema.decode(body).map(|it| it.to_string()),
+            Self::Json(_) => json::decode(body),
         }
     }
 }

@@ -11,36 +11,6 @@ const MAX_BYTES: usize = 64 << 20;
 const VALUE_BYTES: usize = 64;
 const MAX_DEPTH: usize = 100;
 
-/// A field of a message's outermost record.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Field {
-    pub name: String,
-    pub kind: FieldKind,
-    pub nullable: bool,
-}
-
-/// What a field holds, and how JSON spells it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FieldKind {
-    Boolean,
-    Int,
-    Long,
-    /// A number, or one of the strings `NaN`, `Infinity` and `-Infinity`. So is `Double`.
-    Float,
-    Double,
-    String,
-    /// A string in base64.
-    Bytes,
-    /// A number of days since 1970.
-    Date,
-    TimestampMillis,
-    TimestampMicros,
-    /// A string such as `-12.50`.
-    Decimal,
-    /// Any value.
-    Json,
-}
-
 pub(super) struct Allowance(usize);
 
 impl Allowance {
@@ -50,11 +20,16 @@ impl Allowance {
 
     /// Pays for one value at `depth` that holds `bytes` of text.
     pub fn spend(&mut self, bytes: usize, depth: usize) -> Result<(), String> {
+        Self::check_depth(depth)?;
+        let left = self.0.checked_sub(VALUE_BYTES + bytes);
+        self.0 = left.ok_or("it would grow too large")?;
+        Ok(())
+    }
+
+    pub fn check_depth(depth: usize) -> Result<(), String> {
         if depth > MAX_DEPTH {
             return Err(format!("it is nested more than {MAX_DEPTH} deep"));
         }
-        let left = self.0.checked_sub(VALUE_BYTES + bytes);
-        self.0 = left.ok_or("it would grow too large")?;
         Ok(())
     }
 }

@@ -1,10 +1,10 @@
 use apache_avro::Schema;
 use apache_avro::reader::datum::GenericDatumReader;
+use millrace_registry::Parsed;
 use millrace_registry::SchemaType::Avro;
-use millrace_registry::{FieldKind, Parsed};
 use serde_json::json;
 
-use super::{assert_refused, assert_verdict, parsed, source};
+use super::{assert_refused, assert_verdict, decoded, parsed, source};
 
 const AB: &str = r#"{"type":"enum","name":"E","symbols":["A","B"]}"#;
 const A_INT: &str = r#"{"type":"record","name":"R","fields":[{"name":"a","type":"int"}]}"#;
@@ -112,18 +112,15 @@ fn a_default_of_another_type_is_a_flaw_and_counts_as_none() {
 }
 
 #[test]
-fn a_message_is_decoded_with_the_kinds_of_its_fields() {
+fn a_message_is_decoded_whole_or_not_at_all() {
     let schema = r#"{"type":"record","name":"O","fields":[
         {"name":"price","type":{"type":"bytes","logicalType":"decimal","precision":9,"scale":2}},
         {"name":"at","type":["null",{"type":"long","logicalType":"timestamp-millis"}]},
         {"name":"ratio","type":"float"}, {"name":"all","type":{"type":"array","items":"E"}}]}"#;
     let schema = Parsed::new(Avro, schema, &[source("E", AB)]).unwrap();
     let data = [4, 0xfb, 0x1e, 2, 20, 0xcd, 0xcc, 0xcc, 0x3d, 3, 4, 2, 0, 0];
-    let (value, fields) = schema.decode(&data).unwrap();
+    let value = decoded(&schema, &data);
     assert_eq!(value, json!({"price": "-12.50", "at": 10, "ratio": 0.1, "all": ["B", "A"]}));
-    let kinds = [FieldKind::Decimal, FieldKind::TimestampMillis, FieldKind::Float, FieldKind::Json];
-    assert_eq!(Vec::from_iter(fields.iter().map(|it| it.kind)), kinds);
-    assert_eq!(Vec::from_iter(fields.iter().map(|it| it.nullable)), [false, true, false, false]);
     assert!((0..data.len()).all(|end| schema.decode(&data[..end]).is_err()));
 }
 

@@ -135,3 +135,16 @@ fn definitions_that_double_at_each_step_are_compared_once_each() {
     };
     assert_verdict("a tower", [&tower("integer"), &tower("number")], "");
 }
+
+#[test]
+fn a_decoded_message_is_one_line_with_every_digit_of_its_numbers() {
+    let schema = parsed(Json, "{}");
+    let sent =
+        "{\"z\": [12345678901234567890123, 10.50, 1e400],\r\n \"a \\\" ]\": \"\\u00e9 ü\\n\"}\n";
+    let line = r#"{"z":[12345678901234567890123,10.50,1e400],"a \" ]":"é ü\n"}"#;
+    assert_eq!(schema.decode(sent.as_bytes()).unwrap(), line);
+    let deep = "[".repeat(101) + &"]".repeat(101);
+    for (body, words) in [("{} {}", "not JSON"), (r#""\ud800""#, "not JSON"), (&*deep, "nested")] {
+        assert!(schema.decode(body.as_bytes()).unwrap_err().contains(words), "{body}");
+    }
+}

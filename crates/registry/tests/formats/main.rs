@@ -5,6 +5,7 @@ mod json;
 mod protobuf;
 
 use millrace_registry::{Parsed, SchemaType, Source};
+use serde_json::Value;
 
 #[track_caller]
 fn parsed(kind: SchemaType, text: &str) -> Parsed {
@@ -15,6 +16,11 @@ fn parsed(kind: SchemaType, text: &str) -> Parsed {
 fn assert_refused(kind: SchemaType, text: &str, words: &str) {
     let why = Parsed::new(kind, text, &[]).err().unwrap_or_default();
     assert!(why.contains(words), "{words:?} is not in {why:?}");
+}
+
+#[track_caller]
+fn decoded(schema: &Parsed, body: &[u8]) -> Value {
+    schema.decode(body).unwrap().parse().unwrap()
 }
 
 fn source(name: &str, text: &str) -> Source {

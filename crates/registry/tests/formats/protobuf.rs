@@ -2,7 +2,7 @@ use millrace_registry::Parsed;
 use millrace_registry::SchemaType::Protobuf;
 use serde_json::json;
 
-use super::{assert_refused, assert_verdict, parsed, source};
+use super::{assert_refused, assert_verdict, decoded, parsed, source};
 
 /// A rule of the language guide's "Updating A Message Type", the fields of a writer and a reader, and the verdict.
 #[rustfmt::skip]
@@ -89,8 +89,8 @@ fn a_message_is_decoded_as_the_type_that_it_names() {
     ];
     let expected = json!({"id": "a", "counts": {"k": 7}, "sizes": [-1, 2, 3], "note": null, "card": null,
         "voucher": {"n": 3}, "at": "1970-01-01T00:01:00.000000001Z", "state": "NEW"});
-    assert_eq!(with_item(ORDER).decode(&data).unwrap().0, expected);
-    assert_eq!(with_item(ORDER).decode(&[0]).unwrap().0, json!({}));
+    assert_eq!(decoded(&with_item(ORDER), &data), expected);
+    assert_eq!(decoded(&with_item(ORDER), &[0]), json!({}));
     assert!(with_item(ORDER).decode(&[2, 8]).unwrap_err().contains("does not have"));
     let groups = [&[0][..], &[0x0b; 100_000]].concat();
     assert!(with_item(ORDER).decode(&groups).unwrap_err().contains("nested"));

@@ -1,29 +1,26 @@
 //! Avro's binary encoding, to JSON. A union is spelled as the value that it holds.
 
-use std::sync::Arc;
-
 use serde_json::{Map, Value};
 
-use super::{Avro, Logical, Node, Primitive, Shape};
+use super::{Avro, Decimal, Node, Primitive, Shape};
 use crate::format::output::{self, Allowance, Input};
-use crate::format::{Field, FieldKind};
 
 /// Room for the greatest precision. The work of spelling a decimal grows with the square of this.
 const MAX_DECIMAL_BYTES: usize = 512;
 
 impl Avro {
-    pub fn decode(&self, body: &[u8]) -> Result<(Value, Arc<[Field]>), String> {
+    pub fn decode(&self, body: &[u8]) -> Result<Value, String> {
         // Confluent's serializers send a schema of plain bytes without a length.
-        if let Node { shape: Shape::Primitive(Primitive::Bytes), logical: None, .. } =
+        if let Node { shape: Shape::Primitive(Primitive::Bytes), decimal: None, .. } =
             self.nodes[self.root]
         {
-            return Ok((output::base64(body), Arc::clone(&self.fields)));
+            return Ok(output::base64(body));
         }
         let mut reader =
             Reader { nodes: &self.nodes, input: Input(body), allowance: Allowance::of(body) };
         let value = reader.value(self.root, 0)?;
         match reader.input.0.len() {
-            0 => Ok((value, Arc::clone(&self.fields))),
+            0 => Ok(value),
             left => Err(format!("{left} bytes are left over")),
         }
     }
@@ -39,7 +36,7 @@ impl<'a> Reader<'a> {
     fn value(&mut self, node: usize, depth: usize) -> Result<Value, String> {
         self.allowance.spend(0, depth)?;
         let nodes = self.nodes;
-        let Node { shape, logical, .. } = &nodes[node];
+        let Node { shape, decimal, .. } = &nodes[node];
         Ok(match shape {
             Shape::Primitive(Primitive::Null) => Value::Null,
             Shape::Primitive(Primitive::Boolean) => (self.input.fixed(1)? != 0).into(),
@@ -56,11 +53,11 @@ impl<'a> Reader<'a> {
             Shape::Primitive(Primitive::String) => output::text(self.bytes()?)?.into(),
             Shape::Primitive(Primitive::Bytes) => {
                 let bytes = self.bytes()?;
-                self.binary(bytes, *logical)?
+                self.binary(bytes, *decimal)?
             }
             Shape::Fixed(size) => {
                 let bytes = self.input.take(*size)?;
-                self.binary(bytes, *logical)?
+                self.binary(bytes, *decimal)?
             }
             Shape::Enum { symbols, .. } => {
                 let symbol = self.choice(symbols)?;
@@ -121,20 +118,20 @@ impl<'a> Reader<'a> {
         chosen.ok_or_else(|| format!("a union or enum has no choice {index}"))
     }
 
-    fn binary(&mut self, bytes: &[u8], logical: Option<Logical>) -> Result<Value, String> {
-        let Some(Logical::Decimal { scale, .. }) = logical else {
+    fn binary(&mut self, bytes: &[u8], decimal: Option<Decimal>) -> Result<Value, String> {
+        let Some(Decimal { scale, .. }) = decimal else {
             return Ok(output::base64(bytes));
         };
         if bytes.len() > MAX_DECIMAL_BYTES {
             return Err(format!("a decimal has more than {MAX_DECIMAL_BYTES} bytes"));
         }
         self.allowance.spend(scale as usize + bytes.len() * bytes.len(), 0)?;
-        Ok(decimal(bytes, scale as usize).into())
+        Ok(digits_of(bytes, scale as usize).into())
     }
 }
 
 /// `bytes` are a big-endian number in two's complement.
-fn decimal(bytes: &[u8], scale: usize) -> String {
+fn digits_of(bytes: &[u8], scale: usize) -> String {
     let is_negative = bytes.first().is_some_and(|byte| *byte >= 0x80);
     // The lowest digit comes first.
     let mut digits = vec![0; scale + 1];
@@ -158,36 +155,4 @@ fn decimal(bytes: &[u8], scale: usize) -> String {
         text.insert(text.len() - scale, '.');
     }
     if is_negative { format!("-{text}") } else { text }
-}
-
-pub(super) fn fields(nodes: &[Node], root: usize) -> Arc<[Field]> {
-    let Shape::Record(members) = &nodes[root].shape else { return Arc::new([]) };
-    let is_null = |node: &usize| matches!(nodes[*node].shape, Shape::Primitive(Primitive::Null));
-    let field = |member: &super::Member| {
-        let branches = match &nodes[member.node].shape {
-            Shape::Union(branches) => &branches[..],
-            _ => std::slice::from_ref(&member.node),
-        };
-        let kind = match Vec::from_iter(branches.iter().filter(|it| !is_null(it)))[..] {
-            [only] => kind_of(&nodes[*only]),
-            _ => FieldKind::Json,
-        };
-        Field { name: member.name.clone(), kind, nullable: branches.iter().any(is_null) }
-    };
-    members.iter().map(field).collect()
-}
-
-fn kind_of(node: &Node) -> FieldKind {
-    match (node.logical, &node.shape) {
-        (Some(Logical::Decimal { .. }), _) => FieldKind::Decimal,
-        (Some(Logical::Time(kind)), _) => kind,
-        (_, Shape::Primitive(Primitive::Boolean)) => FieldKind::Boolean,
-        (_, Shape::Primitive(Primitive::Int)) => FieldKind::Int,
-        (_, Shape::Primitive(Primitive::Long)) => FieldKind::Long,
-        (_, Shape::Primitive(Primitive::Float)) => FieldKind::Float,
-        (_, Shape::Primitive(Primitive::Double)) => FieldKind::Double,
-        (_, Shape::Primitive(Primitive::Bytes) | Shape::Fixed(_)) => FieldKind::Bytes,
-        (_, Shape::Primitive(Primitive::String) | Shape::Enum { .. }) => FieldKind::String,
-        _ => FieldKind::Json,
-    }
 }

@@ -6,12 +6,11 @@ mod decode;
 mod resolve;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
 pub(super) use self::resolve::compare;
-use super::{Field, FieldKind, Findings, Source, parse_json};
+use super::{Findings, Source, parse_json};
 
 const PRIMITIVES: [(&str, Primitive); 8] = [
     ("null", Primitive::Null),
@@ -48,10 +47,11 @@ enum Shape {
     Union(Vec<usize>),
 }
 
+/// The one logical type that changes how a value is resolved and spelled.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Logical {
-    Decimal { precision: u64, scale: u64 },
-    Time(FieldKind),
+struct Decimal {
+    precision: u64,
+    scale: u64,
 }
 
 struct Node {
@@ -59,7 +59,7 @@ struct Node {
     name: String,
     aliases: Vec<String>,
     shape: Shape,
-    logical: Option<Logical>,
+    decimal: Option<Decimal>,
 }
 
 struct Member {
@@ -72,7 +72,6 @@ struct Member {
 pub struct Avro {
     nodes: Vec<Node>,
     root: usize,
-    fields: Arc<[Field]>,
     pub normal: String,
     /// Names its first default that is not of its field's type.
     pub flaw: Option<String>,
@@ -88,9 +87,7 @@ impl Avro {
         let (root, mut normal) = parser.document(text)?;
         let flaw = parser.drop_unfit_defaults();
         normal.sort_all_objects();
-        let nodes = parser.nodes;
-        let fields = decode::fields(&nodes, root);
-        Ok(Self { nodes, root, fields, normal: normal.to_string(), flaw })
+        Ok(Self { nodes: parser.nodes, root, normal: normal.to_string(), flaw })
     }
 }
 
@@ -159,7 +156,7 @@ impl Parser {
     }
 
     fn add(&mut self, name: &str, shape: Shape) -> usize {
-        self.nodes.push(Node { name: name.to_owned(), aliases: Vec::new(), shape, logical: None });
+        self.nodes.push(Node { name: name.to_owned(), aliases: Vec::new(), shape, decimal: None });
         self.nodes.len() - 1
     }
 
@@ -191,7 +188,7 @@ impl Parser {
             _ if PRIMITIVES.iter().any(|it| it.0 == kind) => self.named(&kind, space)?,
             _ => return self.schema(need(object, "type")?, space),
         };
-        self.nodes[node].logical = logical(object, &self.nodes[node].shape);
+        self.nodes[node].decimal = decimal(object, &self.nodes[node].shape);
         Ok(node)
     }
 
@@ -290,20 +287,15 @@ impl Parser {
 }
 
 /// The specification has readers ignore a logical type that is unknown or invalid.
-fn logical(object: &Map<String, Value>, shape: &Shape) -> Option<Logical> {
-    let time = |kind| Some(Logical::Time(kind));
-    match (object.get("logicalType")?.as_str()?, shape) {
-        ("date", Shape::Primitive(Primitive::Int)) => time(FieldKind::Date),
-        ("timestamp-millis", Shape::Primitive(Primitive::Long)) => time(FieldKind::TimestampMillis),
-        ("timestamp-micros", Shape::Primitive(Primitive::Long)) => time(FieldKind::TimestampMicros),
-        ("decimal", Shape::Primitive(Primitive::Bytes) | Shape::Fixed(_)) => {
-            let precision = object.get("precision")?.as_u64()?;
-            let scale = object.get("scale").map_or(Some(0), Value::as_u64)?;
-            let is_valid = (1..=MAX_PRECISION).contains(&precision) && scale <= precision;
-            is_valid.then_some(Logical::Decimal { precision, scale })
-        }
-        _ => None,
-    }
+fn decimal(object: &Map<String, Value>, shape: &Shape) -> Option<Decimal> {
+    let is_binary = matches!(shape, Shape::Primitive(Primitive::Bytes) | Shape::Fixed(_));
+    let precision = object.get("precision")?.as_u64()?;
+    let scale = object.get("scale").map_or(Some(0), Value::as_u64)?;
+    let is_valid = is_binary
+        && object.get("logicalType")?.as_str()? == "decimal"
+        && (1..=MAX_PRECISION).contains(&precision)
+        && scale <= precision;
+    is_valid.then_some(Decimal { precision, scale })
 }
 
 fn qualified(name: &str, space: &str) -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Avro, Logical, Member, Node, Primitive, Shape};
+use super::{Avro, Decimal, Member, Node, Primitive, Shape};
 use crate::format::Findings;
 
 pub(in crate::format) fn compare(reader: &Avro, writer: &Avro, findings: &mut Findings) {
@@ -66,8 +66,7 @@ pub(in crate::format) fn compare(reader: &Avro, writer: &Avro, findings: &mut Fi
 /// The specification's "match", which does not look inside.
 fn matches(read: &Node, written: &Node) -> bool {
     use Primitive::{Bytes, Double, Float, Int, Long, String};
-    if let (Some(own @ Logical::Decimal { .. }), Some(other @ Logical::Decimal { .. })) =
-        (read.logical, written.logical)
+    if let Some((own, other)) = read.decimal.zip(written.decimal)
         && own != other
     {
         return false;
@@ -100,8 +99,8 @@ fn short(name: &str) -> &str {
 }
 
 fn spelled(node: &Node) -> String {
-    match (node.logical, &node.shape) {
-        (Some(Logical::Decimal { precision, scale }), _) => {
+    match (node.decimal, &node.shape) {
+        (Some(Decimal { precision, scale }), _) => {
             format!("decimal({precision}, {scale})")
         }
         (_, Shape::Fixed(size)) => format!("{} of {size} bytes", node.name),

@@ -1,19 +1,19 @@
 //! JSON Schema, drafts 4 to 2020-12. A `$ref` leads into the schema or one of its references, and nowhere else.
 
+mod decode;
 mod draft;
 mod subset;
 mod types;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
+pub(super) use self::decode::decode;
 use self::draft::Draft;
 pub(super) use self::subset::compare;
-use self::types::Types;
-use super::{Field, FieldKind, Source, parse_json};
+use super::{Source, parse_json};
 
 /// Keywords whose values are data, in which `$ref` means nothing.
 const DATA: [&str; 4] = ["const", "default", "enum", "examples"];
@@ -28,7 +28,6 @@ pub struct JsonSchema {
     documents: Vec<Value>,
     /// Where each `$ref` of each document leads: a document, and a JSON pointer in it.
     targets: Vec<BTreeMap<String, (usize, String)>>,
-    fields: Arc<[Field]>,
     pub normal: String,
 }
 
@@ -100,11 +99,7 @@ impl JsonSchema {
             targets[document].insert(reference.to_owned(), target.ok_or_else(unknown)?);
         }
         let ignored = index.ignored;
-        let mut schema = Self { documents, targets, fields: Arc::new([]), normal: own.to_string() };
-        let root = schema.root();
-        let fields =
-            root.target().unwrap_or(root).named("properties").into_iter().map(column).collect();
-        schema.fields = fields;
+        let mut schema = Self { documents, targets, normal: own.to_string() };
         schema.drop_keywords(ignored);
         Ok(schema)
     }
@@ -128,11 +123,6 @@ impl JsonSchema {
     fn root(&self) -> Node<'_> {
         let document = self.documents.len() - 1;
         Node { whole: self, document, json: &self.documents[document] }
-    }
-
-    /// The message is not validated: that was its producer's part.
-    pub fn decode(&self, body: &[u8]) -> Result<(Value, Arc<[Field]>), String> {
-        Ok((parse_json(super::output::text(body)?)?, Arc::clone(&self.fields)))
     }
 }
 
@@ -202,16 +192,4 @@ impl<'a> Index<'a> {
         let anchors: &BTreeMap<(usize, &str), String> = &self.anchors;
         Some((document, anchors.get(&(document, &*fragment))?.clone()))
     }
-}
-
-/// Nothing has checked that a message holds what its schema requires, so each may be null.
-fn column((name, node): (&str, Node<'_>)) -> Field {
-    let kind = match Types::of(node.target().unwrap_or(node).json).without(Types::NULL) {
-        Types::BOOLEAN => FieldKind::Boolean,
-        Types::INTEGER => FieldKind::Long,
-        Types::NUMBER => FieldKind::Double,
-        Types::STRING => FieldKind::String,
-        _ => FieldKind::Json,
-    };
-    Field { name: name.to_owned(), kind, nullable: true }
 }

@@ -3,14 +3,12 @@
 //! The library's dynamic messages take memory that no allowance could stop, so this reads the wire itself.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 use serde_json::{Map, Value};
 
 use super::Protobuf;
 use crate::format::output::{self, Allowance, Input};
-use crate::format::{Field, FieldKind};
 
 const VARINT: u64 = 0;
 const FIXED_64: u64 = 1;
@@ -28,16 +26,11 @@ enum Item<'a> {
 }
 
 impl Protobuf {
-    pub fn decode(&self, body: &[u8]) -> Result<(Value, Arc<[Field]>), String> {
+    pub fn decode(&self, body: &[u8]) -> Result<Value, String> {
         let mut input = Input(body);
         let kind = self.message_named_by(&mut input)?;
         let value = Reader(Allowance::of(body)).message(&kind, &[Item::Bytes(input.0)], 0)?;
-        let mut known = self.fields.lock();
-        let fields = known.entry(kind.full_name().to_owned());
-        Ok((
-            value.into(),
-            Arc::clone(fields.or_insert_with(|| kind.fields().map(column).collect())),
-        ))
+        Ok(value.into())
     }
 
     /// A body starts with the path to its message's type. An empty one stands for the first type.
@@ -189,7 +182,7 @@ impl Reader {
                 let mut object = self.message(kind, items, depth)?;
                 match kind.full_name() {
                     TIMESTAMP => timestamp(&object).ok_or("a timestamp is out of range")?.into(),
-                    _ if wrapped(kind).is_some() => object.remove("value").unwrap_or_default(),
+                    _ if is_wrapper(kind) => object.remove("value").unwrap_or_default(),
                     _ => object.into(),
                 }
             }
@@ -212,27 +205,7 @@ fn timestamp(object: &Map<String, Value>) -> Option<String> {
     Some(format!("{}Z", jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0).checked_add(since).ok()?))
 }
 
-/// The type in `StringValue` and its like.
-fn wrapped(kind: &MessageDescriptor) -> Option<Kind> {
-    let is_wrapper = kind.parent_file().name() == "google/protobuf/wrappers.proto";
-    kind.get_field(1).filter(|_| is_wrapper).map(|field| field.kind())
-}
-
-fn column(field: FieldDescriptor) -> Field {
-    let kind = match field.kind().as_message().and_then(wrapped).unwrap_or(field.kind()) {
-        _ if field.is_list() || field.is_map() => FieldKind::Json,
-        Kind::Double => FieldKind::Double,
-        Kind::Float => FieldKind::Float,
-        Kind::Int32 | Kind::Sint32 | Kind::Sfixed32 => FieldKind::Int,
-        Kind::Int64 | Kind::Sint64 | Kind::Sfixed64 | Kind::Uint32 | Kind::Fixed32 => {
-            FieldKind::Long
-        }
-        Kind::Uint64 | Kind::Fixed64 => FieldKind::Decimal,
-        Kind::Bool => FieldKind::Boolean,
-        Kind::String | Kind::Enum(_) => FieldKind::String,
-        Kind::Bytes => FieldKind::Bytes,
-        Kind::Message(kind) if kind.full_name() == TIMESTAMP => FieldKind::String,
-        Kind::Message(_) => FieldKind::Json,
-    };
-    Field { name: field.name().to_owned(), kind, nullable: field.supports_presence() }
+/// `StringValue` and its like.
+fn is_wrapper(kind: &MessageDescriptor) -> bool {
+    kind.parent_file().name() == "google/protobuf/wrappers.proto"
 }

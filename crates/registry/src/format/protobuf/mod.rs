@@ -7,17 +7,15 @@ mod evolve;
 mod print;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use parking_lot::Mutex;
 use prost_reflect::FileDescriptor;
 use prost_reflect::prost::Message;
 use prost_reflect::prost_types::FileDescriptorProto;
 use protox::file::{File, FileResolver, GoogleFileResolver};
 
 pub(super) use self::evolve::compare;
-use super::{Field, Source};
+use super::Source;
 
 const OWN_NAME: &str = "schema";
 /// Of brackets, and likewise of the parts of a name. An option's value nests by both.
@@ -67,8 +65,6 @@ pub struct Protobuf {
     file: FileDescriptor,
     pub normal: String,
     pub was_binary: bool,
-    /// Of the messages that have been decoded, by their full names.
-    fields: Mutex<BTreeMap<String, Arc<[Field]>>>,
 }
 
 impl Protobuf {
@@ -86,7 +82,7 @@ impl Protobuf {
             None => compile(text, sources)?,
         };
         let normal = print::file(&file.encode_to_vec(), file.parent_pool())?;
-        Ok(Self { file, normal, was_binary: binary.is_some(), fields: Mutex::default() })
+        Ok(Self { file, normal, was_binary: binary.is_some() })
     }
 
     pub fn serialized(&self) -> String {
