@@ -17,6 +17,7 @@ mod least_work;
 mod machine;
 mod many;
 mod migration;
+mod object_sink;
 mod operating;
 mod options;
 mod reshaped;
@@ -55,6 +56,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if let Some(bytes) = options.cloud {
         return cloud::run(&options, bytes);
+    }
+    if let Some(bytes) = options.object_sink {
+        return object_sink::run(&options, bytes);
     }
     if let Some(time) = options.soak_faults {
         return soak_faults::run(&options, time);

@@ -14,9 +14,10 @@ use crate::{Port, Process, installed, wait_for};
 const SERVICES: [&str; 4] = ["s3", "filer", "master", "volume"];
 
 pub struct Seaweed {
-    _process: Process,
+    process: Option<Process>,
+    command: Command,
     ports: [[Port; 2]; 4],
-    _dir: TempDir,
+    dir: TempDir,
 }
 
 impl Seaweed {
@@ -54,11 +55,24 @@ impl Seaweed {
                 port
             })
         });
-        let server = Self { _process: Process::spawn_in(&mut weed, dir.path()), ports, _dir: dir };
-        let [[s3, _], [filer, _], ..] = &server.ports;
-        wait_for(|| TcpStream::connect(s3.address()).is_ok());
+        let mut server = Self { process: None, command: weed, ports, dir };
+        server.restart();
+        let [_, [filer, _], ..] = &server.ports;
         wait_for(|| create_bucket(filer).is_ok_and(|answer| answer.contains(" 201 ")));
         server
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    /// Starts it on the same data and ports. It may refuse requests for a while yet.
+    #[track_caller]
+    pub fn restart(&mut self) {
+        self.kill();
+        self.process = Some(Process::spawn_in(&mut self.command, self.dir.path()));
+        wait_for(|| TcpStream::connect(self.ports[0][0].address()).is_ok());
     }
 
     pub fn endpoint(&self) -> String {

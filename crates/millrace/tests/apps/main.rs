@@ -13,6 +13,7 @@ mod http_client;
 #[cfg(target_os = "linux")]
 mod kubernetes;
 mod migration;
+mod objects;
 mod opensearch;
 mod postgres;
 mod postgres_sink;

@@ -4,6 +4,7 @@ mod api;
 mod delivery;
 mod failover;
 mod guards;
+mod objects;
 mod receiver;
 
 use millrace_harness::Node;
