@@ -102,6 +102,8 @@ impl<'a> Reader<'a> {
         let turn = TURNS.acquire().await.map_err(Failure::retry)?;
         let mut command = Command::new(own_program().map_err(failed)?);
         command.arg(READ_OBJECT).env_clear().kill_on_drop(true);
+        // By default the allocator maps 1 GiB at once, which would use up the limit.
+        command.env("MIMALLOC_ARENA_RESERVE", "32MiB");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = command.spawn().map_err(failed)?;
         let pipes = child.stdin.take().zip(child.stdout.take());

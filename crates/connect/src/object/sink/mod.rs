@@ -20,7 +20,9 @@ use futures_util::future::BoxFuture;
 use millrace_broker::{Broker, Table};
 use millrace_wire::Offset;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 use self::draft::Draft;
 use super::Format;
@@ -31,8 +33,11 @@ use crate::{Config, Context, Failure, Message, Partition, Plan, Sink, WriteError
 const CLAIM: &str = "claim/";
 const FLUSH_SECONDS: f64 = 10.0;
 const MAX_OBJECT_BYTES: usize = 64 << 20;
-/// A sealed partition's children wait for its last object, so that is stored after this much silence.
-const SEALED_PAUSE: Duration = Duration::from_millis(500);
+/// After this much silence a partition is flushed early: a sealed one, since its children wait for
+/// that, and one with an upload under way, whose outcome is otherwise not looked at.
+const LULL: Duration = Duration::from_millis(500);
+/// How many of a sink's objects a node stores while their partitions read on.
+const UPLOADS_AHEAD: usize = 8;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -52,6 +57,7 @@ pub(crate) fn check(config: Config) -> Result<Plan, String> {
         format,
         patience: super::seconds("flush_seconds", flush_seconds, FLUSH_SECONDS)?,
         drafts: Arc::default(),
+        ahead: Arc::new(Semaphore::new(UPLOADS_AHEAD)),
     })))))
 }
 
@@ -61,8 +67,9 @@ struct Shared {
     place: Place,
     format: Format,
     patience: Duration,
-    /// Each open draft holds a reference, so this counts them.
+    /// Each object in memory holds a reference, so this counts them.
     drafts: Arc<()>,
+    ahead: Arc<Semaphore>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -100,6 +107,8 @@ impl Sink for ObjectSink {
                 row,
                 is_owed: false,
                 open: None,
+                sending: None,
+                grew: Instant::now(),
                 end: cursor,
             };
             if let Some(claim) = writer.claim.as_ref().filter(|it| cursor < it.end) {
@@ -126,6 +135,10 @@ struct Uploader {
     /// Whether the claim's object is still to be stored.
     is_owed: bool,
     open: Option<Open>,
+    /// The upload of the claim's object, until its outcome is known.
+    sending: Option<AbortOnDropHandle<Result<(), Failure>>>,
+    /// When it last took a message.
+    grew: Instant,
     /// Of what it has taken.
     end: Offset,
 }
@@ -135,8 +148,7 @@ struct Open {
     draft: Draft,
     start: Offset,
     began: Instant,
-    grew: Instant,
-    _counted: Arc<()>,
+    counted: Arc<()>,
 }
 
 impl Writer for Uploader {
@@ -154,46 +166,42 @@ impl Writer for Uploader {
                 if end < claim.end {
                     return Ok(claim.start);
                 }
-                self.upload(&claim).await?;
+                self.send(&claim).await?;
+                self.land().await?;
                 self.sink.place.sweep(&self.key(&claim)).await;
                 self.is_owed = false;
             }
             self.take(messages, self.sink.format)?;
             self.end = end;
-            if self.is_full() {
-                self.flush().await?;
+            if self.sending.as_ref().is_some_and(AbortOnDropHandle::is_finished) {
+                self.land().await?;
             }
-            Ok(self.open.as_ref().map_or(end, |open| open.start))
+            if self.is_full() {
+                self.close().await?;
+            }
+            let unsure = self.claim.as_ref().filter(|_| self.sending.is_some()).map(|it| it.start);
+            Ok(unsure.or(self.open.as_ref().map(|open| open.start)).unwrap_or(end))
         })
     }
 
     fn flush_at(&self) -> Option<Instant> {
-        let open = self.open.as_ref().filter(|_| !self.is_owed)?;
+        if self.is_owed || (self.open.is_none() && self.sending.is_none()) {
+            return None;
+        }
         let (image, id) = (self.context.broker().image(), self.partition.id);
         let lineage = image.topic_by_id(id.topic).and_then(|topic| topic.lineage());
-        let due = open.began + self.sink.patience;
-        let is_sealed = lineage.is_some_and(|it| !it.is_open(id.index));
-        Some(if is_sealed { due.min(open.grew + SEALED_PAUSE) } else { due })
+        let is_early = self.sending.is_some() || lineage.is_some_and(|it| !it.is_open(id.index));
+        let due = self.open.as_ref().map(|open| open.began + self.sink.patience);
+        due.into_iter().chain(is_early.then(|| self.grew + LULL)).min()
     }
 
     /// Part of an owed object cannot be stored. The next writer goes back to its start.
     fn flush(&mut self) -> BoxFuture<'_, Result<(), Failure>> {
         Box::pin(async move {
-            let open = self.open.as_ref().filter(|_| !self.is_owed);
-            let Some(start) = open.map(|it| it.start) else { return Ok(()) };
-            let claim =
-                Claim { start, end: self.end, tag: rand::random(), format: self.sink.format };
-            let (row, seen) = (&self.row, &self.claim);
-            let claimed = self.context.change(|rows, _| {
-                if store::get::<Claim>(rows, row) != *seen {
-                    return Err(Failure::retry("another node has taken the partition over"));
-                }
-                Ok((vec![store::put(row.clone(), &claim)], ()))
-            });
-            claimed.await?;
-            self.upload(&claim).await?;
-            self.claim = Some(claim);
-            Ok(())
+            if !self.is_owed {
+                self.close().await?;
+            }
+            self.land().await
         })
     }
 }
@@ -207,16 +215,15 @@ impl Uploader {
                 draft: Draft::new(&self.context, format)?,
                 start: first.offset,
                 began: now,
-                grew: now,
-                _counted: Arc::clone(&self.sink.drafts),
+                counted: Arc::clone(&self.sink.drafts),
             },
         };
         open.draft.add(&self.context, &self.partition, messages)?;
-        self.open = Some(Open { grew: now, ..open });
+        (self.open, self.grew) = (Some(open), now);
         Ok(())
     }
 
-    /// The sink's drafts divide half of the connectors' memory. When that is short for other reasons,
+    /// The sink's objects divide half of the connectors' memory. When that is short for other reasons,
     /// nothing is held back.
     fn is_full(&self) -> bool {
         let share = self.context.share();
@@ -225,10 +232,41 @@ impl Uploader {
         self.open.as_ref().is_some_and(|it| it.draft.bytes() >= fair || share.is_exhausted())
     }
 
-    async fn upload(&mut self, claim: &Claim) -> Result<(), Failure> {
-        let Some(open) = self.open.take() else { return Ok(()) };
-        let (parts, _memory) = open.draft.finish(&self.partition)?;
-        self.sink.place.put(&self.key(claim), parts).await
+    /// Claims the open object, and sends it.
+    async fn close(&mut self) -> Result<(), Failure> {
+        let Some(start) = self.open.as_ref().map(|it| it.start) else { return Ok(()) };
+        self.land().await?;
+        let claim = Claim { start, end: self.end, tag: rand::random(), format: self.sink.format };
+        let (row, seen) = (&self.row, &self.claim);
+        let claimed = self.context.change(|rows, _| {
+            if store::get::<Claim>(rows, row) != *seen {
+                return Err(Failure::retry("another node has taken the partition over"));
+            }
+            Ok((vec![store::put(row.clone(), &claim)], ()))
+        });
+        claimed.await?;
+        self.claim = Some(claim.clone());
+        self.send(&claim).await
+    }
+
+    /// Starts to store the open object. It waits for the outcome if the sink has enough under way.
+    async fn send(&mut self, claim: &Claim) -> Result<(), Failure> {
+        let Some(Open { draft, counted, .. }) = self.open.take() else { return Ok(()) };
+        let (parts, memory) = draft.finish(&self.partition)?;
+        let turn = Arc::clone(&self.sink.ahead).try_acquire_owned();
+        let must_wait = turn.is_err() || self.context.share().is_exhausted();
+        let (sink, key) = (Arc::clone(&self.sink), self.key(claim));
+        self.sending = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            let _held = (memory, counted, turn);
+            sink.place.put(&key, parts).await
+        })));
+        if must_wait { self.land().await } else { Ok(()) }
+    }
+
+    /// Returns once the claim's object is stored.
+    async fn land(&mut self) -> Result<(), Failure> {
+        let Some(sending) = self.sending.take() else { return Ok(()) };
+        sending.await.map_err(Failure::retry)?
     }
 
     fn key(&self, Claim { start, tag, format, .. }: &Claim) -> String {
