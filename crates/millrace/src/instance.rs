@@ -137,10 +137,10 @@ pub async fn run(client: &Client, verb: Verb) -> anyhow::Result<()> {
             let tags = shape.tag.into_iter().map(|(key, value)| (key, Some(value)));
             let change = InstanceChange {
                 traffic_mb_per_second: traffic,
-                disk_gb: edit(shape.disk_gb, reset.contains(&Optional::DiskGb)),
+                disk_gb: edit("disk-gb", shape.disk_gb, reset.contains(&Optional::DiskGb))?,
                 network: shape.network,
-                vpc_cidr: edit(shape.vpc_cidr, reset.contains(&Optional::VpcCidr)),
-                domain: edit(shape.domain, reset.contains(&Optional::Domain)),
+                vpc_cidr: edit("vpc-cidr", shape.vpc_cidr, reset.contains(&Optional::VpcCidr))?,
+                domain: edit("domain", shape.domain, reset.contains(&Optional::Domain))?,
                 retention_hours: shape.retention_hours,
                 max_message_mb: shape.max_message_mb,
                 disk_full_policy: shape.disk_full_policy,
@@ -165,8 +165,11 @@ pub async fn run(client: &Client, verb: Verb) -> anyhow::Result<()> {
     }
 }
 
-fn edit<T>(value: Option<T>, resets: bool) -> Option<Option<T>> {
-    (resets || value.is_some()).then_some(value)
+fn edit<T>(option: &str, value: Option<T>, resets: bool) -> anyhow::Result<Option<Option<T>>> {
+    if resets && value.is_some() {
+        bail!("give either --{option} or --reset {option}");
+    }
+    Ok((resets || value.is_some()).then_some(value))
 }
 
 async fn list(client: &Client, filter: Filter) -> anyhow::Result<()> {
