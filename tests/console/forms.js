@@ -62,7 +62,7 @@ async function groups(page) {
   const group = await api("GET /groups/billing");
   assert.deepEqual([group.order, group.tags, group.lag, group.consumers], [false, { team: "till" }, 0, []]);
   await page.goto("/tags");
-  await shows(page, /team:till\s+1\s+1\s+62/);
+  await shows(page, /team:till\s+1\s+1\s+0\s+0\s+0\s+62/);
   await page.goto("/groups/billing/delete");
   await submit(page, "Delete the group");
   await shows(page, "No groups");
