@@ -15,6 +15,8 @@ use crate::{CloudError, Manifest, Shelf, Store, topic_folder};
 pub struct Backup {
     /// By index, the partitions that have uploaded anything.
     pub partitions: BTreeMap<PartitionIndex, Holding>,
+    /// The folders that have messages and no manifest. It was lost, or their first upload has not ended.
+    pub unlisted: Vec<String>,
 }
 
 /// The newest manifest of a partition whose objects are all there.
@@ -47,12 +49,16 @@ impl Backup {
                 found.entry(id).or_default().insert(object);
             }
         }
-        let mut partitions = BTreeMap::new();
+        let (mut partitions, mut unlisted) = (BTreeMap::new(), Vec::new());
         for (id, objects) in found {
             let shelf = Shelf::new(Arc::clone(&store), name.into(), id);
-            partitions.extend(Holding::newest(shelf, objects).await?.map(|it| (id.index, it)));
+            let folder = shelf.folder();
+            match Holding::newest(shelf, objects).await? {
+                Some(holding) => _ = partitions.insert(id.index, holding),
+                None => unlisted.push(folder),
+            }
         }
-        Ok(Self { partitions })
+        Ok(Self { partitions, unlisted })
     }
 
     pub fn partition_count(&self) -> usize {

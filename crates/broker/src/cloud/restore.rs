@@ -49,6 +49,11 @@ enum Failure {
     Store(#[from] CloudError),
     #[error(transparent)]
     Quorum(ProposeError),
+    /// It may pass, if the old cluster is still uploading.
+    #[error(
+        "{0} has segments but no manifest: put that back, or move the folder away to restore the partition empty"
+    )]
+    Unlisted(String),
     #[error("{0}")]
     Lasting(String),
 }
@@ -167,6 +172,9 @@ impl Restore {
         let backup = Backup::find(source.store, &name, id).await?;
         if backup.partitions.is_empty() {
             return Err(Failure::Lasting(format!("the store has no manifest of topic '{name}'")));
+        }
+        if let Some(folder) = backup.unlisted.first() {
+            return Err(Failure::Unlisted(folder.clone()));
         }
         Ok(backup)
     }

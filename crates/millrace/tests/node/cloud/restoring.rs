@@ -1,5 +1,6 @@
 //! A topic comes back from its manifests, in a cluster that never knew it.
 
+use std::fs;
 use std::process::Command;
 
 use millrace_harness::{Cluster, Node, PATIENT, requests, wait_for};
@@ -108,6 +109,27 @@ fn a_backup_gives_a_restored_range_topic_its_tags_and_its_groups_offsets() {
     assert_eq!(entry_of_topic(false)["outcome"], "unchanged");
     assert_eq!(http.get("/topics/events").expect(200)["tags"], json!({"team": "shop"}));
     assert_eq!(run(&new, "consume events --group billing --until-end", ""), "unread\n");
+}
+
+#[test]
+fn a_partition_that_has_lost_its_manifest_is_not_taken_for_an_empty_one() {
+    let mut old = Node::start(BINARY, &[OFTEN]);
+    let original = old.client().create_topic("events", 2, COLD);
+    write(&mut old.client(), &original, 0..10);
+    await_cold(&mut old.client(), &original, 10);
+    old.kill();
+    let store = old.data_dir().join("cloud");
+    let folder = store.join(format!("events/{}/1", original.id));
+    fs::create_dir(&folder).unwrap();
+    fs::write(folder.join("0000000000-000000000000.segment"), "messages").unwrap();
+
+    let node = Node::start(BINARY, &[]);
+    let (http, url) = (Http::of(&node), url_of(&store));
+    let task = restore(&http, "events", &url);
+    assert_eq!(task["state"], "failed");
+    assert!(task.to_string().contains("/1 has segments but no manifest"), "{task}");
+    fs::remove_dir_all(folder).unwrap();
+    assert_eq!(restore(&http, "events", &url)["state"], "done");
 }
 
 #[test]
