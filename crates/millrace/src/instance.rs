@@ -198,7 +198,13 @@ async fn list(client: &Client, filter: Filter) -> anyhow::Result<()> {
 async fn follow(client: &Client, request: RequestBuilder, waits: bool) -> anyhow::Result<()> {
     let mut instance: Instance = client.call(request).await?;
     let (wanted, spinner) = (instance.version.clone(), ProgressBar::new_spinner());
+    let mut told: Option<String> = None;
     while waits && instance.state != InstanceState::Running {
+        // A script has no spinner, and some errors last until a person acts.
+        if spinner.is_hidden() && instance.error != told {
+            told = instance.error.clone();
+            told.iter().for_each(output::note);
+        }
         let news = [instance.activity, instance.error].into_iter().flatten();
         spinner.set_message(output::inline(&Vec::from_iter(news).join(". ")));
         tokio::time::sleep(POLL_PAUSE).await;

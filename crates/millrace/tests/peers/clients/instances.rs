@@ -1,8 +1,9 @@
 //! An instance is scaled, updated and repaired, and its clients lose nothing and see no failure.
 
 use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 use std::{env, fs};
 
@@ -202,6 +203,21 @@ fn a_fleet_that_restarts_takes_its_brokers_over_and_finishes_what_it_began() {
     assert!(attempt(&fleet, "instance delete shop").status.success());
     wait_for(|| fleet.homes("shop").is_empty());
     assert!(bootstrap.split(',').all(|address| Client::try_connect(address).is_err()));
+}
+
+#[test]
+fn a_script_that_waits_hears_what_keeps_failing() {
+    let fleet = Fleet::start(BINARY, &[]);
+    fleet.add_version("broken", "echo cannot start; exit 1");
+    let mut command = Command::new(BINARY);
+    command.args(["--url", &fleet.node.http_url()]).stderr(Stdio::piped());
+    command.args("instance create shop --traffic 1 --version broken --wait".split(' '));
+    let mut waiting = command.spawn().unwrap();
+    let mut remarks = BufReader::new(waiting.stderr.take().unwrap()).lines();
+    let is_told = remarks.any(|line| line.unwrap().contains("cannot start"));
+    waiting.kill().unwrap();
+    waiting.wait().unwrap();
+    assert!(is_told);
 }
 
 #[test]
