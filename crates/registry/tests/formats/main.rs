@@ -20,7 +20,7 @@ fn assert_refused(kind: SchemaType, text: &str, words: &str) {
 
 #[track_caller]
 fn decoded(schema: &Parsed, body: &[u8]) -> Value {
-    schema.decode(body).unwrap().parse().unwrap()
+    schema.decode(body).expect("it decodes").parse().expect("it is JSON")
 }
 
 fn source(name: &str, text: &str) -> Source {
