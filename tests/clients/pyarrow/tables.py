@@ -21,6 +21,7 @@ COLUMNS = {
     "single": (pa.float32(), 0.1, 0.1),
     "nan": (pa.float64(), float("nan"), "NaN"),
     "price": (pa.decimal128(30, 4), decimal.Decimal("-12345678901234567890.0500"), "-12345678901234567890.0500"),
+    "whole": (pa.decimal128(38, 0), decimal.Decimal(-120), "-120"),
     "raw": (pa.binary(), b"\xff", {"base64": "/w=="}),
     "id": (pa.uuid(), uuid.UUID(int=7).bytes, str(uuid.UUID(int=7))),
     "day": (pa.date32(), datetime.date(1969, 12, 31), "1969-12-31"),

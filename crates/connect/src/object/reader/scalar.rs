@@ -55,6 +55,10 @@ fn as_text(column: &Type, field: &Field) -> Option<String> {
         Field::Bytes(bytes) if info.logical_type_ref() == Some(&LogicalType::Uuid) => {
             return Uuid::from_slice(bytes.data()).ok().map(|it| it.to_string());
         }
+        // The library ends a whole number with a point.
+        Field::Decimal(_) => {
+            return field.to_json_value().as_str().map(|it| it.trim_end_matches('.').to_owned());
+        }
         Field::Float16(number) => return not_finite(f64::from(*number)),
         Field::Float(number) => return not_finite(f64::from(*number)),
         Field::Double(number) => return not_finite(*number),
