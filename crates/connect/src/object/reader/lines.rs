@@ -56,7 +56,10 @@ fn unpacked(stream: Stream) -> io::Result<Stream> {
     let (start, stream) = peeked(stream)?;
     Ok(match start[..] {
         [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(stream)),
-        [0x28, 0xb5, 0x2f, 0xfd] => Box::new(zstd::Decoder::new(stream)?),
+        // The second is a skippable frame, with which pzstd starts a file.
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+            Box::new(zstd::Decoder::new(stream)?)
+        }
         [b'P', b'A', b'R', b'1'] => return Err(io::Error::other("it is a Parquet file")),
         _ => stream,
     })

@@ -46,6 +46,17 @@ fn files_are_read_as_people_save_them() {
 }
 
 #[test]
+fn zstd_may_start_with_a_skippable_frame() {
+    let ((_directory, bucket), (node, api)) = (directory(), start(1));
+    let mut file = vec![0x50_u8, 0x2a, 0x4d, 0x18, 4, 0, 0, 0, 0, 0, 0, 0];
+    file.extend(zstd::encode_all(&b"1\n2\n"[..], 1).unwrap());
+    bucket.put("a.jsonl.zst", file);
+    bucket.source(&api, json!({"format": "jsonl"}));
+    api.drain();
+    assert_eq!(values(&node, 0), ["1", "2"]);
+}
+
+#[test]
 fn an_object_that_grows_goes_on_and_one_that_is_replaced_is_new() {
     let ((_directory, bucket), (node, api)) = (directory(), start(1));
     bucket.source(&api, json!({"format": "jsonl", "filter": {"value": "^[^0]"}}));
