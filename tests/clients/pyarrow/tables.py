@@ -1,4 +1,4 @@
-"""`tables.py read|write DIRECTORY`: prints, as JSON, the rows of the Parquet files that it reads or writes there."""
+"""`tables.py read|write|damage DIRECTORY`: prints, as JSON, the rows of the Parquet files that it reads or writes there."""
 
 import datetime
 import decimal
@@ -60,6 +60,16 @@ def write(directory: Path) -> list[dict]:
     return rows
 
 
+def damage(directory: Path) -> list[dict]:
+    """Writes a file that only its page's checksum shows to be damaged."""
+    file = directory / "damaged.parquet"
+    pq.write_table(
+        pa.table({"s": ["AAAA"]}), file, compression="none", write_statistics=False, write_page_checksum=True
+    )
+    file.write_bytes(file.read_bytes().replace(b"AAAA", b"AAAX", 1))
+    return []
+
+
 def read(directory: Path) -> list[dict]:
     table = pq.read_table(directory)
     assert table.schema.field("time").type == pa.timestamp("ms", "UTC")
@@ -68,5 +78,5 @@ def read(directory: Path) -> list[dict]:
 
 
 if __name__ == "__main__":
-    verb = {"read": read, "write": write}[sys.argv[1]]
+    verb = {"read": read, "write": write, "damage": damage}[sys.argv[1]]
     json.dump(verb(Path(sys.argv[2])), sys.stdout, default=bytes.hex)

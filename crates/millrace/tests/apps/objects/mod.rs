@@ -120,6 +120,18 @@ fn a_wrong_key_fails_the_sink_and_then_its_parquet_opens_in_pyarrow() {
 }
 
 #[test]
+fn a_parquet_page_that_fails_its_checksum_gives_no_row() {
+    let (files, node) = (TempDir::new().unwrap(), Node::start(BINARY, SMALL));
+    let bucket = Bucket::at(json!({"url": format!("file://{}", files.path().display())}));
+    let api = Api::of(&node);
+    api.create_topics(1);
+    pyarrow("damage", files.path());
+    bucket.source(&api, json!({"format": "parquet"}));
+    let error = api.error("failed");
+    assert!(error.contains("offset 1 of file://"), "{error}");
+}
+
+#[test]
 fn the_source_reads_every_type_and_codec_that_pyarrow_writes() {
     let (server, node) = (Seaweed::start(), Node::start(BINARY, SMALL));
     let (bucket, api) = (bucket_at(&server.endpoint()), Api::of(&node));
