@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde_json::Value;
 
+/// From here on every float is a whole number.
+const FRACTIONS_END: f64 = (1_u64 << 52) as f64;
 const NAMES: [&str; 7] = ["null", "boolean", "integer", "number", "string", "array", "object"];
 
 /// One bit for each of [`NAMES`], where that of `number` stands for those with a fraction.
@@ -120,14 +122,18 @@ pub(super) fn keeps_bound(
         "minLength" | "minItems" | "minProperties" => other.or(Some(0.0)) >= own,
         "multipleOf" => {
             let step = other.or((types.and(Types::NUMBER) == Types::INTEGER).then_some(1.0));
-            step.zip(own).is_some_and(|(step, own)| (step / own).fract() == 0.0)
+            let ratio = step.zip(own).map(|(step, own)| step / own);
+            match whole(&writer[keyword]).zip(whole(&reader[keyword])) {
+                Some((step, own)) => step.checked_rem(own) == Some(0),
+                None => ratio.is_some_and(|it| it < FRACTIONS_END && it.fract() == 0.0),
+            }
         }
         "maximum" | "exclusiveMaximum" => {
-            let end = |schema| end(schema, ["maximum", "exclusiveMaximum"], 1.0);
+            let end = |schema| end(schema, ["maximum", "exclusiveMaximum"], 1);
             end(writer) <= end(reader)
         }
         "minimum" | "exclusiveMinimum" => {
-            let end = |schema| end(schema, ["minimum", "exclusiveMinimum"], -1.0);
+            let end = |schema| end(schema, ["minimum", "exclusiveMinimum"], -1);
             end(writer) <= end(reader)
         }
         "uniqueItems" => reader[keyword] == false || writer[keyword] == true,
@@ -136,8 +142,17 @@ pub(super) fn keeps_bound(
 }
 
 /// Where numbers end in the direction `sign`, and whether that one is included. Draft 4 says so by a boolean.
-fn end(schema: &Value, [closed, open]: [&str; 2], sign: f64) -> (f64, bool) {
-    let limit = |keyword: &str| schema[keyword].as_f64().map_or(f64::INFINITY, |it| it * sign);
+fn end(schema: &Value, [closed, open]: [&str; 2], sign: i8) -> ((f64, i128), bool) {
+    // An integer that no float holds is told from its nearest by what is left over.
+    let limit = |keyword: &str| {
+        let Some(nearest) = schema[keyword].as_f64() else { return (f64::INFINITY, 0) };
+        let rest = whole(&schema[keyword]).map_or(0, |it| it - nearest as i128);
+        (nearest * f64::from(sign), rest * i128::from(sign))
+    };
     let (closed, open) = ((limit(closed), schema[open] != true), (limit(open), false));
     if closed < open { closed } else { open }
+}
+
+fn whole(value: &Value) -> Option<i128> {
+    value.as_number()?.as_i128()
 }
