@@ -62,6 +62,9 @@ impl Mirror {
                 let name = context.name();
                 topics::reconcile(broker, &image, name, &mut remote, &selected, &mut findings)
                     .await?;
+                if selected.is_empty() && topics::mirrors_of(&image, name).is_empty() {
+                    findings.problem("no topic that the source shows matches `topics`".to_owned());
+                }
                 let pairs = topics::pairs(broker, name, &selected);
                 self.check_all(context, &mut remote, pairs, &saved, &mut findings).await
             };

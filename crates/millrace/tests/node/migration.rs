@@ -372,6 +372,14 @@ fn a_topic_that_the_source_hides_holds_up_the_promotion_and_one_that_it_deleted_
 }
 
 #[test]
+fn a_migration_that_matches_no_topic_is_not_promoted() {
+    let scene = Scene::new();
+    scene.source.create_topic("orders", 1, &[]);
+    scene.mirror("o*");
+    scene.order("promote").expect_problem(409, "no topic that the source shows matches");
+}
+
+#[test]
 fn a_mirror_outlives_its_connector_until_it_is_released_by_name() {
     let scene = Scene::new();
     let topic = scene.source.create_topic("orders", 1, &[]);
