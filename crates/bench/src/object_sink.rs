@@ -1,4 +1,4 @@
-//! From producers through one node and `object-sink` into SeaweedFS, all on this machine.
+//! From producers through one node and `object-sink` into SeaweedFS, all on this machine and beside a consumer.
 //!
 //! A round lasts from the first write until the sink's lag is 0, so it includes the last flush.
 
@@ -51,7 +51,7 @@ fn measure(
         let settings =
             Vec::from_iter(borrowed(&options.set).into_iter().chain([("http.admin.token", TOKEN)]));
         let node = Node::start(binary(options)?, &settings);
-        let shape = Shape { partitions, consumers: 0, ..Workload::Typical.shape() };
+        let shape = Shape { partitions, ..Workload::Typical.shape() };
         let mut load = Load::prepare(&Plan::new(node.bootstrap(), shape))?;
         let (web, watched) = (Web::log_in(&node)?, Watched::new(&[node.pid()])?);
         create(&web, &server, format)?;
