@@ -25,13 +25,15 @@ pub(super) struct Link {
     guide: i32,
     /// The last failure.
     pub trouble: String,
+    /// The error in the last answer that was judged.
+    refusal: Option<ResponseError>,
 }
 
 impl Link {
     pub(super) fn new(cluster: &Cluster) -> Self {
         let addresses = cluster.servers().map(Server::bootstrap).collect();
         let (open, leaders, trouble) = Default::default();
-        Self { addresses, open, leaders, guide: 1, trouble }
+        Self { addresses, open, leaders, guide: 1, trouble, refusal: None }
     }
 
     pub(super) fn nodes(&self) -> Vec<i32> {
@@ -45,7 +47,8 @@ impl Link {
     }
 
     pub(super) fn accept(&mut self, what: &str, error_code: i16) -> Option<()> {
-        match ResponseError::try_from_code(error_code) {
+        self.refusal = ResponseError::try_from_code(error_code);
+        match self.refusal {
             None => Some(()),
             Some(error) => self.fail(format!("{what}: {error:?}")),
         }
@@ -162,7 +165,8 @@ impl Link {
         Some(unpack_committed(answer, from, found).unwrap_or(from))
     }
 
-    /// The committed messages that one replica serves between the leader's start and end.
+    /// The committed messages that one replica serves between the leader's start and end. Each replica
+    /// expires its own segments, so it may start later. The caller judges whether it should have.
     pub(super) fn replica(
         &mut self,
         node: i32,
@@ -173,7 +177,10 @@ impl Link {
         let end = self.offset_at(topic, partition, LATEST)?;
         let (mut found, mut empty) = (Vec::new(), 0);
         while next < end {
-            let reached = self.fetch((node, topic, partition), next, 500, &mut found)?;
+            let reached = self.fetch((node, topic, partition), next, 500, &mut found);
+            let is_expired =
+                self.refusal.take() == Some(ResponseError::OffsetOutOfRange) && found.is_empty();
+            let reached = reached.or(is_expired.then_some(next + 1))?;
             empty = if reached == next { empty + 1 } else { 0 };
             if empty == EMPTY_FETCHES {
                 let name = &topic.name;
