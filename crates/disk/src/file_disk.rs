@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -25,8 +26,6 @@ struct Files {
     open: Mutex<HashMap<(FilePath, Access), Arc<File>>>,
     max_open: usize,
     direct_refused: AtomicBool,
-    /// Whether anything was written since the free space was last asked for.
-    wrote_lately: AtomicBool,
     staging: Staging,
     _lock: File,
 }
@@ -56,7 +55,6 @@ impl FileDisk {
             open: Mutex::default(),
             max_open: (descriptors / 3).min(16 << 10) as usize,
             direct_refused: AtomicBool::new(!cfg!(target_os = "linux")),
-            wrote_lately: AtomicBool::new(false),
             staging: Staging::default(),
             _lock: lock,
         })))
@@ -126,10 +124,8 @@ impl Files {
             Op::Open(file) => return self.for_reading(&file).map(Outcome::File),
             Op::Hint(hint) => _ = self.hint(hint),
             Op::FreeSpace => {
-                // This is asked at intervals, which makes it the place to notice idleness.
-                if !self.wrote_lately.swap(false, Relaxed) {
-                    self.staging.release();
-                }
+                // This is asked at intervals, which makes it the place to give memory back.
+                self.staging.trim(Instant::now());
                 let stats = rustix::fs::statvfs(&self.root)?;
                 return Ok(Outcome::FreeBytes(stats.f_bavail.saturating_mul(stats.f_frsize)));
             }
@@ -180,7 +176,6 @@ impl Files {
         direct: bool,
         fill: Fill,
     ) -> io::Result<()> {
-        self.wrote_lately.store(true, Relaxed);
         self.staging.with(position, len, |bytes| {
             fill(bytes);
             let head = (position.next_multiple_of(BLOCK as u64) - position) as usize;
