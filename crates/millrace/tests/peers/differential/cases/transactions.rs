@@ -1,6 +1,7 @@
 //! The transaction coordinator, and offsets in transactions.
 
 use std::fmt::Debug;
+use std::sync::Mutex;
 
 use kafka_protocol::ResponseError::{
     ConcurrentTransactions, CoordinatorLoadInProgress, CoordinatorNotAvailable, InvalidTxnState,
@@ -197,6 +198,9 @@ fn offsets(p: &mut Probe) {
 
     p.call(&own.add_group(&group));
     for (what, stranger) in strangers(p, &own) {
+        // Kafka fails a check of an id when another comes for it, and all scripts share the empty id.
+        static EMPTY_ID: Mutex<()> = Mutex::new(());
+        let _alone = stranger.id.is_empty().then(|| EMPTY_ID.lock());
         p.ask(what, &stranger.commit(&group, &topic, 0, 4));
     }
     p.ask("a missing topic", &own.commit(&group, &missing, 0, 4));
