@@ -52,8 +52,8 @@ pub struct Options {
     #[arg(long, value_name = "SIZE", num_args = 0..=1, default_missing_value = "5GB",
           value_parser = size::<u64>, conflicts_with_all = ["cases", "nodes", "systems", "soak"])]
     pub(crate) cloud: Option<u64>,
-    /// Instead, write this much in each round, and time it through object-sink into SeaweedFS. It needs
-    /// `scripts/install-peers seaweedfs`, and three times as much free space
+    /// Instead, write this much in each round, and time it through object-sink into a directory and SeaweedFS.
+    /// It needs `scripts/install-peers seaweedfs`, and three times as much free space
     #[arg(long, value_name = "SIZE", num_args = 0..=1, default_missing_value = "1GB",
           value_parser = size::<u64>, conflicts_with_all = ["cases", "nodes", "systems", "soak"])]
     pub(crate) object_sink: Option<u64>,
