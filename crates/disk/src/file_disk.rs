@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
 
 use crate::aligned::Staging;
-use crate::{BLOCK, Disk, DiskError, FilePath, Fill, Hint, Op, Outcome, Submitted};
+use crate::reading::Reading;
+use crate::{BLOCK, Disk, DiskError, Excerpt, FilePath, Fill, Hint, Op, Outcome, Submitted};
 
 /// The same name as Kafka's, so that the two never share a directory.
 const LOCK_FILE: &str = ".lock";
@@ -27,6 +28,7 @@ struct Files {
     max_open: usize,
     direct_refused: AtomicBool,
     staging: Staging,
+    reading: Reading,
     _lock: File,
 }
 
@@ -56,6 +58,7 @@ impl FileDisk {
             max_open: (descriptors / 3).min(16 << 10) as usize,
             direct_refused: AtomicBool::new(!cfg!(target_os = "linux")),
             staging: Staging::default(),
+            reading: Reading::default(),
             _lock: lock,
         })))
     }
@@ -118,11 +121,18 @@ impl Files {
             Op::SyncDir(path) => File::open(self.root.join(path))?.sync_all()?,
             Op::Close(file) => self.close(&file),
             Op::Read { file, position, len } => {
-                return read(&*self.for_reading(&file)?, position, len)
-                    .map(|bytes| Outcome::Bytes(bytes.into()));
+                let file = self.for_reading(&file)?;
+                let bytes = self.reading.read(&file, position, len)?.into();
+                return Ok(Outcome::Read(Excerpt { bytes, file: Some(file) }));
             }
-            Op::Open(file) => return self.for_reading(&file).map(Outcome::File),
-            Op::Hint(hint) => _ = self.hint(hint),
+            Op::Hint(Hint::WillRead { file, position, len }) => {
+                self.reading.ahead(file, position..position + len, |it| self.for_reading(it))
+            }
+            // An error in writing a file back is kept for that file's own sync to report.
+            Op::Hint(Hint::WillSyncMany) => {
+                #[cfg(target_os = "linux")]
+                let _ = File::open(&self.root).map(rustix::fs::syncfs);
+            }
             Op::FreeSpace => {
                 // This is asked at intervals, which makes it the place to give memory back.
                 self.staging.trim(Instant::now());
@@ -131,23 +141,6 @@ impl Files {
             }
         }
         Ok(Outcome::Done)
-    }
-
-    /// An error in writing a file back is kept for that file's own sync to report.
-    #[cfg(target_os = "linux")]
-    fn hint(&self, hint: Hint) -> io::Result<()> {
-        use rustix::fs::{Advice, fadvise, syncfs};
-        Ok(match hint {
-            Hint::WillSyncMany => syncfs(File::open(&self.root)?),
-            Hint::WillRead { file, position, len } => {
-                fadvise(self.for_reading(&file)?, position, len.try_into().ok(), Advice::WillNeed)
-            }
-        }?)
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    fn hint(&self, _: Hint) -> io::Result<()> {
-        Ok(())
     }
 
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {
@@ -272,22 +265,6 @@ fn allocate(file: &File, len: u64) -> io::Result<()> {
         Err(rustix::io::Errno::OPNOTSUPP) => file.set_len(len),
         result => Ok(result?),
     }
-}
-
-fn read(file: &File, position: u64, len: usize) -> io::Result<Vec<u8>> {
-    let len = file.metadata()?.len().saturating_sub(position).min(len as u64) as usize;
-    let mut bytes = Vec::with_capacity(len);
-    while bytes.len() < len {
-        let at = position + bytes.len() as u64;
-        if rustix::io::retry_on_intr(|| {
-            rustix::io::pread(file, rustix::buffer::spare_capacity(&mut bytes), at)
-        })? == 0
-        {
-            break;
-        }
-    }
-    bytes.truncate(len);
-    Ok(bytes)
 }
 
 fn allow(result: io::Result<()>, harmless: &[ErrorKind]) -> io::Result<()> {

@@ -13,6 +13,7 @@
 
 mod aligned;
 mod file_disk;
+mod reading;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -79,14 +80,12 @@ pub enum Op {
     SyncDir(FilePath),
     /// Says that the file will not be written soon. A written file stays open until then.
     Close(FilePath),
-    /// Yields [`Outcome::Bytes`]: fewer than `len` at the end of the file.
+    /// Yields [`Outcome::Read`]: fewer bytes than `len` at the end of the file.
     Read {
         file: FilePath,
         position: u64,
         len: usize,
     },
-    /// Yields [`Outcome::File`] if the disk has real files, for a transport to send from.
-    Open(FilePath),
     /// Yields [`Outcome::FreeBytes`].
     FreeSpace,
     /// Only makes later operations faster. It promises nothing, and never fails.
@@ -96,20 +95,30 @@ pub enum Op {
 pub enum Hint {
     /// Very many files are about to be synced. Writing them all out in one go is much cheaper.
     WillSyncMany,
-    WillRead {
-        file: FilePath,
-        position: u64,
-        len: u64,
-    },
+    /// It may take as long as the hints of other lists too, so it goes in a list of its own.
+    WillRead { file: FilePath, position: u64, len: u64 },
 }
 
 #[derive(Debug)]
 pub enum Outcome {
     Done,
     Names(Vec<String>),
-    Bytes(Bytes),
-    File(Arc<File>),
+    Read(Excerpt),
     FreeBytes(u64),
+}
+
+/// A part of a file.
+#[derive(Debug, Default)]
+pub struct Excerpt {
+    pub bytes: Bytes,
+    /// The file, if it is a real one, for a transport to send the same bytes from.
+    pub file: Option<Arc<File>>,
+}
+
+impl From<Vec<u8>> for Excerpt {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes: bytes.into(), file: None }
+    }
 }
 
 impl Op {
@@ -133,7 +142,6 @@ impl Op {
             Self::Sync(path) | Self::SyncDir(path) => ("sync", path),
             Self::Close(path) => ("close", path),
             Self::Read { file, .. } => ("read", file),
-            Self::Open(path) => ("open", path),
             Self::FreeSpace => return ("measure", path("")),
             Self::Hint(_) => return ("advise", path("")),
         };
@@ -154,10 +162,7 @@ impl dyn Disk {
         position: u64,
         len: usize,
     ) -> Result<Bytes, DiskError> {
-        match self.submit(vec![Op::Read { file: Arc::clone(file), position, len }]).await?.pop() {
-            Some(Outcome::Bytes(bytes)) => Ok(bytes),
-            other => unreachable!("a read yields bytes, not {other:?}"),
-        }
+        Ok(self.read_existing(file, position, len).await?.bytes)
     }
 
     /// Like `read`, but a missing file reads as an empty one.
@@ -167,9 +172,31 @@ impl dyn Disk {
         position: u64,
         len: usize,
     ) -> Result<Bytes, DiskError> {
-        match self.read(file, position, len).await {
-            Err(error) if error.source.kind() == io::ErrorKind::NotFound => Ok(Bytes::new()),
+        Ok(self.excerpt(file, position, len).await?.bytes)
+    }
+
+    /// Like `read_or_empty`, with the file.
+    pub async fn excerpt(
+        &self,
+        file: &FilePath,
+        position: u64,
+        len: usize,
+    ) -> Result<Excerpt, DiskError> {
+        match self.read_existing(file, position, len).await {
+            Err(error) if error.source.kind() == io::ErrorKind::NotFound => Ok(Excerpt::default()),
             result => result,
+        }
+    }
+
+    async fn read_existing(
+        &self,
+        file: &FilePath,
+        position: u64,
+        len: usize,
+    ) -> Result<Excerpt, DiskError> {
+        match self.submit(vec![Op::Read { file: Arc::clone(file), position, len }]).await?.pop() {
+            Some(Outcome::Read(excerpt)) => Ok(excerpt),
+            other => unreachable!("a read yields bytes, not {other:?}"),
         }
     }
 

@@ -300,7 +300,7 @@ impl Log {
         .into_iter();
         for (entry, file, range) in wanted {
             let mut bytes = match outcomes.next() {
-                Some(Outcome::Bytes(bytes)) => bytes,
+                Some(Outcome::Read(excerpt)) => excerpt.bytes,
                 _ => self.disk.read_or_empty(file, range.start, len(range)).await?,
             };
             if bytes.len() < len(range) {

@@ -43,7 +43,7 @@ impl Overlay {
     async fn perform(&self, op: Op) -> Result<Outcome, DiskError> {
         let is_real = match &op {
             Op::List(_) => true,
-            Op::Read { file, .. } | Op::Open(file) => !self.is_patched(file),
+            Op::Read { file, .. } => !self.is_patched(file),
             // What is read from the journal must not be lost to a power cut.
             Op::Sync(file) => file.starts_with(JOURNAL) && !self.is_patched(file),
             _ => false,
@@ -51,7 +51,7 @@ impl Overlay {
         Ok(match op {
             op if is_real => self.below.submit(vec![op]).await?.pop().unwrap_or(Outcome::Done),
             Op::Read { file, position, len } => {
-                Outcome::Bytes(self.read(&file, position, len).await?.into())
+                Outcome::Read(self.read(&file, position, len).await?.into())
             }
             Op::Write { file, position, len, fill, .. } => {
                 let mut bytes = vec![0; len];

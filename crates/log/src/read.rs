@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use millrace_disk::{Hint, Op, Outcome};
+use millrace_disk::{Hint, Op};
 use millrace_wire::{Batch, BatchHeader, Offset, PartitionId};
 
 use crate::partition::Partition;
@@ -184,14 +184,9 @@ impl Log {
             drop(self.disk.submit(vec![Op::Hint(Hint::WillRead { file, position: next, len })]));
         }
 
-        let mut range = None;
-        if !self.repair_epochs(id, segment, &mut batches)
-            && len >= MIN_FILE_RANGE_BYTES
-            && let Some(Outcome::File(file)) =
-                self.disk.submit(vec![Op::Open(segment.name.log_path(id))]).await?.pop()
-        {
-            range = Some(FileRange { file, position, len });
-        }
+        let is_as_stored = !self.repair_epochs(id, segment, &mut batches);
+        let file = reader.into_file().filter(|_| is_as_stored && len >= MIN_FILE_RANGE_BYTES);
+        let range = file.map(|file| FileRange { file, position, len });
         Ok(Stored { batches, range })
     }
 

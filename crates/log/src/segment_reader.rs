@@ -1,6 +1,8 @@
 //! Reads the batches of a segment file in order.
 
+use std::fs::File;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use millrace_disk::FilePath;
@@ -12,6 +14,8 @@ use crate::{Damage, Log, ReadError};
 pub(crate) struct SegmentReader<'a> {
     log: &'a Log,
     file: FilePath,
+    /// What `buffer` was last filled from.
+    opened: Option<Arc<File>>,
     /// What is left to read. `buffer` holds the first of it.
     left: Range<u64>,
     buffer: Bytes,
@@ -31,11 +35,17 @@ impl<'a> SegmentReader<'a> {
         offset: Offset,
     ) -> Self {
         let (file, gaps) = (name.log_path(partition), name.rewrites > 0);
-        Self { log, file, left: bytes, buffer: Bytes::new(), offset, gaps, chunk_bytes: 1 << 20 }
+        let (buffer, chunk_bytes) = (Bytes::new(), 1 << 20);
+        Self { log, file, opened: None, left: bytes, buffer, offset, gaps, chunk_bytes }
     }
 
     pub fn with_chunks_of(self, chunk_bytes: usize) -> Self {
         Self { chunk_bytes, ..self }
+    }
+
+    /// The file that it read, if that is a real one.
+    pub fn into_file(self) -> Option<Arc<File>> {
+        self.opened
     }
 
     pub fn position(&self) -> u64 {
@@ -151,8 +161,8 @@ impl<'a> SegmentReader<'a> {
             // Counted but not waited for: the caller may hold the very memory that it would wait for.
             // The owner bounds the number of readers instead.
             let charge = self.log.options.budget.charge(len);
-            self.buffer =
-                charge.pin(self.log.disk.read_or_empty(&self.file, self.left.start, len).await?);
+            let excerpt = self.log.disk.excerpt(&self.file, self.left.start, len).await?;
+            (self.buffer, self.opened) = (charge.pin(excerpt.bytes), excerpt.file);
         }
         if self.has_buffered(bytes) { Ok(()) } else { Err(self.damage().into()) }
     }

@@ -214,12 +214,7 @@ impl State {
     fn attempt(&mut self, op: Op, fault: Option<Fault>) -> io::Result<Outcome> {
         let looks = matches!(
             op,
-            Op::List(_)
-                | Op::Read { .. }
-                | Op::Open(_)
-                | Op::Close(_)
-                | Op::FreeSpace
-                | Op::Hint(_)
+            Op::List(_) | Op::Read { .. } | Op::Close(_) | Op::FreeSpace | Op::Hint(_)
         );
         if !looks {
             self.remember();
@@ -261,9 +256,8 @@ impl State {
             Op::Read { file, position, len } => {
                 let bytes = tree.file(&file)?.read(position, len);
                 self.traffic.read_bytes += bytes.len() as u64;
-                return Ok(Outcome::Bytes(bytes.into()));
+                return Ok(Outcome::Read(bytes.into()));
             }
-            Op::Open(file) => tree.file(&file).map(drop)?,
             Op::FreeSpace => return Ok(Outcome::FreeBytes(self.free_bytes())),
         }
         Ok(Outcome::Done)
