@@ -173,6 +173,9 @@ impl Log {
             self.watch(self.read_back(&read_backs, &mut draft.payloads)).await?;
         }
         committer.is_light = direct_writes.is_empty() && draft.len() < LIGHT_ROUND_BYTES;
+        if committer.is_light {
+            self.sweep_early(&claims);
+        }
         if !direct_writes.is_empty() {
             self.write_side_by_side(direct_writes).await?;
             self.write_side_by_side(direct_syncs).await?;

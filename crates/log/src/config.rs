@@ -65,7 +65,7 @@ pub struct Limits {
     pub direct_run_bytes: u64,
     /// Journalled bytes that start a sweep: this many for each partition that has any...
     pub sweep_bytes_per_partition: u64,
-    /// ...within these bounds.
+    /// ...within these bounds. Under a light load a partition is swept alone, at a quarter of its share.
     pub sweep_bytes: (u64, u64),
     /// Appended bytes that start a checkpoint: this many for each changed partition...
     pub checkpoint_bytes_per_partition: u64,

@@ -21,6 +21,7 @@ use crate::partition::Partition;
 use crate::producers::Census;
 use crate::segment::SegmentName;
 use crate::space::Space;
+use crate::sweep::EarlySweep;
 use crate::{Damage, LogError, Options, Transit};
 
 /// Lists of operations that one job keeps on the disk at once.
@@ -50,6 +51,7 @@ pub(crate) struct Wakeups {
     pub commit: Notify,
     pub sweep: Notify,
     pub sweep_step: Notify,
+    pub early_sweep: Notify,
     pub checkpoint: Notify,
     pub space: Notify,
     pub round_done: Notify,
@@ -81,6 +83,7 @@ pub(crate) struct State {
     pub weight_at_eviction: u64,
     pub unswept_bytes: u64,
     pub is_sweeping: bool,
+    pub early_sweep: EarlySweep,
     pub bytes_since_checkpoint: u64,
     pub producers: Census,
     pub space: Space,

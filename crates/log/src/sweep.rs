@@ -7,9 +7,11 @@ use std::vec::IntoIter;
 use millrace_disk::{BLOCK, Op};
 use millrace_wire::PartitionId;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::log::State;
 use crate::partition::Partition;
+use crate::round_plan::Claim;
 use crate::{Log, LogError};
 
 /// The most that one write stages.
@@ -21,8 +23,34 @@ const STEP_PARTITIONS: usize = 128;
 const STEP_BYTES: u64 = 4 << 20;
 /// The pause before trying again when others hold the memory that is wanted.
 const PRESSED_PAUSE: Duration = Duration::from_millis(5);
+/// The least time from one early sweep to the next.
+const EARLY_PAUSE: Duration = Duration::from_millis(10);
+
+/// Syncs wait behind a sweep's writes. So under a light load, where that wait is most of the slowest
+/// latencies, partitions are swept early and one at a time, and a sweep of all is never due.
+#[derive(Default)]
+pub(crate) struct EarlySweep {
+    partition: Option<PartitionId>,
+    asked_at: Option<Instant>,
+}
 
 impl Log {
+    /// Has one partition of a light round swept, if it has enough for a write of its own.
+    pub(crate) fn sweep_early(&self, claims: &[Claim]) {
+        let (now, enough) = (Instant::now(), self.options.limits.sweep_bytes_per_partition / 4);
+        let state = &mut *self.state.lock();
+        if state.early_sweep.asked_at.is_some_and(|at| now < at + EARLY_PAUSE) {
+            return;
+        }
+        let has_enough = |id: &PartitionId| {
+            state.partitions.get(id).is_some_and(|it| it.tail.synced >= it.tail.swept + enough)
+        };
+        if let Some(id) = claims.iter().map(|claim| claim.partition).find(has_enough) {
+            state.early_sweep = EarlySweep { partition: Some(id), asked_at: Some(now) };
+            self.wake.early_sweep.notify_one();
+        }
+    }
+
     pub(crate) fn sweep_is_due(&self, state: &State) -> bool {
         state.unswept_bytes >= self.sweep_bytes(state)
     }
@@ -52,14 +80,20 @@ impl Log {
     pub(crate) async fn run_sweeps(&self) -> Result<(), LogError> {
         let budget = &self.options.budget;
         loop {
-            self.until(async {
+            let is_early = self.until(async {
                 tokio::select! {
                     biased;
-                    () = self.wake.sweep.notified() => {}
-                    () = budget.pressed() => {}
+                    () = self.wake.sweep.notified() => false,
+                    () = budget.pressed() => false,
+                    () = self.wake.early_sweep.notified() => true,
                 }
-            })
-            .await?;
+            });
+            if is_early.await? {
+                let _sweeping = self.sweeping.lock().await;
+                let todo = Vec::from_iter(self.state.lock().early_sweep.partition.take());
+                self.sweep_lane(&Mutex::new(todo.into_iter())).await?;
+                continue;
+            }
             let mut keep_bytes = self.options.limits.cache_bytes;
             self.evict(keep_bytes);
             if self.sweep_is_due(&self.state.lock()) || budget.is_pressed() {

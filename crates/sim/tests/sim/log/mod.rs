@@ -18,6 +18,7 @@ mod node;
 mod promises;
 mod replica;
 mod space;
+mod sweeps;
 mod transactions;
 mod workload;
 mod world;
