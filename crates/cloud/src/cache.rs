@@ -116,7 +116,7 @@ impl Cache {
             let weight = part.chunk.map_or(0, |(_, weight)| weight.max(MIN_WEIGHT));
             let wanted = entries.values().filter(|it| !it.is_evictable(now)).map(|it| it.weight);
             if waker.is_some()
-                || (wanted.sum::<usize>() + weight <= self.capacity / 2
+                || (wanted.sum::<usize>() + weight <= self.capacity / 8 * 7
                     && !self.budget.is_pressed())
             {
                 let state = State::Loading(waker.into_iter().cloned().collect());
