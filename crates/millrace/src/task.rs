@@ -276,7 +276,7 @@ fn show_moves(moves: &[PlannedMove], count: usize) -> anyhow::Result<()> {
             it.topic.clone(),
             it.partition.to_string(),
             output::numbers(&it.from, ","),
-            output::numbers(&it.to, ","),
+            output::numbers(&it.to, ",") + &it.remark().unwrap_or_default(),
             output::size(it.bytes),
         ]
     });

@@ -71,6 +71,16 @@ pub struct PlannedMove {
     pub bytes: u64,
 }
 
+impl PlannedMove {
+    /// Says what changes when the replicas do not.
+    pub fn remark(&self) -> Option<String> {
+        self.to
+            .first()
+            .filter(|_| self.from == self.to)
+            .map(|node| format!(" ({node} leads again)"))
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct PlannedNode {
     pub id: i32,

@@ -269,7 +269,7 @@ fn moves(moves: &[PlannedMove]) -> Markup {
                 td { (name_link(&it.topic, Link::topic(&it.topic))) }
                 td.figure { (it.partition) }
                 td { (id_list(&it.from)) }
-                td { (id_list(&it.to)) }
+                td { (id_list(&it.to)) (it.remark().unwrap_or_default()) }
                 td.figure { (bytes(it.bytes)) }
             }
         }
