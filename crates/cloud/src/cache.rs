@@ -18,9 +18,10 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::shelf::Object;
 use crate::{CloudError, Shelf};
 
-/// For this long after its last use, an entry is kept for its reader whatever waits for room.
-/// A failure is remembered as long.
+/// For this long after its last use, an entry is kept for its reader. A failure is remembered as long.
 const GRACE: Duration = Duration::from_secs(1);
+/// How long a slow reader may keep a chunk while another waits for room.
+const LEASE: Duration = Duration::from_secs(5);
 const MAX_IDLE: Duration = Duration::from_secs(30);
 const ROOM_PAUSE: Duration = Duration::from_millis(100);
 const DOWNLOADS: usize = 32;
@@ -59,19 +60,27 @@ struct Entry {
     /// That of a chunk, even before it has room.
     weight: usize,
     used: Instant,
+    /// A reader has asked for it, so it is not only read ahead.
+    is_asked_for: bool,
     /// A reader has reached its end.
     is_spent: bool,
 }
 
 enum State {
     Loading(Vec<Waker>),
-    Ready { item: Item, _charged: Bytes },
+    Ready { item: Item, since: Instant, _charged: Bytes },
     Failed(CloudError),
 }
 
 impl Entry {
     fn is_evictable(&self, now: Instant) -> bool {
         !matches!(self.state, State::Loading(_)) && (self.is_spent || now >= self.used + GRACE)
+    }
+
+    /// Whether it is a chunk that gives way to one that a reader waits for.
+    fn gives_way(&self, now: Instant) -> bool {
+        let State::Ready { since, .. } = self.state else { return false };
+        self.weight > 0 && (!self.is_asked_for || now >= since + LEASE)
     }
 }
 
@@ -120,13 +129,16 @@ impl Cache {
                     && !self.budget.is_pressed())
             {
                 let state = State::Loading(waker.into_iter().cloned().collect());
-                let entry = Entry { state, held: 0, weight, used: now, is_spent: false };
+                let is_asked_for = waker.is_some();
+                let entry =
+                    Entry { state, held: 0, weight, used: now, is_asked_for, is_spent: false };
                 entries.insert(key, entry);
                 drop(entries);
                 self.runtime.spawn(Arc::clone(self).download(shelf.clone(), part, weight, decode));
             }
             return Poll::Pending;
         };
+        entry.is_asked_for |= waker.is_some();
         match &mut entry.state {
             State::Loading(wakers) => {
                 let new = waker.filter(|new| !wakers.iter().any(|it| it.will_wake(new)));
@@ -176,12 +188,12 @@ impl Cache {
             let bytes = charge.pin(bytes);
             let item = decode(bytes.clone());
             let item = item.ok_or_else(|| CloudError::Damaged(shelf.key(part.object)))?;
-            Ok(State::Ready { item: Arc::new(item), _charged: bytes })
+            Ok(State::Ready { item: Arc::new(item), since: Instant::now(), _charged: bytes })
         });
         let state = loaded.unwrap_or_else(State::Failed);
         let mut entries = self.entries.lock();
         if part.chunk.is_none() {
-            self.make_room(&mut entries, held);
+            self.make_room(&mut entries, held, false);
         }
         let Some(entry) = entries.get_mut(&key) else { return };
         (entry.held, entry.used, entry.is_spent) = (held, Instant::now(), false);
@@ -195,7 +207,8 @@ impl Cache {
     /// Takes room for a chunk, if there is any. One alone always gets it, so that reading goes on.
     fn admit(&self, key: Key, weight: usize, charge: &mut Charge) -> bool {
         let (mut entries, now) = (self.entries.lock(), Instant::now());
-        if !(self.make_room(&mut entries, weight) && charge.try_grow(weight)) {
+        let is_awaited = entries.get(&key).is_some_and(|it| it.is_asked_for);
+        if !(self.make_room(&mut entries, weight, is_awaited) && charge.try_grow(weight)) {
             if entries.values().any(|it| it.weight > 0 && it.held > 0 && !it.is_evictable(now)) {
                 return false;
             }
@@ -206,12 +219,22 @@ impl Cache {
     }
 
     /// Says whether `bytes` fit now.
-    fn make_room(&self, entries: &mut BTreeMap<Key, Entry>, bytes: usize) -> bool {
+    fn make_room(
+        &self,
+        entries: &mut BTreeMap<Key, Entry>,
+        bytes: usize,
+        is_awaited: bool,
+    ) -> bool {
         let mut held: usize = entries.values().map(|it| it.held).sum();
         let now = Instant::now();
         while held + bytes > self.capacity {
-            let evictable = entries.iter().filter(|(_, it)| it.is_evictable(now));
-            let next = evictable.min_by_key(|(_, it)| (!it.is_spent, it.used)).map(|(key, _)| *key);
+            let may_go = |it: &Entry| it.is_evictable(now) || (is_awaited && it.gives_way(now));
+            let worth = |it: &Entry| {
+                let is_in_use = !it.is_evictable(now);
+                (!it.is_spent, is_in_use, is_in_use && it.is_asked_for, it.used)
+            };
+            let candidates = entries.iter().filter(|(_, it)| may_go(it));
+            let next = candidates.min_by_key(|(_, it)| worth(it)).map(|(key, _)| *key);
             let Some(evicted) = next.and_then(|key| entries.remove(&key)) else { return false };
             held -= evicted.held;
         }

@@ -2,7 +2,8 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use millrace_budget::Budget;
 use millrace_log::Read;
@@ -14,7 +15,10 @@ use millrace_wire::{
 use object_store::ObjectStore;
 use object_store::memory::InMemory;
 use tokio::runtime::Handle;
+use tokio::time::{Instant, sleep, timeout};
 
+use crate::cache::Part;
+use crate::shelf::Kind;
 use crate::*;
 
 const SEGMENTS: i64 = 150;
@@ -89,11 +93,47 @@ async fn every_offset_time_and_epoch_is_found_within_the_caches_share_of_memory(
         assert_eq!(filled.read(offset).await, Ok(Offset(offset)));
         let found = filled.ask(|it| it.find_time(Timestamp(offset), Offset(0)..Offset(1000))).await;
         assert_eq!(found.unwrap().unwrap().offset, Offset(offset));
-        tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        sleep(Duration::from_millis(500)).await;
         assert!(filled.budget.used() <= filled.budget.limit() / 4);
     }
     assert_eq!(filled.read(2 * SEGMENTS).await, Err(CloudError::Gap(Offset(2 * SEGMENTS))));
     assert_eq!(filled.manifest.end_of_epoch(LeaderEpoch(0)), Some((LeaderEpoch(0), Offset(200))));
+}
+
+/// How long a reader waits for room, while others keep polling as many chunks as the cache takes.
+async fn wait_beside_slow_readers(are_asked_for: bool) -> Duration {
+    let filled = Filled::new().await;
+    let (cache, shelf) = (&filled.cache, &filled.shelf);
+    let part = |number, eighths: usize| Part {
+        object: (Kind::Segment, name(0, number)),
+        from: 0,
+        chunk: Some((1, eighths * filled.budget.limit() / 64)),
+    };
+    let slow = async {
+        loop {
+            for number in 0..7 {
+                let waker = are_asked_for.then_some(Waker::noop());
+                let _ = cache.poll(shelf, part(number, 1), waker, Some);
+            }
+            sleep(Duration::from_millis(400)).await;
+        }
+    };
+    let newcomer = async {
+        sleep(Duration::from_secs(1)).await;
+        let began = Instant::now();
+        poll_fn(|it| cache.poll(shelf, part(7, 2), Some(it.waker()), Some)).await.unwrap();
+        began.elapsed()
+    };
+    tokio::select! {
+        waited = timeout(Duration::from_secs(60), newcomer) => waited.unwrap(),
+        never = slow => never,
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_is_read_ahead_gives_way_at_once_and_a_slow_readers_chunk_after_its_lease() {
+    assert_eq!(wait_beside_slow_readers(false).await, Duration::ZERO);
+    assert_eq!(wait_beside_slow_readers(true).await.as_secs(), 4);
 }
 
 #[tokio::test]
