@@ -39,7 +39,9 @@ impl Reading {
     /// Up to `len` bytes, and fewer at the end of the file.
     pub(crate) fn read(&self, file: &File, position: u64, len: usize) -> io::Result<Vec<u8>> {
         let len = file.metadata()?.len().saturating_sub(position).min(len as u64);
-        if len >= LONG_BYTES && !page_cache::has(file, position + len - 1) {
+        // A direct write leaves its last part of a block in the page cache, so the end alone proves nothing.
+        let is_cached = || [len - 1, len / 2].iter().all(|at| page_cache::has(file, position + at));
+        if len >= LONG_BYTES && !is_cached() {
             self.load(file, position..position + len);
         }
         let mut bytes = Vec::with_capacity(len as usize);
