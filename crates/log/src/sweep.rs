@@ -27,7 +27,8 @@ const PRESSED_PAUSE: Duration = Duration::from_millis(5);
 const EARLY_PAUSE: Duration = Duration::from_millis(10);
 
 /// Syncs wait behind a sweep's writes. So under a light load, where that wait is most of the slowest
-/// latencies, partitions are swept early and one at a time, and a sweep of all is never due.
+/// latencies, partitions are swept early and one at a time. With up to a few hundred busy partitions,
+/// a sweep of all is then never due.
 #[derive(Default)]
 pub(crate) struct EarlySweep {
     partition: Option<PartitionId>,

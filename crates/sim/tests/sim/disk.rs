@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use millrace_disk::{BLOCK, Disk, FileDisk, Op, path};
+use millrace_disk::{BLOCK, Disk, FileDisk, Op, Outcome, path};
 use millrace_sim::{Fault, Random, SimDisk, Traffic, run, seeds};
 use rand::{RngExt, SeedableRng};
 
@@ -212,7 +212,11 @@ fn without_faults_it_answers_as_the_real_disk_does() {
     let answers = |disk: Arc<dyn Disk>, seed| {
         let mut random = Random::seed_from_u64(seed);
         let mut answer = || {
-            let outcome = run(async { disk.submit(vec![any_op(&mut random)]).await });
+            let mut outcome = run(async { disk.submit(vec![any_op(&mut random)]).await });
+            // Only the real disk has a file to give.
+            if let Ok([Outcome::Read(excerpt)]) = outcome.as_deref_mut() {
+                excerpt.file = None;
+            }
             format!("{:?}", outcome.map_err(|error| error.source.kind()))
         };
         (0..200).map(|_| answer()).collect::<Vec<_>>()

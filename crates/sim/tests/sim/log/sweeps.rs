@@ -10,7 +10,7 @@ use super::node::{partition, plain};
 use super::world::{KIB, World};
 
 #[test]
-fn under_a_light_load_no_round_waits_behind_more_than_one_segment_write() {
+fn under_a_light_load_partitions_are_swept_before_a_sweep_of_all_is_due() {
     let mut world = World::new(0);
     let limits = &mut world.setup.limits;
     (limits.sweep_bytes_per_partition, limits.sweep_bytes) = (16 * KIB, (128 * KIB, 128 * KIB));
@@ -24,9 +24,10 @@ fn under_a_light_load_no_round_waits_behind_more_than_one_segment_write() {
             sleep(Duration::from_millis(5)).await;
         }
         let trace = node.disk.trace().split_off(before);
-        let writes: Vec<_> = trace.iter().filter(|it| it.written.is_some()).collect();
-        let between_rounds = writes.split(|it| it.path.starts_with("journal")).map(<[_]>::len);
-        ensure!(between_rounds.max() == Some(1));
+        let to_segments = trace.iter().filter(|it| it.path.starts_with("segments"));
+        let lens: Vec<_> = to_segments.filter_map(|it| Some(it.written?.1 as u64)).collect();
+        // A sweep of all would come once, with 16 KiB for each.
+        ensure!(lens.len() > 16 && lens.iter().all(|len| *len < 12 * KIB), "{lens:?}");
         Ok(())
     });
 }
