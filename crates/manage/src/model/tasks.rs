@@ -164,3 +164,18 @@ pub struct TaskPage {
     pub tasks: Vec<Task>,
     pub next_page_token: Option<String>,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_move_that_keeps_its_replicas_says_who_leads_again() {
+        let remark = |to: [i32; 2]| {
+            let (topic, from) = ("orders".into(), vec![2, 1]);
+            PlannedMove { topic, partition: 0, from, to: to.into(), bytes: 0 }.remark()
+        };
+        assert_eq!(remark([2, 1]).as_deref(), Some(" (2 leads again)"));
+        assert_eq!([remark([1, 2]), remark([2, 3])], [None, None]);
+    }
+}
