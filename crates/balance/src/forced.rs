@@ -1,6 +1,8 @@
 //! The moves that must be made, whatever they do to the load. Each goes to the emptiest rack, and
 //! there to the host that has the least of what the partition brings.
 
+use std::sync::Arc;
+
 use millrace_wire::TopicId;
 
 use crate::board::Board;
@@ -15,7 +17,7 @@ impl Board<'_> {
                 let (placed, mut seats) = (self.pieces[at].placed, self.pieces[at].seats.clone());
                 let is_surplus = seats.len() > hosts;
                 if is_surplus && !(placed.is_elastic && hosts > 0) {
-                    return Err(Obstacle::TooFewHosts { replicas: seats.len(), hosts });
+                    return Err(self.too_few_hosts(at, seats.len()));
                 } else if placed.is_pinned {
                     break;
                 }
@@ -51,12 +53,13 @@ impl Board<'_> {
 
     pub fn resize(&mut self, topics: &[TopicId], replicas: usize) -> Result<(), Obstacle> {
         let hosts = self.staying();
-        if replicas > hosts {
-            return Err(Obstacle::TooFewHosts { replicas, hosts });
-        }
         for at in 0..self.pieces.len() {
             let placed = self.pieces[at].placed;
-            if placed.is_pinned || !topics.contains(&placed.id.topic) {
+            if !topics.contains(&placed.id.topic) {
+                continue;
+            } else if replicas > hosts {
+                return Err(self.too_few_hosts(at, replicas));
+            } else if placed.is_pinned {
                 continue;
             }
             while self.pieces[at].seats.len() != replicas.max(1) {
@@ -74,6 +77,11 @@ impl Board<'_> {
 
     fn staying(&self) -> usize {
         self.hosts.iter().filter(|host| host.state != HostState::Leaving).count()
+    }
+
+    fn too_few_hosts(&self, at: usize, replicas: usize) -> Obstacle {
+        let topic = Arc::clone(&self.pieces[at].placed.topic_name);
+        Obstacle::TooFewHosts { topic, replicas, hosts: self.staying() }
     }
 
     /// The best host for `slot`, which may be one past the last.
@@ -94,9 +102,7 @@ impl Board<'_> {
                 // It may have room when it is back.
                 (_, Some((_, host))) => Obstacle::Down(host.id),
                 (Some(_), None) => Obstacle::NoRoom(piece.placed.bytes),
-                (None, None) => {
-                    Obstacle::TooFewHosts { replicas: piece.seats.len(), hosts: self.staying() }
-                }
+                (None, None) => self.too_few_hosts(at, piece.seats.len()),
             }
         })
     }

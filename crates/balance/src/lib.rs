@@ -14,6 +14,8 @@ mod forced;
 mod load;
 mod search;
 
+use std::sync::Arc;
+
 use millrace_metadata::{Replicas, Step};
 use millrace_wire::{NodeId, PartitionId, TopicId};
 
@@ -48,6 +50,8 @@ pub enum HostState {
 #[derive(Clone, Debug)]
 pub struct Placed {
     pub id: PartitionId,
+    /// The topic whose replication factor it follows.
+    pub topic_name: Arc<str>,
     /// The preferred leader comes first.
     pub replicas: Replicas,
     pub leader: Option<NodeId>,
@@ -96,9 +100,9 @@ pub struct Burden {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Obstacle {
     #[error(
-        "a topic would have {replicas} replica(s) on {hosts} node(s): add a node, or lower its replication factor"
+        "topic '{topic}' would have {replicas} replica(s) on {hosts} node(s): add a node, or lower its replication factor"
     )]
-    TooFewHosts { replicas: usize, hosts: usize },
+    TooFewHosts { topic: Arc<str>, replicas: usize, hosts: usize },
     #[error("node {0} is down or does not answer: start it, or remove it")]
     Down(NodeId),
     #[error("no node has room for a replica of {0} bytes: add a node, or free some space")]

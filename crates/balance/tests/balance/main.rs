@@ -25,6 +25,7 @@ fn add(layout: &mut Layout, replicas: &[i32], bytes_per_second: f64, bytes: u64)
     let index = PartitionIndex(layout.partitions.len() as i32);
     layout.partitions.push(Placed {
         id: PartitionId { topic: TopicId::default(), index },
+        topic_name: "orders".into(),
         leader: Some(replicas[0]),
         isr: replicas.clone(),
         replicas,

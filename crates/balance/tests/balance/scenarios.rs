@@ -74,10 +74,9 @@ fn replicas_that_share_a_rack_are_parted() {
 #[test]
 fn what_cannot_be_done_safely_is_refused() {
     let (mut layout, drain) = (grown("abcd", [MB; 3]), Aim::Drain(NodeId(1)));
-    assert_eq!(
-        plan(&layout, &resize(5)).err(),
-        Some(Obstacle::TooFewHosts { replicas: 5, hosts: 4 })
-    );
+    let too_few =
+        |replicas, hosts| Obstacle::TooFewHosts { topic: "orders".into(), replicas, hosts };
+    assert_eq!(plan(&layout, &resize(5)).err(), Some(too_few(5, 4)));
     layout.hosts[0].state = HostState::Leaving;
     layout.hosts[3].room_bytes = 2_500_000_000;
     assert_eq!(plan(&layout, &drain).err(), Some(Obstacle::NoRoom(1_000_000_000)));
@@ -85,7 +84,7 @@ fn what_cannot_be_done_safely_is_refused() {
     assert_eq!(plan(&layout, &drain).err(), Some(Obstacle::Down(NodeId(4))));
     assert_eq!(plan(&layout, &Aim::Rebalance).err(), Some(Obstacle::Down(NodeId(4))));
     layout.hosts[3].state = HostState::Leaving;
-    assert_eq!(plan(&layout, &drain).err(), Some(Obstacle::TooFewHosts { replicas: 3, hosts: 2 }));
+    assert_eq!(plan(&layout, &drain).err(), Some(too_few(3, 2)));
 
     layout.partitions.iter_mut().for_each(|it| it.is_elastic = true);
     pursue(&mut layout, &drain);

@@ -47,11 +47,13 @@ impl Broker {
 fn layout(image: &Image, overview: &Overview) -> Layout {
     let mut partitions = Vec::with_capacity(image.partition_count());
     for topic in image.topics() {
+        let name = topic.inlet_for().map_or_else(|| Arc::clone(&topic.name), Arc::from);
         partitions.extend(topic.placed().map(|(id, partition)| {
             let moving = image.moves().reassignment(id);
             let stats = overview.partitions.get(&id).cloned().unwrap_or_default();
             Placed {
                 id,
+                topic_name: Arc::clone(&name),
                 replicas: moving.map_or(&partition.replicas, |it| &it.target).clone(),
                 leader: partition.leader,
                 isr: partition.isr.clone(),
