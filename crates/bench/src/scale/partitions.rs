@@ -5,12 +5,12 @@ use std::ops::ControlFlow;
 
 use anyhow::{Result, ensure};
 use kafka_protocol::messages::MetadataRequest;
-use millrace_harness::{Node, batch_of};
+use millrace_harness::{Client, Node, batch_of};
 
 use super::steps::Run;
 use crate::many::{self, PER_REQUEST, Place};
 
-const SMALL_TOPICS: usize = 20;
+const OTHER_TOPICS: usize = 100;
 
 pub(super) fn measure(run: &mut Run, topics: usize, partitions: usize) -> Result<()> {
     let names: Vec<_> = (0..topics).map(|number| format!("topic-{number}")).collect();
@@ -28,12 +28,11 @@ pub(super) fn measure(run: &mut Run, topics: usize, partitions: usize) -> Result
     })?;
     run.restart(serves)?;
     run.rest()?;
-    run.fixed_step("create and delete 20 other topics", |node| {
+    let others: Vec<_> = (0..OTHER_TOPICS).map(|number| format!("other-{number}")).collect();
+    others.iter().try_for_each(|group| many::await_coordinator(&mut run.node.client(), group))?;
+    run.fixed_step("create, use and delete 100 other topics", |node| {
         let mut client = node.client();
-        (0..SMALL_TOPICS).try_for_each(|number| {
-            let created = many::create(&mut client, &[format!("small-{number}")], 1)?;
-            many::delete(&mut client, &created)
-        })
+        others.iter().try_for_each(|name| live_briefly(&mut client, name))
     })?;
     run.step("write to each again", |node| write(node, &places, 1))?;
     run.crash(serves)?;
@@ -48,6 +47,18 @@ pub(super) fn measure(run: &mut Run, topics: usize, partitions: usize) -> Result
             })
         })
     })
+}
+
+/// A topic's whole life, with a group of the same name.
+fn live_briefly(client: &mut Client, name: &str) -> Result<()> {
+    let created = many::create(client, &[name.to_owned()], 1)?;
+    ensure!(client.partitions(name).len() == 1, "Metadata lacks the partition of {name}");
+    ensure!(client.produce(&created[0], 0, &["x"]) == 0, "a wrong offset");
+    let joined = client.try_call(1, &many::join(name, name))?;
+    ensure!(many::assigned(&joined)? == 1, "a member lacks its partition");
+    many::accepted(client.try_call(1, &many::heartbeat(name, -1))?.error_code)?;
+    many::committed(&client.try_call(9, &many::commit(name, name, 1, 1))?)?;
+    many::delete(client, &created)
 }
 
 fn value(&(topic, index): &Place, offset: i64) -> String {
