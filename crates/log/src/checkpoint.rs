@@ -83,10 +83,9 @@ impl Log {
             state.replay_from = state.journal.next_round;
             state.bytes_since_checkpoint = 0;
             for id in &state.changed {
-                state
-                    .partitions
-                    .entry(*id)
-                    .and_modify(|partition| partition.listed.changed = false);
+                if let Some(partition) = state.partitions.get_mut(id) {
+                    partition.listed.changed = false;
+                }
             }
             (take(&mut state.changed), state.replay_from)
         };

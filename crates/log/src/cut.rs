@@ -95,7 +95,9 @@ impl Log {
     pub(crate) fn set_frozen(&self, ids: &[PartitionId], frozen: bool) {
         let mut state = self.state.lock();
         for &id in ids {
-            state.partitions.entry(id).and_modify(|partition| partition.frozen = frozen);
+            if let Some(partition) = state.partitions.get_mut(&id) {
+                partition.frozen = frozen;
+            }
         }
     }
 

@@ -53,6 +53,7 @@ mod segment_reader;
 mod space;
 mod standing;
 mod sweep;
+mod table;
 mod tail;
 mod tiered;
 mod time_lookup;

@@ -10,6 +10,7 @@ use crate::catalog::Catalog;
 use crate::log::State;
 use crate::partition::{Partition, Record};
 use crate::segment::{SEGMENTS, owner_of, topic_directory};
+use crate::table::Partitions;
 use crate::{Log, LogConfig, LogError};
 
 impl Log {
@@ -72,10 +73,8 @@ impl Log {
             created.iter().map(|new| (new.id, Some(new.encode()))).collect(),
         )
         .await?;
-        self.state
-            .lock()
-            .partitions
-            .extend(created.into_iter().map(|partition| (partition.id, partition)));
+        let partitions = &mut self.state.lock().partitions;
+        created.into_iter().for_each(|partition| partitions.insert(partition));
         Ok(())
     }
 
@@ -115,11 +114,12 @@ impl Log {
         topics: BTreeSet<TopicId>,
     ) -> Result<(), LogError> {
         if let Some(overlay) = &self.overlay {
-            let is_here = self.partitions().iter().any(|id| topics.contains(&id.topic));
+            let is_here = topics.iter().any(|topic| self.has_topic(*topic));
             return if is_here { Err(self.fail(overlay.cause.clone().into())) } else { Ok(()) };
         }
         self.detach(|log| async move {
-            let ids = log.freeze(|id| topics.contains(&id.topic));
+            let ids =
+                log.freeze(|all| topics.iter().flat_map(|topic| all.of_topic(*topic)).collect());
             {
                 let _reshaping = log.reshaping.lock().await;
                 log.discard(&mut *log.catalog.lock().await, &ids).await?;
@@ -138,13 +138,13 @@ impl Log {
         doomed: BTreeSet<PartitionId>,
     ) -> Result<(), LogError> {
         self.detach(|log| async move {
-            let ids = log.freeze(|id| doomed.contains(&id));
+            let ids = log
+                .freeze(|all| doomed.iter().copied().filter(|id| all.contains_key(id)).collect());
             let _reshaping = log.reshaping.lock().await;
             let catalog = &mut *log.catalog.lock().await;
             log.discard(catalog, &ids).await?;
-            let in_use: BTreeSet<_> = log.partitions().into_iter().map(|id| id.topic).collect();
             let (kept, emptied) =
-                doomed.iter().map(|id| id.topic).partition(|topic| in_use.contains(topic));
+                doomed.iter().map(|id| id.topic).partition(|topic| log.has_topic(*topic));
             let is_doomed = |topic, name: &str| {
                 owner_of(name).is_some_and(|index| doomed.contains(&PartitionId { topic, index }))
             };
@@ -155,19 +155,20 @@ impl Log {
         .await
     }
 
+    pub(crate) fn has_topic(&self, topic: TopicId) -> bool {
+        self.state.lock().partitions.has_topic(topic)
+    }
+
+    /// Removes the topics' directories, of which some may be gone already.
     pub(crate) async fn remove_topic_files(
         &self,
-        mut topics: BTreeSet<TopicId>,
+        topics: BTreeSet<TopicId>,
     ) -> Result<(), LogError> {
         if topics.is_empty() {
             return Ok(());
         }
-        let present = self.watch(self.disk.list(&path(SEGMENTS))).await?;
-        topics.retain(|topic| present.binary_search(&topic.to_string()).is_ok());
-        if topics.is_empty() {
-            return Ok(());
-        }
-        self.remove_files_of(topics.clone(), |_, _| true).await?;
+        let emptied = self.unlink(&topics, |_, _| true).await?;
+        self.sync_topic_directories(emptied).await?;
         let removals = topics.into_iter().map(|topic| vec![Op::Remove(topic_directory(topic))]);
         self.write_side_by_side(removals).await?;
         self.write(vec![Op::SyncDir(path(SEGMENTS))]).await
@@ -179,26 +180,37 @@ impl Log {
         topics: BTreeSet<TopicId>,
         is_doomed: impl Fn(TopicId, &str) -> bool,
     ) -> Result<(), LogError> {
-        let mut removals = Vec::new();
-        for &topic in &topics {
-            let directory = topic_directory(topic);
-            let names = self.watch(self.disk.list(&directory)).await?;
-            let doomed = names.iter().filter(|name| is_doomed(topic, name));
-            removals.extend(doomed.map(|name| vec![Op::Remove(path(directory.join(name)))]));
-        }
-        self.write_side_by_side(removals).await?;
+        self.unlink(&topics, is_doomed).await?;
         self.sync_topic_directories(topics).await
     }
 
+    /// Removes the chosen files without a sync, and returns the topics that had any.
+    async fn unlink(
+        &self,
+        topics: &BTreeSet<TopicId>,
+        is_doomed: impl Fn(TopicId, &str) -> bool,
+    ) -> Result<BTreeSet<TopicId>, LogError> {
+        let (mut removals, mut touched) = (Vec::new(), BTreeSet::new());
+        for &topic in topics {
+            let directory = topic_directory(topic);
+            let names = self.watch(self.disk.list(&directory)).await?;
+            for name in names.iter().filter(|name| is_doomed(topic, name)) {
+                removals.push(vec![Op::Remove(path(directory.join(name)))]);
+                touched.insert(topic);
+            }
+        }
+        self.write_side_by_side(removals).await?;
+        Ok(touched)
+    }
+
     /// Stops appends to the chosen partitions, and returns those.
-    fn freeze(&self, is_chosen: impl Fn(PartitionId) -> bool) -> Vec<PartitionId> {
-        let mut state = self.state.lock();
-        let chosen = state.partitions.values_mut().filter(|it| is_chosen(it.id));
-        let freeze = |partition: &mut Box<Partition>| {
-            partition.frozen = true;
-            partition.id
-        };
-        chosen.map(freeze).collect()
+    fn freeze(&self, choose: impl FnOnce(&Partitions) -> Vec<PartitionId>) -> Vec<PartitionId> {
+        let partitions = &mut self.state.lock().partitions;
+        let chosen = choose(partitions);
+        for id in &chosen {
+            partitions.get_mut(id).expect("it was chosen under this lock").frozen = true;
+        }
+        chosen
     }
 
     /// Takes frozen partitions out of the catalog and of memory. Nothing writes their files afterwards.

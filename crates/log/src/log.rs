@@ -22,6 +22,7 @@ use crate::producers::Census;
 use crate::segment::SegmentName;
 use crate::space::Space;
 use crate::sweep::EarlySweep;
+use crate::table::Partitions;
 use crate::{Damage, LogError, Options, Transit};
 
 /// Lists of operations that one job keeps on the disk at once.
@@ -57,9 +58,6 @@ pub(crate) struct Wakeups {
     pub round_done: Notify,
     pub damage: Notify,
 }
-
-/// The hash has a fixed seed, so that one simulation seed gives one order. Clients do not choose the keys.
-pub(crate) type Partitions = HashMap<PartitionId, Box<Partition>, FixedState>;
 
 #[derive(Default)]
 pub(crate) struct State {

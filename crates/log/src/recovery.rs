@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use millrace_disk::{Disk, Op, path};
-use millrace_wire::PartitionId;
+use millrace_wire::{PartitionId, TopicId};
 
 use crate::catalog::{Changes, Head, Loaded, Records};
 use crate::journal::{Inventory, JOURNAL, Ring, copies, files, scan};
-use crate::log::{Partitions, State};
+use crate::log::State;
 use crate::overlay::Overlay;
 use crate::partition::{Partition, Record};
 use crate::segment::{SEGMENTS, topic_directory};
+use crate::table::Partitions;
 use crate::{Damage, Log, LogConfig, LogError, Options};
 
 /// What opening found. All of it is logged too.
@@ -48,11 +49,12 @@ impl Log {
     ) -> Result<(Arc<Self>, Recovered), LogError> {
         let loaded = Loaded::read(&*disk).await?;
         let journal_files = disk.list(&path(JOURNAL)).await?;
-        if loaded.is_new()
-            && !(journal_files.is_empty() && disk.list(&path(SEGMENTS)).await?.is_empty())
-        {
+        let topics = disk.list(&path(SEGMENTS)).await?;
+        if loaded.is_new() && !(journal_files.is_empty() && topics.is_empty()) {
             return Err(LogError::CatalogLost(disk.root().to_owned()));
         }
+        let is_here = |topic: &TopicId| topics.binary_search(&topic.to_string()).is_ok();
+        let removed = options.removed_topics.iter().copied().filter(is_here).collect();
         let log = Arc::new(Self {
             state: State {
                 journal: Ring::new(options.limits.journal_file_bytes, &journal_files),
@@ -73,7 +75,7 @@ impl Log {
 
         // First of all free what can be freed, since recovery may need the space.
         log.give_up_reserve().await?;
-        log.remove_topic_files(log.options.removed_topics.iter().copied().collect()).await?;
+        log.remove_topic_files(removed).await?;
         let (mut catalog, records) = log.watch(loaded.secure(&*log.disk)).await?;
         let mut partitions = log.load_partitions(records.clone()).await?;
         log.find_missing_segments(&mut partitions).await?;
@@ -119,7 +121,8 @@ impl Log {
             let state = &mut *log.state.lock();
             state.next_generation = last_generation;
             state.space.catalog_bytes = catalog.bytes();
-            for (id, mut partition) in partitions {
+            for mut partition in partitions.into_values() {
+                let id = partition.id;
                 if let Some(damage) = &partition.stored.damage {
                     tracing::error!("partition {id} takes no writes: {damage}");
                     recovered.damaged.push((id, damage.clone()));
@@ -129,10 +132,11 @@ impl Log {
                 }
                 state.space.take(partition.bytes());
                 state.producers += partition.stored.census();
-                state.partitions.insert(
+                state.partitions.insert(Box::new(Partition::at_rest(
                     id,
-                    Box::new(Partition::at_rest(id, partition.stored, partition.config)),
-                );
+                    partition.stored,
+                    partition.config,
+                )));
             }
         }
         *log.catalog.lock().await = catalog;
@@ -151,7 +155,7 @@ impl Log {
             let mut partition = Partition::at_rest(id, stored, Arc::clone(&config));
             let (removals, _) = partition.take_doomed(&partition.cut());
             doomed.push((id, removals));
-            partitions.insert(id, Box::new(partition));
+            partitions.insert(Box::new(partition));
         }
         self.remove_files(doomed).await?;
         Ok(partitions)

@@ -10,10 +10,10 @@ use millrace_disk::{FilePath, Op};
 use millrace_wire::{Offset, PartitionId, Timestamp};
 
 use crate::journal::{JOURNAL, Scanned};
-use crate::log::Partitions;
 use crate::partition::Partition;
 use crate::segment::SegmentName;
 use crate::segment_reader::SegmentReader;
+use crate::table::Partitions;
 use crate::{Damage, Log, LogError, ReadError};
 
 /// Replayed bytes that are gathered before they are written.

@@ -211,7 +211,7 @@ impl Log {
             let hollow = Box::new(Partition::at_rest(id, stored, Arc::default()));
             log.commit_catalog(catalog, vec![(id, Some(hollow.encode()))]).await?;
             log.let_go(&[id]).await?;
-            log.state.lock().partitions.insert(id, hollow);
+            log.state.lock().partitions.insert(hollow);
             Ok(())
         })
         .await
@@ -233,7 +233,7 @@ impl Log {
                 .await?;
             let catalog = &mut *log.catalog.lock().await;
             log.discard(catalog, &[id]).await?;
-            if log.partitions().iter().all(|other| other.topic != id.topic) {
+            if !log.has_topic(id.topic) {
                 log.remove_topic_files([id.topic].into()).await?;
             }
             log.measure_space().await
@@ -279,7 +279,7 @@ impl Log {
             let state = &mut *self.state.lock();
             state.space.take(copy.bytes());
             state.producers += copy.stored.census();
-            state.partitions.insert(copy.id, copy);
+            state.partitions.insert(copy);
         }
         Ok(self.measure_space().await?)
     }

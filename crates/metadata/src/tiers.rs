@@ -146,8 +146,8 @@ impl Tiers {
     }
 
     pub(crate) fn forget_topic(&mut self, topic: TopicId) {
-        let id = |index| PartitionId { topic, index: PartitionIndex(index) };
-        let own: Vec<_> = self.partitions.range(id(0)..=id(i32::MAX)).map(|(id, _)| *id).collect();
+        let own: Vec<_> =
+            self.partitions.range(PartitionId::all_of(topic)).map(|(id, _)| *id).collect();
         for id in own {
             self.partitions.remove(&id);
         }

@@ -1,7 +1,7 @@
 //! Offsets, epochs and ids as types of their own, so that swapping two does not compile.
 
 use std::fmt;
-use std::ops::{Add, Sub};
+use std::ops::{Add, RangeInclusive, Sub};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -55,6 +55,14 @@ id!(
 pub struct PartitionId {
     pub topic: TopicId,
     pub index: PartitionIndex,
+}
+
+impl PartitionId {
+    /// Where a topic's partitions are in an ordered collection.
+    pub fn all_of(topic: TopicId) -> RangeInclusive<Self> {
+        let at = |index| Self { topic, index: PartitionIndex(index) };
+        at(i32::MIN)..=at(i32::MAX)
+    }
 }
 
 impl fmt::Display for PartitionId {

@@ -21,7 +21,7 @@ use millrace_budget::Budget;
 use millrace_cloud::{Cache, CloudError, Shelf, Store};
 use millrace_metadata::Image;
 use millrace_settings::Settings;
-use millrace_wire::{LeaderEpoch, PartitionId, TopicId};
+use millrace_wire::{LeaderEpoch, PartitionId};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
@@ -134,9 +134,8 @@ impl Broker {
         let mut keepers = Keepers::new();
         loop {
             let image = Arc::clone(&images.borrow_and_update());
-            let gone: Vec<TopicId> = image.topics_gone_since(&before).collect();
-            if !gone.is_empty() {
-                keepers.retain(|id, _| !gone.contains(&id.topic));
+            for topic in image.topics_gone_since(&before) {
+                keepers.extract_if(PartitionId::all_of(topic), |_, _| true).for_each(drop);
             }
             for topic in image.topics_changed_since(&before).filter(|topic| topic.is_tiered()) {
                 for (id, placement) in topic.partitions_with_ids() {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use millrace_access::{Operation, Resource};
 use millrace_coordinator::Start;
 use millrace_metadata::{Image, Topic};
-use millrace_wire::{NodeId, Offset, PartitionId, PartitionIndex, TopicId};
+use millrace_wire::{NodeId, Offset, PartitionId, TopicId};
 
 use super::{Certificate, DirectoryStats, Focus, GroupStats, NodeReport, Question, Rates, Reply};
 use crate::{Broker, Caller};
@@ -107,9 +107,7 @@ impl Overview {
         &self,
         topic: TopicId,
     ) -> impl Iterator<Item = (&PartitionId, &PartitionStats)> {
-        let [first, last] =
-            [0, i32::MAX].map(|index| PartitionId { topic, index: PartitionIndex(index) });
-        self.partitions.range(first..=last)
+        self.partitions.range(PartitionId::all_of(topic))
     }
 
     pub fn topic(&self, id: TopicId) -> TopicStats {

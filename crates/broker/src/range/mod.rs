@@ -18,7 +18,7 @@ use std::sync::Arc;
 use millrace_metadata::{Image, Partitioning, Topic};
 use millrace_range::{Overload, Traffic};
 use millrace_replica::Refusal;
-use millrace_wire::{LeaderEpoch, Offset, PartitionId, PartitionIndex, TopicId};
+use millrace_wire::{LeaderEpoch, Offset, PartitionId, TopicId};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, watch};
@@ -92,11 +92,9 @@ impl Broker {
         loop {
             let image = Arc::clone(&images.borrow_and_update());
             for topic in image.topics_gone_since(&before) {
-                let [first, last] =
-                    [0, i32::MAX].map(|index| PartitionId { topic, index: PartitionIndex(index) });
                 let mut lanes = self.ranges.lanes.lock();
                 lanes
-                    .extract_if(first..=last, |_, _| true)
+                    .extract_if(PartitionId::all_of(topic), |_, _| true)
                     .for_each(|(_, lane)| lane.ended.cancel());
             }
             image.topics_changed_since(&before).for_each(|topic| self.follow_inlet(topic));

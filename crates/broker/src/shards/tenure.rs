@@ -42,7 +42,7 @@ async fn watch_deletions<M: Machine>(broker: &Broker, shards: &[Shard<M>]) {
     let mut before = broker.image();
     while images.changed().await.is_ok() {
         let mut image = broker.image();
-        if before.topics().any(|topic| image.topic_by_id(topic.id).is_none()) {
+        if image.topics_gone_since(&before).next().is_some() {
             sleep(FORGET_PAUSE).await;
             image = broker.image();
             shards.iter().for_each(|shard| shard.forget_deleted_topics(broker));

@@ -53,6 +53,8 @@ impl<'a> Lease<'a> {
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        self.log.state.lock().partitions.entry(self.id).and_modify(|it| it.leased = false);
+        if let Some(partition) = self.log.state.lock().partitions.get_mut(&self.id) {
+            partition.leased = false;
+        }
     }
 }

@@ -12,9 +12,9 @@ use millrace_disk::{FilePath, Op, path};
 use millrace_wire::{BatchHeader, Offset, PartitionId, ProducerId, crc32c};
 use serde::{Deserialize, Serialize};
 
-use crate::log::Partitions;
 use crate::partition::Partition;
 use crate::segment::topic_directory;
+use crate::table::Partitions;
 use crate::{Log, LogError, ReadError};
 
 /// The producer's batches from `first` up to `marker` do not count.
