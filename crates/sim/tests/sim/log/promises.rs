@@ -175,15 +175,17 @@ fn the_first_part_of_a_long_batch_leaves_no_file_behind() -> Result<()> {
 }
 
 #[test]
-fn rule_3_removing_many_topics_lists_them_once_and_holds_up_no_new_one() {
+fn rule_3_removing_topics_lists_only_their_own_files_and_holds_up_no_new_one() {
     World::new(0).live(async |node| {
         let doomed = Vec::from_iter((2..10).map(|topic| partition(topic, 0)));
-        node.create(&doomed, plain()).await?;
+        // The first has no directory here.
+        node.create(&doomed[1..], plain()).await?;
         let listings = Arc::new(AtomicUsize::new(0));
         let counted = Arc::clone(&listings);
         node.disk.inject(move |op| {
             let Op::List(directory) = op else { return None };
-            counted.fetch_add(usize::from(**directory == *Path::new("segments")), Relaxed);
+            assert_ne!(**directory, *Path::new("segments"));
+            counted.fetch_add(1, Relaxed);
             Some(Fault::Stall(10 * SECOND))
         });
         let removal = node.log.remove_topics(doomed.iter().map(|id| id.topic).collect());
@@ -193,7 +195,7 @@ fn rule_3_removing_many_topics_lists_them_once_and_holds_up_no_new_one() {
         };
         let (removed, created) = tokio::join!(removal, creation);
         removed?;
-        ensure!(listings.load(Relaxed) == 1);
+        ensure!(listings.load(Relaxed) == doomed.len());
         created
     });
 }
