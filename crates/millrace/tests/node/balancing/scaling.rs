@@ -82,7 +82,7 @@ fn skewed_traffic_is_even_after_growing_to_five_nodes_and_after_shrinking_to_thr
     assert_even(&http, 3);
     assert_eq!(http.get("/cluster").expect(200)["voters"], json!([1, 2, 3]));
     wait_for(|| joined.iter().all(|id| !cluster[*id].is_running()));
-    http.post("/nodes/3/drain", json!({})).expect_problem(409, "lower its replication factor");
+    http.post("/nodes/3/drain", json!({})).expect_problem(409, "'cold' would have 3 replica(s)");
 
     let stopped = Arc::downgrade(&rounds);
     drop(rounds);

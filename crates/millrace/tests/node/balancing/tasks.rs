@@ -104,6 +104,6 @@ fn a_single_node_has_nothing_to_move_and_says_what_it_cannot_do() {
     assert_fails(&node, "cluster drain 1", "", "no broker would be left");
     assert_fails(&node, "cluster remove 7", "", "no node 7");
     assert_fails(&node, "cluster rebalance --throttle 0", "", "above 0");
-    assert_fails(&node, "topic replicas orders 2", "", "'orders' would have 2 replica(s) on 1");
+    assert_fails(&node, "topic replicas orders 2", "", "replication factor");
     http.get("/tasks/first").expect_problem(404, "no such task");
 }
