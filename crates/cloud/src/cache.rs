@@ -41,6 +41,8 @@ pub struct Cache {
     budget: Budget,
     runtime: Handle,
     downloads: Semaphore,
+    /// Readers that wait for room pass it in the order in which they came.
+    queue: tokio::sync::Mutex<()>,
     may_have_room: Notify,
 }
 
@@ -93,6 +95,7 @@ impl Cache {
             budget,
             runtime,
             downloads: Semaphore::new(DOWNLOADS),
+            queue: tokio::sync::Mutex::default(),
             may_have_room: Notify::new(),
         })
     }
@@ -138,7 +141,12 @@ impl Cache {
             }
             return Poll::Pending;
         };
-        entry.is_asked_for |= waker.is_some();
+        if waker.is_some() && !replace(&mut entry.is_asked_for, true) {
+            match &mut entry.state {
+                State::Ready { since, .. } => *since = now,
+                _ => self.may_have_room.notify_waiters(),
+            }
+        }
         match &mut entry.state {
             State::Loading(wakers) => {
                 let new = waker.filter(|new| !wakers.iter().any(|it| it.will_wake(new)));
@@ -159,7 +167,7 @@ impl Cache {
         if let Some(entry) = self.entries.lock().get_mut(&(shelf.id, part.object, part.from)) {
             entry.is_spent = true;
         }
-        self.may_have_room.notify_one();
+        self.may_have_room.notify_waiters();
     }
 
     async fn download<T: Any + Send + Sync>(
@@ -171,8 +179,8 @@ impl Cache {
     ) {
         let key = (shelf.id, part.object, part.from);
         let mut charge = self.budget.charge(0);
-        while weight > 0 && !self.admit(key, weight, &mut charge) {
-            let _ = timeout(ROOM_PAUSE, self.may_have_room.notified()).await;
+        if weight > 0 {
+            self.wait_for_room(key, weight, &mut charge).await;
         }
         let turn = self.downloads.acquire().await;
         let to = part.chunk.map(|(to, _)| to);
@@ -204,10 +212,25 @@ impl Cache {
         }
     }
 
+    /// What is only read ahead takes no place in the queue, and gets no room while anybody is in it.
+    async fn wait_for_room(&self, key: Key, weight: usize, charge: &mut Charge) {
+        let mut place = None;
+        loop {
+            let news = self.may_have_room.notified();
+            if place.is_none() && self.entries.lock().get(&key).is_some_and(|it| it.is_asked_for) {
+                place = Some(self.queue.lock().await);
+            }
+            let is_next = place.is_some() || self.queue.try_lock().is_ok();
+            if is_next && self.admit(key, weight, place.is_some(), charge) {
+                return;
+            }
+            let _ = timeout(ROOM_PAUSE, news).await;
+        }
+    }
+
     /// Takes room for a chunk, if there is any. One alone always gets it, so that reading goes on.
-    fn admit(&self, key: Key, weight: usize, charge: &mut Charge) -> bool {
+    fn admit(&self, key: Key, weight: usize, is_awaited: bool, charge: &mut Charge) -> bool {
         let (mut entries, now) = (self.entries.lock(), Instant::now());
-        let is_awaited = entries.get(&key).is_some_and(|it| it.is_asked_for);
         if !(self.make_room(&mut entries, weight, is_awaited) && charge.try_grow(weight)) {
             if entries.values().any(|it| it.weight > 0 && it.held > 0 && !it.is_evictable(now)) {
                 return false;

@@ -136,6 +136,42 @@ async fn what_is_read_ahead_gives_way_at_once_and_a_slow_readers_chunk_after_its
     assert_eq!(wait_beside_slow_readers(true).await.as_secs(), 4);
 }
 
+#[tokio::test(start_paused = true)]
+async fn readers_that_wait_for_room_get_it_in_turn() {
+    let (filled, end) = (Filled::new().await, Instant::now() + Duration::from_secs(120));
+    let (cache, shelf) = (&filled.cache, &filled.shelf);
+    let longest_wait = async |number| {
+        let chunk = Some((1, filled.budget.limit() / 32));
+        let part = Part { object: (Kind::Segment, name(0, number)), from: 0, chunk };
+        let mut longest = Duration::ZERO;
+        while Instant::now() < end {
+            let began = Instant::now();
+            poll_fn(|it| cache.poll(shelf, part, Some(it.waker()), Some)).await.unwrap();
+            longest = longest.max(began.elapsed());
+            sleep(Duration::from_millis(330 + 10 * number as u64)).await;
+        }
+        longest
+    };
+    // Twelve share room for four, so each waits out two leases.
+    let waits = futures_util::future::join_all((0..12).map(longest_wait)).await;
+    assert_eq!(waits.iter().max().unwrap().as_secs(), 10, "{waits:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_lease_of_what_was_read_ahead_begins_when_its_reader_comes() {
+    let filled = Filled::new().await;
+    let (cache, shelf) = (&filled.cache, &filled.shelf);
+    let chunk = Some((1, filled.budget.limit() / 10));
+    let part = |number| Part { object: (Kind::Segment, name(0, number)), from: 0, chunk };
+    assert!(cache.poll(shelf, part(0), None, Some).is_pending());
+    sleep(Duration::from_secs(6)).await;
+    for _ in 0..5 {
+        assert!(cache.poll(shelf, part(0), Some(Waker::noop()), Some).is_ready());
+        assert!(cache.poll(shelf, part(1), Some(Waker::noop()), Some).is_pending());
+        sleep(Duration::from_millis(400)).await;
+    }
+}
+
 #[tokio::test]
 async fn retention_takes_whole_segments_out_of_pages_and_leaves_no_orphan() {
     let mut filled = Filled::new().await;
