@@ -81,10 +81,9 @@ impl Reading {
 
     /// An error is left for the read itself to meet.
     fn load(&self, file: &File, range: Range<u64>) {
-        let Ok(load) = page_cache::loader(file) else { return };
         for from in range.clone().step_by(STEP_BYTES as usize) {
             let _turn = self.turn.lock();
-            if load(from..range.end.min(from + STEP_BYTES)).is_err() {
+            if page_cache::load(file, from..range.end.min(from + STEP_BYTES)).is_err() {
                 return;
             }
         }
@@ -121,18 +120,16 @@ mod page_cache {
 
     /// Sending the bytes nowhere waits for them and copies nothing. Unlike `POSIX_FADV_WILLNEED`,
     /// it also lets the kernel cache them in large pieces, which halves the work.
-    pub(super) fn loader(file: &File) -> io::Result<impl Fn(Range<u64>) -> io::Result<()>> {
+    pub(super) fn load(file: &File, Range { mut start, end }: Range<u64>) -> io::Result<()> {
         let nowhere = File::options().write(true).open("/dev/null")?;
         fadvise(file, 0, None, Advice::Sequential)?;
-        Ok(move |Range { mut start, end }| {
-            while start < end {
-                let len = (end - start) as usize;
-                if sendfile(&nowhere, file, Some(&mut start), len)? == 0 {
-                    break;
-                }
+        while start < end {
+            let len = (end - start) as usize;
+            if sendfile(&nowhere, file, Some(&mut start), len)? == 0 {
+                break;
             }
-            Ok(())
-        })
+        }
+        Ok(())
     }
 }
 
@@ -146,8 +143,8 @@ mod page_cache {
         true
     }
 
-    pub(super) fn loader(_: &File) -> io::Result<impl Fn(Range<u64>) -> io::Result<()>> {
-        Ok(|_| Ok(()))
+    pub(super) fn load(_: &File, _: Range<u64>) -> io::Result<()> {
+        Ok(())
     }
 }
 
