@@ -70,11 +70,13 @@ impl Broker {
     /// Waits until a request to `api` will see all that was answered before.
     pub fn before(&self, api: ApiKey) {
         use ApiKey::{
-            DescribeGroups, DescribeShareGroupOffsets, ListGroups, OffsetFetch, ShareGroupDescribe,
+            ConsumerGroupDescribe, DescribeGroups, DescribeShareGroupOffsets, ListGroups,
+            OffsetFetch, ShareGroupDescribe,
         };
         if let (
             Some(marker),
-            DescribeGroups
+            ConsumerGroupDescribe
+            | DescribeGroups
             | ListGroups
             | OffsetFetch
             | ShareGroupDescribe

@@ -83,6 +83,8 @@ impl<'a> Probe<'a> {
 
     pub fn topic(&mut self, name: &str, partitions: i32, configs: &[(&str, &str)]) -> Topic {
         let topic = self.client.create_topic(&self.name(name), partitions, configs);
+        // Kafka serves a new partition before its coordinators hear of the topic.
+        self.broker.after(ApiKey::CreateTopics);
         self.normalizer.learn_topic(&topic.id.to_string(), name);
         topic
     }

@@ -118,8 +118,7 @@ fn runs_of<'a>(case: &'a Case, ranges: &Ranges) -> Vec<Run<'a>> {
             (0..count).map(run).collect()
         }
         Plays::EverySeed => {
-            let seeds = env::var("MILLRACE_DIFF_SEEDS")
-                .map_or(DEFAULT_SEEDS, |count| count.parse().expect("a count"));
+            let seeds = count_in("MILLRACE_DIFF_SEEDS").unwrap_or(DEFAULT_SEEDS);
             let run = |seed| {
                 let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
                 let versions = pick(&mut |_, range| random.random_range(range.clone()));
@@ -130,11 +129,15 @@ fn runs_of<'a>(case: &'a Case, ranges: &Ranges) -> Vec<Run<'a>> {
     }
 }
 
+fn count_in(variable: &str) -> Option<u64> {
+    env::var(variable).ok().map(|count| count.parse().expect("a count"))
+}
+
 pub fn compare(cases: &[&Case], kafka: &Broker, millrace: &Broker) -> Report {
-    let ranges = comparable(millrace);
+    let (ranges, repeats) = (comparable(millrace), count_in("MILLRACE_DIFF_REPEATS").unwrap_or(1));
     let (alone, together): (Vec<_>, Vec<_>) = cases
         .iter()
-        .flat_map(|case| runs_of(case, &ranges))
+        .flat_map(|case| (0..repeats).flat_map(|_| runs_of(case, &ranges)))
         .enumerate()
         .partition(|(_, run)| matches!(run.case.plays, Plays::Alone));
     let report = Mutex::new(Report::default());
