@@ -205,11 +205,8 @@ impl Log {
 
     /// Stops appends to the chosen partitions, and returns those.
     fn freeze(&self, choose: impl FnOnce(&Partitions) -> Vec<PartitionId>) -> Vec<PartitionId> {
-        let partitions = &mut self.state.lock().partitions;
-        let chosen = choose(partitions);
-        for id in &chosen {
-            partitions.get_mut(id).expect("it was chosen under this lock").frozen = true;
-        }
+        let chosen = choose(&self.state.lock().partitions);
+        self.set_frozen(&chosen, true);
         chosen
     }
 
