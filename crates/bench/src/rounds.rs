@@ -56,7 +56,7 @@ impl Trial<'_> {
                 )
             }
             Job::Tls(shape) => secured::over_tls(self, shape),
-            Job::Acls(shape, count) => secured::under_acls(self, shape, *count, server),
+            Job::Acls(shape, count) => secured::under_acls(self, shape, *count),
             Job::Inlet(shape) => inlet::measure(self, shape, server),
             Job::Migration(shape) => crate::migration::measure(self, shape, server),
             Job::Reshaped(past) => reshaped::measure(self, *past, server),

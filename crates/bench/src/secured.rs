@@ -37,13 +37,10 @@ pub(crate) fn over_tls(trial: &Trial, shape: &Shape) -> Result<Figures> {
     trial.load(&Plan { security, ..Plan::new(port.address().to_string(), shape.clone()) }, &server)
 }
 
-/// The same load on `open` and on a node with `count` ACLs, in turns. Its user is no super user.
-pub(crate) fn under_acls(
-    trial: &Trial,
-    shape: &Shape,
-    count: usize,
-    open: &Running,
-) -> Result<Figures> {
+/// The same load on a node without ACLs and on one with `count`. Its user is no super user.
+/// Both nodes are new, and the order of their turns is symmetric, so that only the ACLs set them apart.
+pub(crate) fn under_acls(trial: &Trial, shape: &Shape, count: usize) -> Result<Figures> {
+    let open = Running::start_one(trial.system, trial.options, &[], None)?;
     let settings =
         [("authorizer.class.name", AUTHORIZER), ("allow.everyone.if.no.acl.found", "true")];
     let settings = settings.map(|(key, value)| (key.to_owned(), value.to_owned()));
@@ -61,7 +58,8 @@ pub(crate) fn under_acls(
         Ok(report.megabytes_per_second)
     };
     trial.repeat(&guarded.pids(), 1, || {
-        let (without, with) = (round(open)?, round(&guarded)?);
+        let [before, first, second, after] = [&open, &guarded, &guarded, &open].map(round);
+        let (without, with) = ((before? + after?) / 2.0, (first? + second?) / 2.0);
         let share = with / without * 100.0;
         Ok(vec![(Metric::MegabytesPerSecond, with), (Metric::PercentOfUnguarded, share)])
     })
