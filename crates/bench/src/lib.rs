@@ -36,10 +36,11 @@ mod transactions;
 mod web;
 
 use std::fs;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 pub use crate::options::Options;
 use crate::rounds::Trial;
@@ -95,7 +96,7 @@ pub fn run(options: Options) -> Result<()> {
             eprint!("[{:3} s] {system}, {} {}:", start.elapsed().as_secs(), case.row, case.point);
             let is_new_work = last_row.replace(case.row) != Some(case.row);
             let trial = Trial { options: &options, interrupted: &interrupted, system, is_new_work };
-            let mut measure = || {
+            let measure = || {
                 if !is_warm
                     && matches!(
                         case.job,
@@ -107,7 +108,7 @@ pub fn run(options: Options) -> Result<()> {
                 }
                 trial.measure(&case.job, running)
             };
-            let measured = measure();
+            let measured = catching_panics(measure);
             eprintln!();
             ensure!(!interrupted.load(Relaxed), "interrupted");
             match measured {
@@ -131,4 +132,28 @@ pub fn run(options: Options) -> Result<()> {
     }
     ensure!(!results.has_failures(), "some cases failed");
     Ok(())
+}
+
+/// The harness panics when a server fails it, which must cost one case and not the whole run.
+fn catching_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|cause| {
+        let text = cause.downcast_ref::<String>().map(String::as_str);
+        Err(anyhow!("{}", text.or(cause.downcast_ref().copied()).unwrap_or("a panic")))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_is_a_failure_with_its_message() {
+        let failure = |work: fn() -> Result<()>| catching_panics(work).unwrap_err().to_string();
+        assert_eq!(failure(|| panic!("no answer")), "no answer");
+        assert_eq!(
+            failure(|| panic!("no answer in {}", "time".to_uppercase())),
+            "no answer in TIME"
+        );
+        assert_eq!(catching_panics(|| Ok(7)).unwrap(), 7);
+    }
 }
