@@ -1,13 +1,15 @@
 //! Creating, configuring, trimming and removing partitions. Each is durable when it returns.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::sync::Arc;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use millrace_disk::{Op, path};
 use millrace_wire::{Offset, PartitionId, TopicId};
 
 use crate::catalog::Catalog;
-use crate::log::State;
+use crate::log::{LANES, State};
 use crate::partition::{Partition, Record};
 use crate::segment::{SEGMENTS, owner_of, topic_directory};
 use crate::table::Partitions;
@@ -168,7 +170,7 @@ impl Log {
             return Ok(());
         }
         let emptied = self.unlink(&topics, |_, _| true).await?;
-        self.sync_topic_directories(emptied).await?;
+        self.sync_removals(emptied).await?;
         let removals = topics.into_iter().map(|topic| vec![Op::Remove(topic_directory(topic))]);
         self.write_side_by_side(removals).await?;
         self.write(vec![Op::SyncDir(path(SEGMENTS))]).await
@@ -181,7 +183,20 @@ impl Log {
         is_doomed: impl Fn(TopicId, &str) -> bool,
     ) -> Result<(), LogError> {
         self.unlink(&topics, is_doomed).await?;
-        self.sync_topic_directories(topics).await
+        self.sync_removals(topics).await
+    }
+
+    /// A topic may be deleted while one of its partitions leaves, so its directory may be gone.
+    async fn sync_removals(&self, topics: BTreeSet<TopicId>) -> Result<(), LogError> {
+        let sync = |topic| async move {
+            match self.disk.run(vec![Op::SyncDir(topic_directory(topic))]).await {
+                Err(error) if error.source.kind() == ErrorKind::NotFound => Ok(()),
+                result => result,
+            }
+        };
+        let topics = stream::iter(topics).map(Ok);
+        topics.try_for_each_concurrent(LANES, |topic| self.watch(sync(topic))).await?;
+        if self.ended.is_cancelled() { Err(self.ended().await) } else { Ok(()) }
     }
 
     /// Removes the chosen files without a sync, and returns the topics that had any.

@@ -26,7 +26,7 @@ use crate::table::Partitions;
 use crate::{Damage, LogError, Options, Transit};
 
 /// Lists of operations that one job keeps on the disk at once.
-const LANES: usize = 4;
+pub(crate) const LANES: usize = 4;
 
 pub struct Log {
     pub(crate) disk: Arc<dyn Disk>,

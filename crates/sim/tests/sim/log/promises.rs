@@ -200,6 +200,31 @@ fn rule_3_removing_topics_lists_only_their_own_files_and_holds_up_no_new_one() {
     });
 }
 
+#[test]
+fn a_topic_may_be_deleted_while_its_partition_leaves() {
+    let end = World::new(0).live(async |node| {
+        node.create(&[A, B], plain()).await?;
+        node.produce(A, &[KIB]).await?;
+        node.close().await
+    });
+    let end = end.kill(0).live(async |node| {
+        let syncs = Arc::new(AtomicUsize::new(0));
+        let counted = Arc::clone(&syncs);
+        node.disk.inject(move |op| {
+            let Op::SyncDir(directory) = op else { return None };
+            let is_of_a_topic = directory.parent() == Some(Path::new("segments"));
+            (is_of_a_topic && counted.fetch_add(1, Relaxed) == 0).then_some(Fault::Stall(SECOND))
+        });
+        let retirement = async {
+            until(|| syncs.load(Relaxed) > 0).await?;
+            anyhow::Ok(node.log.remove_partitions([A].into()).await?)
+        };
+        tokio::try_join!(node.remove(A.topic), retirement)?;
+        node.produce(B, &[1]).await
+    });
+    end.power_cut(0).check().unwrap();
+}
+
 /// The bytes that opening reads after a power cut, and after a clean stop.
 fn bytes_read_to_open(record_len: usize, records: usize) -> [u64; 2] {
     [false, true].map(|closes| {
