@@ -204,7 +204,7 @@ fn rule_3_removing_topics_lists_only_their_own_files_and_holds_up_no_new_one() {
 fn a_topic_may_be_deleted_while_its_partition_leaves() {
     let end = World::new(0).live(async |node| {
         node.create(&[A, B], plain()).await?;
-        node.produce(A, &[KIB]).await?;
+        node.produce(A, &[1]).await?;
         node.close().await
     });
     let end = end.kill(0).live(async |node| {
