@@ -54,6 +54,7 @@ mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod refusals;
 mod sasl_authenticate;
 mod sasl_handshake;
 mod share_acknowledge;
@@ -77,6 +78,7 @@ use kafka_protocol::protocol::StrBytes;
 use millrace_wire::LeaderEpoch;
 use millrace_wire::request::RequestHeader;
 pub(crate) use produce::{Producing, start_produce};
+pub(crate) use refusals::Refusals;
 pub(crate) use throttle::{is_handshake, throttle_position};
 
 use self::decode::{Held, decode};

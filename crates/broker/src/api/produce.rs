@@ -19,7 +19,7 @@ use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
 
 use super::admin::text;
-use super::{Held, decode};
+use super::{Held, Refusals, decode};
 use crate::net::{Close, Outbox};
 use crate::{Acks, Broker, Caller, Enlistment, Error, Receipt, TopicKey};
 
@@ -193,8 +193,10 @@ impl Producing {
         mut self,
         broker: &Broker,
         caller: &Caller,
+        refusals: &mut Refusals,
         out: &mut Outbox,
     ) -> Result<(), Close> {
+        refusals.begin_answer();
         let (mut writes, mut leaders) = (self.writes.iter(), BTreeMap::new());
         for topic in &mut self.response.responses {
             for (response, write) in topic.partition_responses.iter_mut().zip(&mut writes) {
@@ -210,7 +212,9 @@ impl Producing {
                     }
                     Err(error) => error,
                 };
-                describe(error, self.version, response);
+                let partition = (topic.name.as_str(), topic.topic_id, response.index);
+                let code = refusals.error_for(partition, error.code());
+                describe(error, code, self.version, response);
                 let key = key(self.version, &topic.name, topic.topic_id);
                 if self.version >= FIRST_WITH_LEADERS
                     && let Some(leader) = broker.current_leader(caller, key, index, error)
@@ -232,8 +236,13 @@ impl Producing {
     }
 }
 
-fn describe(error: &Error, version: i16, response: &mut PartitionProduceResponse) {
-    response.error_code = match error.code() {
+fn describe(
+    error: &Error,
+    code: ResponseError,
+    version: i16,
+    response: &mut PartitionProduceResponse,
+) {
+    response.error_code = match code {
         // Version 3 predates this error. Its clients retry on the other.
         ResponseError::KafkaStorageError if version < 4 => {
             ResponseError::NotLeaderOrFollower.code()

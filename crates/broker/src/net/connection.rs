@@ -46,6 +46,7 @@ struct Connection<'a> {
     stream: Transport,
     frames: Frames,
     producing: VecDeque<Producing>,
+    refusals: api::Refusals,
     outbox: Outbox,
     pacer: Pacer,
     requests: u64,
@@ -83,6 +84,7 @@ pub(super) async fn serve(
         stream,
         frames,
         producing: VecDeque::new(),
+        refusals: api::Refusals::default(),
         outbox: Outbox::default(),
         pacer: Pacer::default(),
         requests: 0,
@@ -240,7 +242,7 @@ impl Connection<'_> {
     /// Answers the first Produce request, which is acknowledged, and all behind it that are too.
     async fn answer_acknowledged(&mut self) -> Result<(), Close> {
         while let Some(first) = self.producing.pop_front() {
-            first.answer(self.broker, &self.caller, &mut self.outbox)?;
+            first.answer(self.broker, &self.caller, &mut self.refusals, &mut self.outbox)?;
             let mut next = pin!(Self::first_acknowledged(self.broker, &mut self.producing));
             if poll_fn(|context| Poll::Ready(next.as_mut().poll(context))).await.is_pending() {
                 break;

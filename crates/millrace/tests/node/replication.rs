@@ -82,6 +82,26 @@ fn a_frozen_follower_leaves_the_isr_and_no_error_denies_a_write_that_appears_lat
 }
 
 #[test]
+fn batches_behind_a_refused_one_share_its_error_and_a_gap_that_lasts_is_named() {
+    use ResponseError::{NotEnoughReplicas, OutOfOrderSequenceNumber};
+    let mut cluster = start(&[("replica.lag.time.max.ms", "3000")]);
+    let (topic, [leader, _, absent]) = create(&cluster, &[("min.insync.replicas", "3")]);
+    let (mut client, mut other) = (cluster[leader].client(), cluster[leader].client());
+    let mut error = |sequence| {
+        ResponseError::try_from_code(client.offer(&topic, 0, idempotent(sequence)).error_code)
+    };
+    assert!(cluster[absent].stop().success());
+    wait_for(|| isr(&cluster, leader).len() < 3);
+    wait_for(|| error(0) == Some(NotEnoughReplicas));
+
+    cluster.start_all();
+    let gap = OutOfOrderSequenceNumber.code();
+    wait_for(|| other.offer(&topic, 0, idempotent(2)).error_code == gap);
+    assert_eq!([2, 3, 4, 5, 6].map(&mut error), [Some(NotEnoughReplicas); 5]);
+    wait_for(|| error(2) == Some(OutOfOrderSequenceNumber));
+}
+
+#[test]
 fn a_full_follower_does_not_stall_the_partition_and_returns_when_records_are_deleted() {
     let mut cluster = Cluster::prepare(BINARY, &vec![Host::loopback(); 3], PATIENT);
     cluster[3].set("disk.capacity.bytes", "16777216");
